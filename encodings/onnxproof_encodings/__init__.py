@@ -1,0 +1,1 @@
+"""What each operator means, a family a file. Trusted."""

@@ -1,0 +1,1 @@
+"""Prove that an optimized ONNX model computes the same function as its original."""

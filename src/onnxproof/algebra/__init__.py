@@ -1,0 +1,1 @@
+"""Sizes, scalar terms, tensor primitives and their evaluation. Trusted."""

@@ -1,0 +1,1 @@
+"""Pairs the values of two models and groups them into regions. Untrusted."""

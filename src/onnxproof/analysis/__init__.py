@@ -1,0 +1,1 @@
+"""What each value of one model is, and when each node runs. Trusted."""

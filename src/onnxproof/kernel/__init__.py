@@ -1,0 +1,1 @@
+"""Checks proof steps and certificates. Trusted."""

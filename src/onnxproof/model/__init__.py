@@ -1,0 +1,1 @@
+"""ONNX files in, immutable graphs out. Trusted."""

@@ -1,0 +1,75 @@
+"""ONNX element types."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+
+class DType(IntEnum):
+    """Numbered as in ONNX's TensorProto."""
+
+    FLOAT32 = 1
+    UINT8 = 2
+    INT8 = 3
+    UINT16 = 4
+    INT16 = 5
+    INT32 = 6
+    INT64 = 7
+    STRING = 8
+    BOOL = 9
+    FLOAT16 = 10
+    FLOAT64 = 11
+    UINT32 = 12
+    UINT64 = 13
+    COMPLEX64 = 14
+    COMPLEX128 = 15
+    BFLOAT16 = 16
+    FLOAT8_E4M3FN = 17
+    FLOAT8_E4M3FNUZ = 18
+    FLOAT8_E5M2 = 19
+    FLOAT8_E5M2FNUZ = 20
+    UINT4 = 21
+    INT4 = 22
+    FLOAT4_E2M1FN = 23
+    FLOAT8_E8M0FNU = 24
+    UINT2 = 25
+    INT2 = 26
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+    @property
+    def is_float(self) -> bool:
+        return "FLOAT" in self._name_
+
+    @property
+    def is_integer(self) -> bool:
+        return "INT" in self._name_
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the algebra has scalars for it: floats, integers and booleans."""
+        return self.is_float or self.is_integer or self is DType.BOOL
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        if self is DType.STRING:
+            return np.dtype(object)
+        return np.dtype(getattr(ml_dtypes, self.label, self.label))
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer type."""
+        return _limits(self)
+
+
+@cache
+def _limits(dtype: DType) -> tuple[int, int]:
+    info = ml_dtypes.iinfo(dtype.numpy)
+    return int(info.min), int(info.max)

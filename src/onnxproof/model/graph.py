@@ -1,0 +1,97 @@
+"""The immutable form of a model that everything else reads."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onnxproof.model.dtypes import DType
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """A stored tensor. Its data is read on demand and never written to."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    read: Callable[[], NDArray[Any]] = field(repr=False)
+
+    @classmethod
+    def of(cls, dtype: DType, array: NDArray[Any]) -> Weight:
+        return cls(dtype, array.shape, lambda: array)
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of type, shape and content: equal for equal tensors, however they were stored."""
+        digest = hashlib.sha256(f"{self.dtype.label}{list(self.shape)}".encode())
+        array = self.read()
+        if self.dtype is DType.STRING:
+            digest.update(repr(array.tolist()).encode())
+        else:
+            digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Port:
+    """A declared value. `shape` is None for an unknown rank; an axis is a size, a name, or None if unnamed."""
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None
+    container: str = ""  # Empty for a tensor; else the whole type as text, such as "seq(float32[2])".
+
+
+# Strings are decoded with surrogateescape. Kinds that nothing interprets (type protos) are their serialized bytes.
+Attribute: TypeAlias = "int | float | str | bytes | Weight | Graph | tuple[Attribute, ...]"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    id: str  # The node's name where that is unique and not empty; unique in its graph either way.
+    op_type: str
+    domain: str  # "" is the default domain, also where the file says "ai.onnx".
+    opset: int  # The version of `domain` under which this node is read.
+    inputs: tuple[str, ...]  # "" marks an omitted input; trailing ones are dropped.
+    outputs: tuple[str, ...]  # "" marks an omitted output; kept as written, since their number can matter.
+    attributes: Mapping[str, Attribute]
+    captures: tuple[str, ...] = ()  # Outer values that its subgraphs read, in order of first use.
+
+    @property
+    def operator(self) -> str:
+        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes are in topological order. Local functions are inlined, and Constant nodes are `constants`."""
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    nodes: tuple[Node, ...]
+    constants: Mapping[str, Weight]
+    defaults: Mapping[str, Weight] = field(default_factory=dict)  # Of inputs that a caller may leave out.
+    hints: Mapping[str, Port] = field(default_factory=dict)  # value_info: never believed for shapes.
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    path: str | None
+    graph: Graph
+    opsets: Mapping[str, int]
+    ir_version: int
+    read_digests: Callable[[], Mapping[str, str]] = field(repr=False)
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def digests(self) -> Mapping[str, str]:
+        """SHA-256 of the model file (key "") and of each external data file (key: its location)."""
+        return self.read_digests()

@@ -1,0 +1,1 @@
+"""Searches for proof steps. Untrusted: the kernel checks whatever it finds."""

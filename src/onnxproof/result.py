@@ -1,0 +1,146 @@
+"""What a comparison found, as plain data. Reports are written from this alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from onnxproof.kernel.certificate import Certificate
+    from onnxproof.model.graph import Model
+
+Status = Literal["proven", "structural", "rejected", "unresolved"]
+Code = Literal["identical", "proven", "structural", "rejected", "unresolved"]
+Grade = Literal["exact", "rounded-constants"]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    code: Code
+    label: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class ExactPair:
+    left_node_id: str
+    right_node_id: str
+    match_reason: str
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """A stored constant that stands for the exact value which it rounds."""
+
+    side: Literal["left", "right"]
+    node_id: str
+    constant: str  # The value's or the attribute's name.
+    expression: str
+    deviation: float  # The largest difference, in units of roundoff of the terms' magnitude.
+    absolute: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first element at which the two sides were seen to differ."""
+
+    value: str
+    index: tuple[int, ...]
+    left: str
+    right: str
+
+
+@dataclass(frozen=True)
+class ProofDetails:
+    reason: str = ""  # Why it is not proven, or what is wrong, in plain words. Empty for a proven region.
+    identities: tuple[str, ...] = ()  # What was to be shown, in readable algebra.
+    side_conditions: tuple[str, ...] = ()  # The right nodes' run conditions.
+    roundings: tuple[Rounding, ...] = ()
+    queries: tuple[str, ...] = ()  # File names in the certificate.
+    unrolled: bool = False
+    relative: bool = False  # Proven only given an earlier region that is not.
+    difference: Difference | None = None
+
+
+@dataclass(frozen=True)
+class CrossCheck:
+    """A pattern rule's verdict beside the solver's."""
+
+    outcome: Literal["agree", "rule-too-strict", "solver-only", "rule-only", "conflict", "neither"]
+    rule_verdict: Literal["holds", "fails"] | None
+    detail: str
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Two values taken to be equal at a region's edge."""
+
+    role: Literal["entry", "exit"]
+    left: str
+    right: str
+    layout: str = ""  # How the right value is rearranged to give the left one, if it is.
+
+
+@dataclass(frozen=True)
+class Region:
+    index: int
+    status: Status
+    left_node_ids: tuple[str, ...]
+    right_node_ids: tuple[str, ...]
+    left_op_chain: tuple[str, ...]
+    right_op_chain: tuple[str, ...]
+    left_anchor: str | None  # The values at which the sides rejoin.
+    right_anchor: str | None
+    boundary_mapping: tuple[Boundary, ...]
+    proof_details: ProofDetails
+    source: str = "fingerprint"  # Who chose the anchor.
+    confidence: float = 1.0
+    rule_id: str | None = None
+    cross_check: CrossCheck | None = None
+
+
+@dataclass(frozen=True)
+class Witness:
+    scope: Literal["model", "region"]
+    arrays: Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class LlmCall:
+    purpose: str
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    latency_seconds: float
+    outcome: str
+
+
+@dataclass(frozen=True)
+class LlmUsage:
+    calls: tuple[LlmCall, ...] = ()
+    parse_failures: int = 0
+    final_explanation: str | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    left: Model
+    right: Model
+    conclusion: Conclusion
+    regions: tuple[Region, ...] = ()
+    exact_pairs: tuple[ExactPair, ...] = ()
+    unmatched_left: tuple[str, ...] = ()  # Nodes in no pair and no region.
+    unmatched_right: tuple[str, ...] = ()
+    completed: bool = True  # False if the time limit ended the search.
+    method: str = "fingerprint"
+    configuration: Mapping[str, Any] = field(default_factory=dict)
+    assumptions: tuple[str, ...] = ()
+    grade: Grade = "exact"
+    warnings: tuple[str, ...] = ()
+    suggestions: tuple[str, ...] = ()  # Flags under which the pair was checked to be proven.
+    certificate: Certificate | None = None  # Present exactly if the conclusion is `identical` or `proven`.
+    witness: Witness | None = None
+    llm: LlmUsage = field(default_factory=LlmUsage)
+    seconds: Mapping[str, float] = field(default_factory=dict)  # By phase.
