@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from enum import IntEnum
 from functools import cache
 from typing import Any
@@ -39,6 +40,8 @@ class DType(IntEnum):
     FLOAT8_E8M0FNU = 24
     UINT2 = 25
     INT2 = 26
+    FLOAT6_E2M3FN = 27
+    FLOAT6_E3M2FN = 28
 
     @property
     def label(self) -> str:
@@ -59,14 +62,28 @@ class DType(IntEnum):
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        if self is DType.STRING:
-            return np.dtype(object)
-        return np.dtype(getattr(ml_dtypes, self.label, self.label))
+        return _numpy(self)
+
+    @property
+    def bits(self) -> int:
+        """The width of an element in a file. In an array, a narrow one takes a whole byte."""
+        return _bits(self)
 
     @property
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value of an integer type."""
         return _limits(self)
+
+
+@cache
+def _numpy(dtype: DType) -> np.dtype[Any]:
+    return np.dtype(object if dtype is DType.STRING else getattr(ml_dtypes, dtype.label, dtype.label))
+
+
+@cache
+def _bits(dtype: DType) -> int:
+    width = re.search(r"\d+", dtype.label)
+    return int(width[0]) if width else 8
 
 
 @cache

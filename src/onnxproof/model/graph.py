@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
+from onnxproof.model.once import Once
+from onnxproof.model.storage import Span
+
+_WORTH_A_THREAD = 1 << 16  # Bytes. Less is hashed sooner than the interpreter lock changes hands.
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,20 +27,26 @@ class Weight:
     dtype: DType
     shape: tuple[int, ...]
     read: Callable[[], NDArray[Any]] = field(repr=False)
+    span: Span | None = field(default=None, repr=False)  # Where a file holds exactly the bytes of the array.
 
     @classmethod
     def of(cls, dtype: DType, array: NDArray[Any]) -> Weight:
         return cls(dtype, array.shape, lambda: array)
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """SHA-256 of type, shape and content: equal for equal tensors, however they were stored."""
+        once: Once[str] = self.__dict__.get("_digest") or self.__dict__.setdefault("_digest", Once(self._hash))
+        return once()
+
+    def _hash(self) -> str:
         digest = hashlib.sha256(f"{self.dtype.label}{list(self.shape)}".encode())
-        array = self.read()
-        if self.dtype is DType.STRING:
-            digest.update(repr(array.tolist()).encode())
+        if self.span:
+            self.span.feed(digest)
+        elif self.dtype is DType.STRING:
+            digest.update(ascii(self.read().tolist()).encode())
         else:
-            digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            digest.update(np.ascontiguousarray(self.read()).reshape(-1).view(np.uint8).data)
         return digest.hexdigest()
 
 
@@ -91,7 +103,20 @@ class Model:
     metadata: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
-    @cached_property
+    @property
     def digests(self) -> Mapping[str, str]:
         """SHA-256 of the model file (key "") and of each external data file (key: its location)."""
         return self.read_digests()
+
+    def prefetch(self) -> threading.Thread:
+        """Start hashing the mapped weights, then the files. Whoever needs a digest first computes it, once."""
+        thread = threading.Thread(target=self._hash_all, name="onnxproof-digests", daemon=True)
+        thread.start()
+        return thread
+
+    def _hash_all(self) -> None:
+        with suppress(InputError):  # It is raised again for whoever needs that digest.
+            for weight in [*self.graph.constants.values(), *self.graph.defaults.values()]:
+                if weight.span and weight.span.length >= _WORTH_A_THREAD:
+                    _ = weight.digest
+            self.read_digests()

@@ -1,0 +1,138 @@
+"""Reading text, and writing so that a reader sees the old content or the new, never a part."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnxproof.errors import InputError
+from onnxproof.model.findings import printable, quote
+from onnxproof.model.storage import cause
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """UTF-8 or UTF-16, with or without a byte-order mark. Every line ends in a plain newline."""
+    with _reporting(path, "read"):
+        return decode_text(Path(path).read_bytes(), printable(path))
+
+
+def decode_text(data: bytes, label: str) -> str:
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif data[:2].count(0) == 1:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    else:
+        encoding = "utf-8-sig"
+    try:
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{label}: not UTF-8 or UTF-16 text (at byte {error.start:,}); save it as UTF-8") from None
+
+
+def write_atomic(path: Path, data: bytes) -> None:
+    """Missing folders are made. A symlink is written through, and so is a pipe or a terminal."""
+    with _reporting(path, "written"):
+        if path.is_fifo() or path.is_char_device():
+            path.write_bytes(data)
+            return
+        with _staged(path) as (draft, target):
+            _write_synced(draft, data)
+            _replace_file(draft, target)
+
+
+def write_folder_atomic(path: Path, files: Mapping[str, bytes]) -> None:
+    """Replace the folder, and all that it holds, by one with exactly these files."""
+    for name in files:
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise InputError(f"{printable(path)}: the file name {quote(name)} leads outside the folder")
+    with _reporting(path, "written"), _staged(path) as (draft, target):
+        if target.exists() and not target.is_dir():
+            raise OSError(0, "it is a file, not a folder")
+        draft.mkdir()
+        for name, data in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(data)
+        old = draft.with_suffix(".old")
+        try:
+            if target.exists():
+                target.rename(old)
+            draft.rename(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
+            _remove(old)
+
+
+def save_model(proto: ModelProto, path: str | os.PathLike[str]) -> None:
+    """Write a binary model, which takes its name only once it has been loaded back without an error."""
+    from onnxproof.model.load import inspect_model
+
+    try:
+        data = proto.SerializeToString(deterministic=True)
+    except Exception:  # Protobuf's implementations raise different types.
+        raise InputError(f"{printable(path)}: cannot be written: the model is too large for one file") from None
+    with _reporting(path, "written"), _staged(Path(path)) as (draft, target):
+        _write_synced(draft, data)
+        label = f"{printable(path)}: not written, as the model would be malformed"
+        try:
+            inspection = inspect_model(draft)
+        except InputError as error:
+            raise InputError(str(error).replace(printable(draft), label)) from None
+        inspection.require_model(label)
+        _replace_file(draft, target)
+
+
+@contextmanager
+def _reporting(path: str | os.PathLike[str], action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{printable(path)}: cannot be {action}: {cause(error)}") from None
+    except ValueError:
+        raise InputError(f"{printable(path)}: is not a valid file name") from None
+
+
+@contextmanager
+def _staged(path: Path) -> Iterator[tuple[Path, Path]]:
+    """An unused path beside the target, which is gone afterwards whatever happens; and the target."""
+    target = Path(os.path.realpath(path))
+    if not target.parent.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.parent / f".onnxproof-{os.urandom(8).hex()}.tmp"
+    try:
+        yield draft, target
+    finally:
+        _remove(draft)
+
+
+def _write_synced(path: Path, data: bytes) -> None:
+    with path.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())  # Some file systems report a full disk only here.
+
+
+def _replace_file(draft: Path, target: Path) -> None:
+    if target.is_file():
+        shutil.copymode(target, draft)
+    elif target.exists():
+        raise OSError(0, "it is a folder, not a file" if target.is_dir() else "it is not a regular file")
+    draft.replace(target)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()

@@ -1,0 +1,101 @@
+"""The opsets that a model or a function imports, and the operators that it uses under them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from onnxproof.model.findings import Findings, counted, quote
+from onnxproof.model.opsets import availability, newest_opset, since_version
+from onnxproof.model.protos import domain_of
+
+if TYPE_CHECKING:
+    from onnx import OperatorSetIdProto
+
+# The opsets at which a node that stayed valid came to compute something else.
+_MEANING_CHANGED_AT = {
+    "Softmax": 13,
+    "LogSoftmax": 13,
+    "Hardmax": 13,
+    "RoiAlign": 16,
+    "DFT": 20,
+    "GroupNormalization": 21,
+}
+
+
+class Imports:
+    def __init__(
+        self, entries: Iterable[OperatorSetIdProto], findings: Findings, where: str = "", model: Imports | None = None
+    ) -> None:
+        self.findings = findings
+        self.where = where
+        self.model = model
+        self.versions: dict[str, int] = {}
+        self._uses: Counter[tuple[str, str]] = Counter()
+        self._listed: dict[str, list[int]] = {}
+        for entry in entries:
+            self._listed.setdefault(domain_of(entry.domain), []).append(entry.version)
+            self.versions[domain_of(entry.domain)] = entry.version
+
+    def use(self, domain: str, op_type: str) -> int:
+        """Count a node, and give the version under which it is read."""
+        self._uses[domain, op_type] += 1
+        if domain not in self.versions:
+            self.versions[domain] = self._assume(domain)
+        return self.versions[domain]
+
+    def check(self) -> None:
+        """Note what is wrong, once every node has been counted."""
+        used = {domain for domain, _ in self._uses}
+        for domain, versions in self._listed.items():
+            subject = f"{_describe(domain)} is imported{self.where}"
+            if domain in used and versions[-1] < 1:
+                self.findings.error("bad-opset", f"{subject} at the impossible version {versions[-1]}")
+            elif domain in used and versions[-1] != max(versions):  # ONNX takes the highest, onnxruntime the last.
+                message = f"{subject} more than once, at versions {versions}: runtimes disagree on which holds"
+                self.findings.error("duplicate-opset", message, len(versions))
+            elif len(set(versions)) > 1:
+                message = f"{subject} more than once, at versions {versions}"
+                self.findings.defect("duplicate-opset", message, len(versions))
+            if domain in used and availability(domain, "", 1) != "unknown" and versions[-1] > _newest(domain):
+                message = f"{subject} at version {versions[-1]}, but operators are known only up to {_newest(domain)}"
+                self.findings.note("newer-opset", message)
+        for (domain, op_type), count in self._uses.items():
+            if op_type:
+                self._check_operator(domain, op_type, count)
+
+    def _check_operator(self, domain: str, op_type: str, count: int) -> None:
+        opset = self.versions[domain]
+        subject = f"operator {quote(op_type)} ({counted(count, 'node')}{self.where})"
+        status = availability(domain, op_type, opset)
+        if status == "missing":
+            self.findings.defect("unknown-operator", f"{subject} is not in opset {opset} of {_describe(domain)}", count)
+        elif status == "runtime":
+            message = f"{subject} is not in opset {opset}: onnxruntime adds it, other runtimes may not"
+            self.findings.note("runtime-operator", message, count)
+        outer = self.model.versions.get(domain, opset) if self.model else opset
+        if since_version(domain, op_type, outer) != since_version(domain, op_type, opset):
+            message = f"{subject} is read under the function's opset {opset}, but onnxruntime runs it under the "
+            change = 0 if domain else _MEANING_CHANGED_AT.get(op_type, 0)
+            report = self.findings.error if (opset < change) != (outer < change) else self.findings.defect
+            report("function-opset", f"{message}model's opset {outer}, which defines it anew", count)
+
+    def _assume(self, domain: str) -> int:
+        message = f"{_describe(domain)} is used{self.where}, but no opset of it is imported"
+        if self.model and domain in self.model.versions:
+            self.findings.defect("missing-opset", f"{message}; the model's is assumed")
+            return self.model.versions[domain]
+        if domain:
+            self.findings.defect("missing-opset", f"{message}; version {_newest(domain)} is assumed")
+        else:  # Its operators have changed their meaning too often for a guess.
+            self.findings.error("missing-opset", f"{message}: the file may be truncated")
+        return _newest(domain)
+
+
+def _newest(domain: str) -> int:
+    return newest_opset(domain) or 1
+
+
+def _describe(domain: str) -> str:
+    return f"domain {quote(domain)}" if domain else "the default domain"

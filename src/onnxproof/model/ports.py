@@ -1,0 +1,72 @@
+"""Declared values."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from onnxproof.model import limits
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Port
+from onnxproof.model.protos import text
+
+if TYPE_CHECKING:
+    from onnx import TensorShapeProto, TypeProto, ValueInfoProto
+
+_DTYPES = {int(dtype): dtype for dtype in DType}
+
+_Shape = tuple[int | str | None, ...] | None
+
+
+class PortReader:
+    """Reads each distinct type once: a large model repeats a few of them thousands of times."""
+
+    def __init__(self) -> None:
+        self._types: dict[bytes, tuple[DType | None, _Shape, str]] = {}
+
+    def __call__(self, value: ValueInfoProto) -> Port:
+        declared = value.type
+        key = declared.SerializeToString()
+        if key not in self._types:
+            if declared.WhichOneof("value") in ("tensor_type", None):
+                self._types[key] = _DTYPES.get(declared.tensor_type.elem_type), _shape(declared.tensor_type), ""
+            else:
+                self._types[key] = None, None, _describe(declared, 0)
+        return Port(text(value.name), *self._types[key])
+
+
+def _shape(tensor: TypeProto.Tensor | TypeProto.SparseTensor) -> _Shape:
+    return tuple(map(_axis, tensor.shape.dim)) if tensor.HasField("shape") else None
+
+
+def _axis(dim: TensorShapeProto.Dimension) -> int | str | None:
+    if dim.HasField("dim_value"):
+        return dim.dim_value if dim.dim_value >= 0 else None  # Some exporters write -1 for a dynamic axis.
+    return text(dim.dim_param) or None
+
+
+def _describe(declared: TypeProto, depth: int) -> str:
+    limits.check_nesting(depth)
+    match declared.WhichOneof("value"):
+        case "tensor_type":
+            return _describe_tensor(declared.tensor_type)
+        case "sparse_tensor_type":
+            return f"sparse({_describe_tensor(declared.sparse_tensor_type)})"
+        case "sequence_type":
+            return f"seq({_describe(declared.sequence_type.elem_type, depth + 1)})"
+        case "optional_type":
+            return f"optional({_describe(declared.optional_type.elem_type, depth + 1)})"
+        case "map_type":
+            return f"map({_label(declared.map_type.key_type)},{_describe(declared.map_type.value_type, depth + 1)})"
+        case "opaque_type":
+            return f"opaque({text(declared.opaque_type.domain)},{text(declared.opaque_type.name)})"
+    return "?"
+
+
+def _describe_tensor(tensor: TypeProto.Tensor | TypeProto.SparseTensor) -> str:
+    shape = _shape(tensor)
+    axes = "" if shape is None else f"[{','.join('?' if axis is None else str(axis) for axis in shape)}]"
+    return _label(tensor.elem_type) + axes
+
+
+def _label(number: int) -> str:
+    return _DTYPES[number].label if number in _DTYPES else f"type{number}"
