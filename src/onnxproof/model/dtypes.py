@@ -88,5 +88,7 @@ def _bits(dtype: DType) -> int:
 
 @cache
 def _limits(dtype: DType) -> tuple[int, int]:
-    info = ml_dtypes.iinfo(dtype.numpy)
-    return int(info.min), int(info.max)
+    if not dtype.is_integer:
+        raise ValueError(f"{dtype.label} is not an integer type")
+    least = 0 if dtype.label.startswith("u") else -(1 << dtype.bits - 1)
+    return least, least + (1 << dtype.bits) - 1

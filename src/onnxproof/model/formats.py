@@ -47,7 +47,7 @@ class _NotAModelError(Exception):
 
 def open_model(path: Path) -> StoredFile:
     try:
-        return StoredFile(path)
+        return StoredFile(path, allow_pipe=True)
     except OSError as error:
         raise InputError(f"{printable(path)}: cannot be read: {cause(error)}") from None
     except ValueError:

@@ -25,7 +25,7 @@ _RESIDENT_BYTES = 384 << 20
 class StoredFile:
     """A file that is mapped on demand, and refused if it is no longer the file that was first seen."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, allow_pipe: bool = False) -> None:
         """Raises OSError, whose `strerror` gives the cause."""
         status = path.stat()
         self.path = path.absolute()
@@ -35,7 +35,7 @@ class StoredFile:
         self._content: bytes | mmap.mmap | None = None
         if stat.S_ISDIR(status.st_mode):
             raise OSError(0, "it is a folder, not a file")
-        if not stat.S_ISREG(status.st_mode):
+        if not stat.S_ISREG(status.st_mode) and not (allow_pipe and stat.S_ISFIFO(status.st_mode)):
             raise OSError(0, "it is not a regular file")
         with path.open("rb") as file:
             if self.size < _SMALL_FILE:
@@ -47,6 +47,8 @@ class StoredFile:
         if content is None:
             content = self._content = self._map()
             _recent.opened(self)
+        elif isinstance(content, mmap.mmap) and self._overwritten():
+            raise self._changed()
         return content
 
     def release(self, offset: int, length: int) -> None:
@@ -64,10 +66,21 @@ class StoredFile:
         try:
             with self.path.open("rb") as file:
                 if _identity(os.fstat(file.fileno())) != self._identity:
-                    raise InputError(f"{printable(self.path)}: the file changed while it was in use")
+                    raise self._changed()
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:
             raise InputError(f"{printable(self.path)}: cannot be read: {cause(error)}") from None
+
+    def _overwritten(self) -> bool:
+        """A mapping shows what is written to its file. It outlives a file that is deleted or replaced."""
+        try:
+            now = _identity(os.stat(self.path))
+        except OSError:
+            return False
+        return now != self._identity and now[0] == self._identity[0]
+
+    def _changed(self) -> InputError:
+        return InputError(f"{printable(self.path)}: the file changed while it was in use")
 
     def _hash(self) -> str:
         digest = hashlib.sha256()
