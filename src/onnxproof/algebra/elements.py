@@ -1,0 +1,100 @@
+"""Operations on a tensor's elements, whichever they are: Floats, integer terms, boolean terms or Python numbers."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Any
+
+import ml_dtypes
+
+from onnxproof.algebra import floats, integers, scalars
+from onnxproof.algebra.floats import Float, as_float
+from onnxproof.algebra.functions import ROUNDED_TYPES
+from onnxproof.algebra.ranges import bounds
+from onnxproof.algebra.scope import Unsupported, known
+from onnxproof.algebra.terms import Term, const, lift
+from onnxproof.model.dtypes import DType
+
+Element = Any  # A Float in a float tensor, else a Term.
+
+
+def _are_floats(*values: Any) -> bool:
+    return any(isinstance(value, Float | float | Fraction) for value in values)
+
+
+def where(condition: Term | bool, a: Element, b: Element) -> Element:
+    if _are_floats(a, b):
+        return floats.select(lift(condition), as_float(a), as_float(b))
+    return scalars.ite(lift(condition), a, b)
+
+
+def maximum(a: Element, b: Element) -> Element:
+    return floats.maximum(as_float(a), as_float(b)) if _are_floats(a, b) else scalars.maximum(a, b)
+
+
+def minimum(a: Element, b: Element) -> Element:
+    return floats.minimum(as_float(a), as_float(b)) if _are_floats(a, b) else scalars.minimum(a, b)
+
+
+def equal(a: Element, b: Element) -> Term:
+    return floats.equals(as_float(a), as_float(b)) if _are_floats(a, b) else scalars.equal(a, b)
+
+
+def absolute(x: Element) -> Element:
+    return floats.absolute(x) if isinstance(x, Float) else scalars.absolute(x)
+
+
+def truncated_quotient(a: Term, b: Term) -> Term:
+    """Integer division as in C. Means something only where `b` is not 0."""
+    quotient = scalars.absolute(a) // scalars.absolute(b)
+    return scalars.ite(scalars.equal(a < 0, b < 0), quotient, -quotient)
+
+
+def as_element(value: Element, dtype: DType) -> Element:
+    """A computed value as an element of the type: integers wrap around."""
+    if dtype.is_float:
+        if isinstance(value, Term):
+            raise TypeError("an integer in a float tensor: use cast() or as_float()")
+        return as_float(value)
+    if not dtype.is_numeric:
+        raise Unsupported(f"values of type {dtype.label}")
+    term = value if isinstance(value, Term) else const(value, "bool" if dtype is DType.BOOL else "int")
+    if term.sort != ("bool" if dtype is DType.BOOL else "int"):
+        raise TypeError(f"a term of sort {term.sort} in a tensor of type {dtype.label}")
+    return term if dtype is DType.BOOL else integers.wrap(term, *dtype.limits)
+
+
+def holds_all_of(wide: DType, narrow: DType) -> bool:
+    """Whether every value of one float type is a value of the other."""
+    a, b = ml_dtypes.finfo(wide.numpy), ml_dtypes.finfo(narrow.numpy)
+    return wide is narrow or (wide in ROUNDED_TYPES and a.nmant >= b.nmant and float(a.max) >= float(b.max))
+
+
+def cast(value: Element, source: DType, target: DType) -> Element:
+    """Conversion between types. A conversion to a float type that can lose information is a named rounding.
+
+    A float outside the range of an integer target has no defined result: the encoding must deal with that.
+    """
+    if source is target:
+        return value
+    if target is DType.BOOL:
+        return ~equal(value, 0)
+    if source is DType.BOOL:
+        one = scalars.ite(value, 1, 0)
+        return as_float(one) if target.is_float else one
+    if target.is_integer:
+        if source.is_float:
+            down = floats.floor(value)
+            value = scalars.ite(value < 0, -floats.floor(-value), down)
+        return integers.wrap(value, *target.limits)
+    if source.is_float and holds_all_of(target, source):
+        return value
+    if target not in ROUNDED_TYPES:
+        raise Unsupported(f"rounding to {target.label}")
+    if source.is_integer:
+        exact = 2 ** (ml_dtypes.finfo(target.numpy).nmant + 1)
+        low, high = bounds(value)
+        if (-exact <= low and high <= exact) or known((value >= -exact) & (value <= exact)):
+            return as_float(value)
+    x = as_float(value)
+    return Float(scalars.apply(f"round_{target.label}", x.real), x.nan, x.plus_inf, x.minus_inf)

@@ -1,0 +1,185 @@
+"""Substitution, and the binders `sum` and `best`. A bound index is its depth, so equal binders are one term."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from onnxproof.algebra import integers, scalars
+from onnxproof.algebra.polynomials import Polynomial, expand, plus, times
+from onnxproof.algebra.terms import BINDERS, FALSE, Source, Term, const, expect, make, read, var
+
+_BUILDERS: dict[str, Callable[..., Term]] = {
+    "add": scalars.add,
+    "mul": scalars.multiply,
+    "div": integers.divide,
+    "mod": integers.modulo,
+    "real": scalars.to_real,
+    "floor": scalars.floor,
+    "max": scalars.maximum,
+    "min": scalars.minimum,
+    "ite": scalars.ite,
+    "and": scalars.both,
+    "or": scalars.either,
+    "not": scalars.negate,
+    "le": scalars.at_most,
+    "eq": scalars.equal,
+}
+
+
+def build(op: str, args: Sequence[Term], data: Any) -> Term:
+    """The simplified term with these parts. Raises TypeError if they are of the wrong sorts."""
+    if op in _BUILDERS:
+        return _BUILDERS[op](*args)
+    if op == "read":
+        return read(data, tuple(args))
+    if op == "apply":
+        return scalars.apply(data, *args)
+    if op == "wrap":
+        return integers.wrap(args[0], *data)
+    if op == "var":
+        return var(data, *args)
+    if op == "bound":
+        return make(op, "int", tuple(args), data)
+    if op == "poly":
+        expect("int", *args)
+        total: Polynomial = {}
+        for places, coefficient in data:
+            part: Polynomial = {(): coefficient}
+            for place in places:
+                part = times(part, expand(args[place]))
+            total = plus(total, part)
+        return integers.from_polynomial(total)
+    return _binder(op, *args)
+
+
+def _binder(op: str, extent: Term, *parts: Term) -> Term:
+    empty = scalars.at_most(extent, const(0, "int")).data is True
+    if op == "sum":
+        (body,) = parts
+        expect("real", body)
+        return const(0, "real") if empty or scalars.is_number(body, 0) else make(op, "real", (extent, body))
+    guard, score = parts
+    expect("bool", guard)
+    expect("real", score)
+    return const(-1, "int") if empty or guard is FALSE else make("best", "int", (extent, guard, score))
+
+
+def with_args(term: Term, args: Sequence[Term]) -> Term:
+    unchanged = all(new is old for new, old in zip(args, term.args, strict=True))
+    return term if unchanged else build(term.op, args, term.data)
+
+
+class Rewriter:
+    """Rebuilds terms from the leaves up. `change` may swap each rebuilt term; `skip` prunes the walk."""
+
+    def __init__(self, change: Callable[[Term], Term], skip: Callable[[Term], bool]) -> None:
+        self._change, self._skip = change, skip
+        self._done: dict[Term, Term] = {}
+
+    def __call__(self, term: Term) -> Term:
+        result = self._done.get(term)
+        if result is None:
+            if self._skip(term):
+                return term
+            result = self._done[term] = self._change(with_args(term, [self.__call__(arg) for arg in term.args]))
+        return result
+
+
+def substitute(term: Term, values: Mapping[Term, Term]) -> Term:
+    """Puts values for variables. A value may refer to enclosing binders, and is shifted under inner ones."""
+    changed = {variable: value for variable, value in values.items() if variable is not value}
+    if not changed:
+        return term
+    has_loose = any(value.loose for value in changed.values())
+    done: dict[tuple[Term, int], Term] = {}
+
+    def visit(term: Term, depth: int) -> Term:
+        if term.free.isdisjoint(changed):
+            return term
+        result = done.get((term, depth))
+        if result is None:
+            if term.op == "var":
+                result = _shift(changed[term], depth)
+            else:
+                inner = depth + (has_loose and term.op in BINDERS)
+                result = with_args(term, [visit(arg, inner) for arg in term.args])
+            done[term, depth] = result
+        return result
+
+    return visit(term, 0)
+
+
+def _map_loose(term: Term, change: Callable[[Term, int], Term]) -> Term:
+    """Applies `change(bound index, depth)` to each index that refers to a binder outside the term."""
+    done: dict[tuple[Term, int], Term] = {}
+
+    def visit(term: Term, depth: int) -> Term:
+        if term.loose <= depth:
+            return term
+        result = done.get((term, depth))
+        if result is None:
+            if term.op == "bound":
+                result = change(term, depth)
+            else:
+                result = with_args(term, [visit(arg, depth + (term.op in BINDERS)) for arg in term.args])
+            done[term, depth] = result
+        return result
+
+    return visit(term, 0)
+
+
+def _shift(term: Term, levels: int) -> Term:
+    if not levels:
+        return term
+    return _map_loose(term, lambda index, _: make("bound", "int", index.args, index.data + levels))
+
+
+def bind(op: str, variable: Term, *parts: Term) -> Term:
+    """The binder `op` over a variable, which must not be needed outside the parts."""
+    if variable.op != "var" or any(part.loose for part in parts):
+        raise TypeError("only a variable of closed terms can be bound")
+    index = make("bound", "int", variable.args, 0)
+    return _binder(op, variable.args[0], *(substitute(part, {variable: index}) for part in parts))
+
+
+def parts_at(binder: Term, index: Term) -> tuple[Term, ...]:
+    """A closed binder's body, or its guard and score, at an index. They mean something only if it is in range."""
+    if binder.op not in BINDERS or binder.loose or index.loose:
+        raise TypeError("not a closed binder")
+    expect("int", index)
+    return tuple(_map_loose(part, lambda *_: index) for part in binder.args[1:])
+
+
+def sum_over(variables: Sequence[Term], body: Term) -> Term:
+    for variable in reversed(variables):
+        body = bind("sum", variable, body)
+    return body
+
+
+def axes(shape: Sequence[Term]) -> tuple[Term, ...]:
+    """The standard index of a tensor, in which definitions are written. An axis of size 1 needs no variable."""
+    return tuple(const(0, "int") if scalars.is_number(n, 1) else var(f"i{axis}", n) for axis, n in enumerate(shape))
+
+
+def at(body: Term, shape: Sequence[Term], index: Sequence[Term]) -> Term:
+    """A definition written in the standard index, at another index."""
+    return substitute(body, {axis: i for axis, i in zip(axes(shape), index, strict=True) if axis.op == "var"})
+
+
+def unfolder(definition: Callable[[Source], Term | None]) -> Rewriter:
+    """Replaces each read of a source that has a definition, and so on within the definitions."""
+    bodies: dict[Source, tuple[Term, list[Term]] | None] = {}
+
+    def body_of(source: Source) -> tuple[Term, list[Term]] | None:
+        if source not in bodies:
+            body = definition(source)
+            bodies[source] = None if body is None else (unfold(body), [unfold(n) for n in source.shape])
+        return bodies[source]
+
+    def change(term: Term) -> Term:
+        found = body_of(term.data) if term.op == "read" else None
+        return term if found is None else at(*found, term.args)
+
+    unfold = Rewriter(change, skip=lambda term: not any(body_of(source) for source in term.sources))
+    return unfold

@@ -1,0 +1,253 @@
+"""Hash-consed scalar terms over booleans, unbounded integers and reals.
+
+Every operation is total, so a term always has a value. Equal terms are the same object: compare with `is`.
+
+| op | args | data | value |
+|---|---|---|---|
+| const | | the value | |
+| var | extent | name | an index in [0, extent) |
+| bound | extent | depth | the index of the enclosing binder that is `depth` levels out |
+| read | index | Source | an element of a tensor |
+| poly | atoms | monomials | an integer polynomial |
+| div, mod | x, d | | floor division; for d <= 0, div is 0 and mod is x |
+| wrap | x | (low, high) | x wrapped around into [low, high] |
+| add, mul | a, b | | over the reals |
+| apply | operands | name | a function of `functions.FUNCTIONS` |
+| real, floor | x | | integer to real, and back |
+| max, min, ite, and, or, not, le, eq | | | as usual |
+| sum | extent, body | | binder: the sum of the body |
+| best | extent, guard, score | | binder: the first index of greatest score among the guarded, or -1 |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, Literal, TypeAlias
+from weakref import WeakValueDictionary
+
+from numpy.typing import NDArray
+
+Sort: TypeAlias = Literal["bool", "int", "real"]
+Number: TypeAlias = bool | int | Fraction
+Operand: TypeAlias = "Term | bool | int | Fraction"
+
+NEGATIVE, ZERO, POSITIVE = 1, 2, 4
+ANY_SIGN = NEGATIVE | ZERO | POSITIVE
+MAX_SIZE = 2**63 - 1
+BINDERS = ("sum", "best")
+
+
+@dataclass(eq=False)
+class Source:
+    """A tensor that terms read, with what is known of all its elements.
+
+    A `size` is a dynamic axis, a `value` is an input or computed, and `stored` is data in a model file.
+    A `use` is one node's use of a stored float tensor, whose exact value a proof may still choose.
+    """
+
+    name: str
+    kind: Literal["size", "value", "stored", "use"]
+    sort: Sort
+    shape: tuple[Term, ...] = ()
+    bounds: tuple[float, float] = (-float("inf"), float("inf"))
+    signs: int = ANY_SIGN
+    label: str = ""  # The model's own name for it: untrusted text, for people only.
+    data: Callable[[], NDArray[Any]] | None = field(default=None, repr=False)  # Of `stored`.
+    uniform: Number | None = None  # Of `stored`: the value, if all elements are equal.
+    stored: Source | None = field(default=None, repr=False)  # Of `use`.
+    fed_by: tuple[Source, ...] = field(default=(), repr=False)  # Of `value`: what it reads outside reductions.
+    pinned: bool = False  # It reaches a discontinuity, so no rounding may be excused in it.
+    replaced: bool = False  # Of `use`: a proof has chosen a value other than the stored one.
+
+
+class Term:
+    __slots__ = ("__weakref__", "args", "cache", "data", "free", "loose", "op", "sort", "sources")
+
+    op: str
+    sort: Sort
+    args: tuple[Term, ...]
+    data: Any
+    free: frozenset[Term]  # Its `var`s.
+    loose: int  # How many enclosing binders it refers to.
+    sources: frozenset[Source]
+    cache: dict[str, Any]
+
+    def __bool__(self) -> bool:
+        raise TypeError("a term has no truth value: use known(), require() or ite()")
+
+    def __repr__(self) -> str:
+        from onnxproof.algebra.text import show
+
+        return show(self)
+
+    @property
+    def is_const(self) -> bool:
+        return self.op == "const"
+
+    def __add__(self, other: Operand) -> Term:
+        return _binary(scalars.add, self, other)
+
+    def __radd__(self, other: Operand) -> Term:
+        return _binary(scalars.add, other, self)
+
+    def __sub__(self, other: Operand) -> Term:
+        return _binary(scalars.subtract, self, other)
+
+    def __rsub__(self, other: Operand) -> Term:
+        return _binary(scalars.subtract, other, self)
+
+    def __mul__(self, other: Operand) -> Term:
+        return _binary(scalars.multiply, self, other)
+
+    def __rmul__(self, other: Operand) -> Term:
+        return _binary(scalars.multiply, other, self)
+
+    def __neg__(self) -> Term:
+        return self * -1
+
+    def __floordiv__(self, other: Operand) -> Term:
+        return _binary(integers.divide, self, other)
+
+    def __rfloordiv__(self, other: Operand) -> Term:
+        return _binary(integers.divide, other, self)
+
+    def __mod__(self, other: Operand) -> Term:
+        return _binary(integers.modulo, self, other)
+
+    def __rmod__(self, other: Operand) -> Term:
+        return _binary(integers.modulo, other, self)
+
+    def __le__(self, other: Operand) -> Term:
+        return _binary(scalars.at_most, self, other)
+
+    def __ge__(self, other: Operand) -> Term:
+        return _binary(scalars.at_most, other, self)
+
+    def __lt__(self, other: Operand) -> Term:
+        return _binary(scalars.below, self, other)
+
+    def __gt__(self, other: Operand) -> Term:
+        return _binary(scalars.below, other, self)
+
+    def __and__(self, other: Operand) -> Term:
+        return _binary(scalars.both, self, other)
+
+    def __or__(self, other: Operand) -> Term:
+        return _binary(scalars.either, self, other)
+
+    def __invert__(self) -> Term:
+        return scalars.negate(self)
+
+
+def _binary(build: Callable[[Term, Term], Term], a: Any, b: Any) -> Term:
+    if not isinstance(a, _OPERANDS) or not isinstance(b, _OPERANDS):
+        return NotImplemented  # type: ignore[no-any-return]
+    return build(*alike(a, b))
+
+
+_OPERANDS = (Term, int, Fraction)
+_interned: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()
+_NOTHING: frozenset[Any] = frozenset()
+
+
+def make(op: str, sort: Sort, args: tuple[Term, ...] = (), data: Any = None) -> Term:
+    """The raw constructor, for the simplifying ones only."""
+    key = (op, sort, args, data)
+    term = _interned.get(key)
+    if term is None:
+        term = _interned[key] = Term()
+        term.op, term.sort, term.args, term.data, term.cache = op, sort, args, data, {}
+        free = frozenset([term]) if op == "var" else _NOTHING
+        sources = frozenset([data]) if op == "read" else _NOTHING
+        loose = data + 1 if op == "bound" else 0
+        for arg in args:
+            if not arg.free <= free:
+                free = free | arg.free if free else arg.free
+            if not arg.sources <= sources:
+                sources = sources | arg.sources if sources else arg.sources
+            if arg.loose > loose:
+                loose = arg.loose
+        term.free, term.sources = free, sources
+        term.loose = max(loose - 1, 0) if op in BINDERS else loose
+    return term
+
+
+def const(value: Number, sort: Sort) -> Term:
+    if sort == "real":
+        return make("const", sort, (), Fraction(value))
+    if value != int(value):
+        raise TypeError(f"{value} is not an integer")
+    return make("const", sort, (), bool(value) if sort == "bool" else int(value))
+
+
+def lift(value: Operand) -> Term:
+    if isinstance(value, Term):
+        return value
+    return const(value, "bool" if isinstance(value, bool) else "real" if isinstance(value, Fraction) else "int")
+
+
+def alike(a: Operand, b: Operand) -> tuple[Term, Term]:
+    """Two operands as terms of one sort; a Python number takes the sort of the other."""
+    if not isinstance(a, Term):
+        a = const(a, b.sort) if isinstance(b, Term) else lift(a)
+    if not isinstance(b, Term):
+        b = const(b, a.sort)
+    if a.sort != b.sort:
+        raise TypeError(f"operands of sorts {a.sort} and {b.sort}")
+    return a, b
+
+
+def expect(sort: Sort, *terms: Term) -> None:
+    for term in terms:
+        if term.sort != sort:
+            raise TypeError(f"expected a term of sort {sort}, not {term.sort}")
+
+
+def var(name: str, extent: Term) -> Term:
+    expect("int", extent)
+    if extent.free or extent.loose:
+        raise TypeError("an extent cannot depend on an index")
+    return make("var", "int", (extent,), name)
+
+
+def read(source: Source, index: tuple[Term, ...] = ()) -> Term:
+    expect("int", *index)
+    if len(index) != len(source.shape):
+        raise TypeError(f"{len(index)} indices for a tensor of rank {len(source.shape)}")
+    if source.data is not None and all(i.is_const for i in index):
+        place = tuple(i.data for i in index)
+        if all(0 <= i < n.data for i, n in zip(place, source.shape, strict=True)):
+            element = source.data()[place]
+            return const(Fraction(float(element)) if source.sort == "real" else int(element), source.sort)
+    if source.uniform is not None:
+        return const(source.uniform, source.sort)
+    return make("read", source.sort, index, source)
+
+
+def order(term: Term) -> tuple[Any, ...]:
+    """A sort key that depends on the term's structure alone, so that queries are the same in every process."""
+    key: tuple[Any, ...] | None = term.cache.get("order")
+    if key is None:
+        data = term.data.name if term.op == "read" else str(term.data)
+        key = term.cache["order"] = (term.op, data, *map(order, term.args))
+    return key
+
+
+def subterms(roots: Iterable[Term], *, under_binders: bool = True) -> Iterator[Term]:
+    """Each subterm once, parents first, left to right."""
+    seen: set[Term] = set()
+    waiting = list(roots)[::-1]
+    while waiting:
+        term = waiting.pop()
+        if term not in seen:
+            seen.add(term)
+            yield term
+            waiting.extend(reversed(term.args if under_binders or term.op not in BINDERS else term.args[:1]))
+
+
+TRUE, FALSE = const(True, "bool"), const(False, "bool")
+
+# The operators above are sugar for these modules, which in turn build terms.
+from onnxproof.algebra import integers, scalars  # noqa: E402

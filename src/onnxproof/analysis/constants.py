@@ -1,0 +1,133 @@
+"""Stored tensors as terms. Equal contents are one symbol, in both models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from onnxproof.algebra.layout import flatten, vector
+from onnxproof.algebra.ranges import signs_between
+from onnxproof.algebra.rewriting import axes
+from onnxproof.algebra.terms import FALSE, ZERO, Sort, Source, Term, const, lift, read
+from onnxproof.analysis.values import SMALL, Parts, Value
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Weight
+
+Data = Callable[[], NDArray[Any]]
+_LARGEST_SEARCHED = (
+    1 << 20
+)  # Above this, a tensor of both signs is not searched for zeros, nor one of integers for a pattern.
+
+
+class Constants:
+    def __init__(self, sources: dict[str, Source]) -> None:
+        self._sources = sources
+        self._elements: dict[str, Parts] = {}
+        self.types: dict[Source, DType] = {}  # The type in which each `stored` source is stored.
+
+    def use(self, id: str, name: str, weight: Weight) -> Value:
+        """One use of a stored tensor. Analysis sees only the signs of a float that may be a rounded value."""
+        shape = tuple(map(lift, weight.shape))
+        if weight.digest not in self._elements:
+            self._elements[weight.digest] = self._element(weight, shape, name) if weight.dtype.is_numeric else ()
+        element = self._elements[weight.digest]
+        stored = self._sources.get(_name(weight))
+        if stored is not None and stored.sort == "real" and _may_be_rounded(stored, weight.dtype, element):
+            use = self._sources[id] = Source(id, "use", "real", shape, signs=stored.signs, label=name, stored=stored)
+            element = (read(use, axes(shape)), *element[1:])
+        return Value(id, name, weight.dtype, shape, element, definition=element, weight=weight)
+
+    def _element(self, weight: Weight, shape: tuple[Term, ...], label: str) -> Parts:
+        def symbol(part: str, sort: Sort, data: Data, low: Any, high: Any) -> Source:
+            source = Source(_name(weight) + part, "stored", sort, shape, label=label + part, data=data)
+            if source.name in self._sources:
+                raise ValueError("two different stored tensors have the same short digest")
+            source.uniform = (Fraction(low) if sort == "real" else low) if low == high else None
+            self._sources[source.name], self.types[source] = source, weight.dtype
+            return source
+
+        index = axes(shape)
+        if not weight.dtype.is_float:
+            pattern = _pattern(weight, shape)
+            if pattern is not None:
+                return (pattern,)
+            low, high = map(int, _extremes(weight.read()))
+            source = symbol("", "int" if weight.dtype.is_integer else "bool", weight.read, low, high)
+            source.bounds = (low, high)
+            return (read(source, index),)
+
+        data, flags = weight.read, [FALSE] * 3
+        least, greatest = map(float, _extremes(data()))
+        if not np.isfinite([least, greatest]).all():
+            wide = np.asarray(data(), np.float64)
+            for part, (name, mask) in enumerate(zip((":nan", ":+inf", ":-inf"), _kinds(wide), strict=True)):
+                flags[part] = read(symbol(name, "bool", _constantly(mask), *map(bool, _extremes(mask))), index)
+            data = _constantly(np.where(np.isfinite(wide), wide, 0.0))
+            least, greatest = map(float, _extremes(data()))
+        source = symbol("", "real", data, least, greatest)
+        source.signs = signs_between(least, greatest)
+        if least < 0 < greatest and data().size <= _LARGEST_SEARCHED and np.all(data() != 0):
+            source.signs &= ~ZERO
+        return (read(source, index), *flags)
+
+
+def _name(weight: Weight) -> str:
+    return "w" + weight.digest[:20]
+
+
+def _constantly(array: NDArray[Any]) -> Data:
+    return lambda: array
+
+
+def _kinds(array: NDArray[Any]) -> list[NDArray[Any]]:
+    return [np.asarray(test(array)) for test in (np.isnan, np.isposinf, np.isneginf)]
+
+
+def _extremes(array: NDArray[Any]) -> tuple[Any, Any]:
+    if not array.size:
+        return 0, 0
+    if not any(array.strides):  # A fill that is not laid out in memory.
+        return array.flat[0], array.flat[0]
+    with np.errstate(all="ignore"):
+        return array.min(), array.max()
+
+
+def _pattern(weight: Weight, shape: tuple[Term, ...]) -> Term | None:
+    """An integer or boolean tensor as a term in its index, if it is an evenly spaced list or a small one."""
+    array, index = weight.read(), axes(shape)
+    if not 0 < array.size <= _LARGEST_SEARCHED:
+        return None
+    if weight.dtype.is_integer and max(-int(array.min()), int(array.max())) < 2**40:
+        exact = array.astype(np.int64)
+        first = int(exact.flat[0])
+        steps = [int(np.take(exact, min(1, n - 1), axis).flat[0]) - first for axis, n in enumerate(exact.shape)]
+        if np.all(
+            exact == first + sum(s * i for s, i in zip(steps, np.indices(exact.shape, sparse=True), strict=True))
+        ):
+            return sum((step * i for step, i in zip(steps, index, strict=True)), lift(first))
+    if array.size > SMALL:
+        return None
+    sort: Sort = "int" if weight.dtype.is_integer else "bool"
+    listed: Term = vector(weight.dtype, [const(int(element), sort) for element in array.flat])[flatten(index, shape)]
+    return listed
+
+
+def _may_be_rounded(stored: Source, dtype: DType, element: Parts) -> bool:
+    """Not so a tensor with infinities, or a number as short as 2, 0.5 or -10000."""
+    if any(flag is not FALSE for flag in element[1:]):
+        return False
+    if stored.uniform is None:
+        return True
+    numerator = abs(stored.uniform.numerator)
+    return bool(numerator) and (numerator // (numerator & -numerator)).bit_length() > _precision(dtype) // 2
+
+
+@cache
+def _precision(dtype: DType) -> int:
+    return int(ml_dtypes.finfo(dtype.numpy).nmant) + 1

@@ -1,0 +1,138 @@
+"""The left model's inputs as symbols, narrowed by the assumptions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from onnxproof.algebra.ranges import signs_between
+from onnxproof.algebra.rewriting import axes
+from onnxproof.algebra.scalars import any_of, equal, ite, to_real
+from onnxproof.algebra.scope import Condition
+from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Source, Term, const, lift, read
+from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression
+from onnxproof.analysis.nodes import World
+from onnxproof.analysis.values import Value, give_symbols
+from onnxproof.errors import InputError
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Port
+
+
+@dataclass
+class Inputs:
+    world: World
+    ports: Sequence[Port]
+    claim: Claim
+    axes: dict[str, Term] = field(default_factory=dict)  # The named ones.
+    shapes: dict[str, tuple[Term, ...]] = field(default_factory=dict)  # As declared, before any simplification.
+
+    def __post_init__(self) -> None:
+        names = list(dict.fromkeys(n for port in self.ports for n in port.shape or () if isinstance(n, str)))
+        self.assumptions = read_assumptions(self.claim, {port.name for port in self.ports}, set(names))
+        for place, name in enumerate(names):
+            least = int(name not in self.assumptions.may_be_empty)
+            fixed = self.claim.dims.get(name)
+            self.axes[name] = self.world.size(f"d{place}", name, least) if fixed is None else lift(fixed)
+        for place, port in enumerate(self.ports):
+            if port.shape is not None and not port.container:
+                self.shapes[port.name] = tuple(self._size(place, port, axis) for axis in range(len(port.shape)))
+        for text, left, relation, right in self.assumptions.sizes:
+            try:
+                claim = RELATIONS[relation](size_expression(left, self.axes), size_expression(right, self.axes))
+            except ValueError as cause:
+                raise InputError(f"--assume {text!r}: {cause}") from None
+            self.world.sizes.assume(claim)
+
+    @property
+    def size_sources(self) -> set[Source]:
+        return {source for shape in self.shapes.values() for n in shape for source in n.sources}
+
+    def _size(self, place: int, port: Port, axis: int) -> Term:
+        declared = (port.shape or ())[axis]
+        if declared is None:
+            return self.world.size(f"d{place}.{axis}", f"{port.name}.shape[{axis}]", 1)
+        return self.axes[declared] if isinstance(declared, str) else lift(declared)
+
+    def values(self) -> tuple[dict[str, Value], list[Condition]]:
+        """New symbols, with sizes simplified by what is known now, and what is assumed of their elements."""
+        values, conditions = {}, []
+        for place, port in enumerate(self.ports):
+            if port.name in self.shapes:
+                value = Value(
+                    f"in{place}", port.name, port.dtype, tuple(map(self.world.sizes.settle, self.shapes[port.name]))
+                )
+                give_symbols(value, finite=True)
+            else:
+                value = self.world.unknown(f"in{place}", port.name, port, finite=True)
+            if port.name in self.assumptions.inputs:
+                conditions += _narrow(value, self.assumptions.inputs[port.name])
+            values[port.name] = self.world.add(value)
+        return values, conditions
+
+
+def _narrow(value: Value, assumed: InputAssumptions) -> list[Condition]:
+    if not value.symbols or value.shape is None or value.dtype is None:
+        raise InputError(f"--assume: the input {value.name!r} is not a tensor of numbers")
+    index = axes(value.shape)
+    variables = tuple(i for i in index if i.op == "var")
+    _restrict(value, assumed)
+    conditions = []
+    if assumed.right_padded:
+        if value.any_rank or not value.shape:
+            raise InputError(f"--assume: the input {value.name!r} has no last axis to be padded")
+        lengths = Source(
+            value.id + ":length", "value", "int", value.shape[:-1], (1, MAX_SIZE), label=f"length({value.name})"
+        )
+        length = read(lengths, index[:-1])
+        rows = tuple(i for i in index[:-1] if i.op == "var")
+        conditions.append(Condition(rows, length <= value.shape[-1], f"{value.name} is right-padded"))
+        kept = index[-1] < length
+        one = kept if value.dtype is DType.BOOL else ite(kept, 1, 0)
+        value.element = (to_real(one), FALSE, FALSE, FALSE) if value.dtype.is_float else (one,)
+        value.symbols = (lengths,)
+    x = value.element[0]
+    x = ite(x, 1, 0) if x.sort == "bool" else x
+    claims = [RELATIONS[relation](*_alike(x, bound)) for relation, bound in assumed.comparisons]
+    claims += [any_of(equal(*_alike(x, member)) for member in members) for members in assumed.among]
+    return conditions + [Condition(variables, claim, f"what is assumed of {value.name}") for claim in claims]
+
+
+def _alike(x: Term, number: Fraction) -> tuple[Term, Term]:
+    if x.sort == "int" and number.denominator == 1:
+        return x, lift(int(number))
+    return x if x.sort == "real" else to_real(x), const(number, "real")
+
+
+def _restrict(value: Value, assumed: InputAssumptions) -> None:
+    """Refuses assumptions that no element meets, and puts their range on a new symbol, where analysis sees it."""
+    (old,) = value.symbols
+    whole = old.sort != "real"
+    low, high = (0, 1) if old.sort == "bool" or assumed.right_padded else old.bounds
+    for relation, bound in assumed.comparisons:
+        if relation in (">", ">=", "=="):
+            low = max(low, (math.floor(bound) + 1 if relation == ">" else math.ceil(bound)) if whole else bound)  # type: ignore[type-var,assignment]
+        if relation in ("<", "<=", "=="):
+            high = min(high, (math.ceil(bound) - 1 if relation == "<" else math.floor(bound)) if whole else bound)  # type: ignore[type-var,assignment]
+
+    def allows(x: Fraction) -> bool:
+        held = all(RELATIONS[r](const(x, "real"), const(bound, "real")).data for r, bound in assumed.comparisons)
+        return (
+            held and low <= x <= high and all(x in members for members in assumed.among) and (not whole or x == int(x))
+        )
+
+    start = Fraction(low if low > -math.inf else min(high, 0) - 1)
+    step = 1 if whole else Fraction(min(high, start + 1) - start) / (len(assumed.comparisons) + 2)  # type: ignore[operator,type-var]
+    tried = assumed.among[0] if assumed.among else [start + k * step for k in range(len(assumed.comparisons) + 2)]
+    allowed = [x for x in tried if allows(x)]
+    if not allowed or (assumed.right_padded and not allows(Fraction(1))):
+        raise InputError(f"--assume: no element of {value.name!r} can meet what is assumed of it")
+    if assumed.among:
+        low, high = min(allowed), max(allowed)  # type: ignore[assignment]
+    new = Source(old.name, "value", old.sort, old.shape, label=old.label)
+    if old.sort == "int":
+        new.bounds = (int(low), int(high))
+    elif old.sort == "real":
+        new.signs = signs_between(low, high) & (~0 if allows(Fraction(0)) else ~ZERO)
+    value.symbols, value.element = (new,), (read(new, value.element[0].args), *value.element[1:])

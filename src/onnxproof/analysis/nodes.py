@@ -1,0 +1,277 @@
+"""Runs a node's encoding once, on symbols, to learn its outputs and its run conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from onnxproof.algebra.floats import Float
+from onnxproof.algebra.rewriting import axes
+from onnxproof.algebra.scalars import implies
+from onnxproof.algebra.scope import Condition, Unsupported, entered
+from onnxproof.algebra.tensors import Tensor, ValuesUnknown
+from onnxproof.algebra.terms import MAX_SIZE, TRUE, Source, Term, read, subterms
+from onnxproof.analysis.constants import Constants
+from onnxproof.analysis.meaning import NOT_ATTRIBUTES, may_draw
+from onnxproof.analysis.registry import Encoding, Registry
+from onnxproof.analysis.sizes import SizeFacts
+from onnxproof.analysis.values import Parts, Step, Value, from_parts, give_symbols, is_small, to_parts
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Graph, Node, Port, Weight
+
+_LARGEST_INLINED = 400  # Subterms. A larger definition hides behind a symbol, so that terms stay shallow.
+
+
+@dataclass
+class World:
+    """What the analyses of both models share."""
+
+    registry: Registry
+    sizes: SizeFacts
+    sources: dict[str, Source] = field(default_factory=dict)
+    values: dict[str, Value] = field(default_factory=dict)
+    owners: dict[Source, Value] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.constants = Constants(self.sources)
+
+    def add(self, value: Value) -> Value:
+        self.values[value.id] = value
+        for symbol in value.symbols:
+            self.sources[symbol.name], self.owners[symbol] = symbol, value
+        return value
+
+    def definition(self, symbol: Source) -> Term | None:
+        """What a symbol stands for, at the standard index."""
+        value = self.owners.get(symbol)
+        if value is None or not value.definition:
+            return None
+        return next(body for seen, body in zip(value.element, value.definition, strict=True) if seen.data is symbol)
+
+    def size(self, id: str, label: str, least: int = 0) -> Term:
+        self.sources[id] = Source(id, "size", "int", bounds=(least, MAX_SIZE), label=label)
+        return read(self.sources[id])
+
+    def unknown(self, id: str, name: str, port: Port | None, *, finite: bool = False) -> Value:
+        """A value of unknown rank. Its declared element type is believed: a model that lies about it does not load."""
+        dtype = port.dtype if port is not None and not port.container else None
+        value = Value(id, name, dtype, (self.size(f"{id}#all", f"size({name})"),), any_rank=True)
+        give_symbols(value, finite=finite)
+        return self.add(value)
+
+    def operand(self, id: str, name: str, held: Value | Weight) -> Value:
+        """What a node reads under a name: a stored tensor is a new use each time."""
+        weight = held if isinstance(held, Weight) else held.weight
+        if weight is None:
+            assert isinstance(held, Value)
+            return held
+        return self.add(self.constants.use(id, name, weight))
+
+
+def analyse_node(
+    world: World, id: str, node: Node, operands: Sequence[Value | None], hints: Mapping[str, Port]
+) -> Step:
+    step = Step(id, node, tuple(operands))
+    encoding = world.registry.find(node)
+    try:
+        if encoding is None:
+            raise Unsupported(world.registry.why_missing(node))
+        run = _Run(world, step)
+        with entered(run):
+            run.apply(encoding)
+    except Unsupported as cause:
+        reason = str(cause) if encoding is None else f"the encoding of {node.operator} does not cover {cause}"
+        step = Step(id, node, tuple(operands), opaque=reason, random=may_draw(node))
+        step.outputs = tuple(
+            world.unknown(f"{id}.{slot}", name, hints.get(name)) if name else None
+            for slot, name in enumerate(node.outputs)
+        )
+        for value in filter(None, step.outputs):
+            value.producer = step
+            step.sizes += tuple(n.data for n in value.shape or ())
+    return step
+
+
+class _Run:
+    """The scope in which one encoding runs."""
+
+    def __init__(self, world: World, step: Step) -> None:
+        self.world, self.step = world, step
+        self.known, self.settle = world.sizes.known, world.sizes.settle
+        self.given: dict[Tensor, Value] = {}
+        self.made = 0
+
+    def require(self, condition: Condition) -> None:
+        if condition not in self.step.conditions:
+            self.step.conditions += (condition,)
+
+    def draw(self) -> None:
+        self.step.random = True
+
+    def unknown_size(self) -> Term:
+        size = self.world.size(
+            f"{self.step.id}#{len(self.step.sizes)}", f"size{len(self.step.sizes)}({self.step.node.id})"
+        )
+        self.step.sizes += (size.data,)
+        return size
+
+    def fresh_id(self) -> str:
+        self.made += 1
+        return f"{self.step.id}/{self.made}"
+
+    def apply(self, encoding: Encoding) -> None:
+        step, node = self.step, self.step.node
+        inputs = step.operands[: len(node.inputs)]
+        unranked = _common_unknown_rank(inputs, encoding)
+        arguments = [self.as_argument(value) for value in inputs]
+        keywords = self._keywords(encoding)
+        try:
+            encoding.signature.bind(*arguments, **keywords)
+        except TypeError as mismatch:
+            raise Unsupported(f"these inputs and attributes ({mismatch})") from None
+        try:
+            result = encoding.meaning(*arguments, **keywords)
+            results = result if isinstance(result, tuple) else (result,)
+            if any(name and (slot >= len(results) or results[slot] is None) for slot, name in enumerate(node.outputs)):
+                raise Unsupported("all of these outputs")
+            step.outputs = tuple(
+                self.as_value(f"{step.id}.{slot}", name, results[slot], unranked) if name else None
+                for slot, name in enumerate(node.outputs)
+            )
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as failure:
+            # An ill-typed node, which no runtime accepts, can trip an encoding anywhere.
+            raise Unsupported(f"these operands ({type(failure).__name__}: {failure})") from None
+        step.encoded = True
+        first = next(filter(None, step.outputs), None)
+        if step.random or (first is not None and first.producer is step and not _is_defined(first)):
+            step.opaque = (
+                f"{node.operator} is random" if step.random else f"the values of {node.operator} have no encoding"
+            )
+
+    def _keywords(self, encoding: Encoding) -> dict[str, Any]:
+        node = self.step.node
+        if any(name in node.attributes for name in NOT_ATTRIBUTES):
+            raise Unsupported("an attribute with a reserved name")
+        keywords: dict[str, Any] = dict(node.attributes)
+        extras = {"outputs": len(node.outputs), "wanted": tuple(map(bool, node.outputs)), "opset": node.opset}
+        for name, parameter in encoding.keywords.items():
+            value = keywords.get(name, parameter.default)
+            if name in extras:
+                keywords[name] = extras[name]
+            elif isinstance(value, Graph):
+                keywords[name] = _Body(self, value)
+            elif isinstance(value, Weight):
+                keywords[name] = self.constant(f"{self.step.id}@{name}", name, value).tensor()
+            elif isinstance(value, Float) or (isinstance(value, float) and "Float" in str(parameter.annotation)):
+                number = np.array(float(value.real.data) if isinstance(value, Float) else value, np.float32)
+                keywords[name] = from_parts(
+                    self.constant(f"{self.step.id}@{name}", name, Weight.of(DType.FLOAT32, number)).element
+                )
+        return keywords
+
+    def constant(self, id: str, name: str, held: Value | Weight) -> Value:
+        value = self.world.operand(id, name, held)
+        if value is not held and value.element:
+            self.step.uses += tuple(source for source in value.element[0].sources if source.kind == "use")
+        return value
+
+    def as_argument(self, value: Value | None) -> Any:
+        if value is None:
+            return None
+        if value.items is not None:
+            return [self.as_argument(item) for item in value.items]
+        tensor = value.tensor()
+        self.given[tensor] = value
+        return tensor
+
+    def as_value(self, id: str, name: str, result: Any, unranked: Value | None = None) -> Value:
+        if isinstance(result, list):
+            items = tuple(
+                self.as_value(f"{id}[{place}]", f"{name}[{place}]", item) for place, item in enumerate(result)
+            )
+            return self.world.add(Value(id, name, items=items, producer=self.step))
+        if result in self.given:
+            return self.given[result]
+        if unranked is not None and (unranked.dtype is None or result.shape != unranked.shape):
+            raise Unsupported("an operand of unknown type or rank")
+        value = Value(id, name, result.dtype, result.shape, any_rank=unranked is not None, producer=self.step)
+        value.definition = self._definition(result)
+        for operand in self.given.values():
+            same_form = (operand.dtype, operand.shape, operand.any_rank) == (value.dtype, value.shape, value.any_rank)
+            if same_form and operand.element and operand.element == value.definition:
+                return operand
+        if _is_transparent(value):
+            value.element = value.definition
+        else:
+            give_symbols(value)
+        return self.world.add(value)
+
+    def _definition(self, tensor: Tensor) -> Parts:
+        try:
+            parts = to_parts(tensor[axes(tensor.shape)])
+        except ValuesUnknown:
+            return ()
+        return (self.settle(parts[0]),) if len(parts) == 1 else parts
+
+
+def _is_defined(value: Value) -> bool:
+    return bool(value.definition) if value.items is None else all(map(_is_defined, value.items))
+
+
+def _is_transparent(value: Value) -> bool:
+    """Whether consumers see its definition: if it follows from sizes and constants, or may itself be a shape."""
+    if not value.definition or value.any_rank or value.shape is None:
+        return False
+    sources = [source for part in value.definition for source in part.sources]
+    if any(source.kind == "value" for source in sources):
+        may_be_shape = value.dtype is DType.INT64 and len(value.shape) <= 1 and is_small(value.shape)
+        if not (may_be_shape and all(t.sort != "real" for t in subterms(value.definition))):
+            return False
+    return all(count < _LARGEST_INLINED for count, _ in enumerate(subterms(value.definition)))
+
+
+def _common_unknown_rank(inputs: Sequence[Value | None], encoding: Encoding) -> Value | None:
+    """The operand of unknown rank, if there is one and the others are scalars or certainly of its shape."""
+    present = [value for value in inputs if value is not None]
+    if any(item.any_rank for value in present for item in value.items or ()):
+        raise Unsupported("a sequence of tensors of unknown rank")
+    unranked = [value for value in present if value.any_rank]
+    if not unranked:
+        return None
+    first = unranked[0]
+    if not encoding.any_rank or any(v.shape != (first.shape if v.any_rank else ()) for v in present):
+        raise Unsupported(f"an operand of unknown rank ({first.name})")
+    return next((value for value in unranked if value.dtype is None), first)
+
+
+@dataclass
+class _Body:
+    """A subgraph. Its nodes become part of the node that holds it."""
+
+    outer: _Run
+    graph: Graph
+
+    def run(self, inputs: Sequence[Any] = (), when: Term = TRUE) -> list[Any]:
+        outer, step = self.outer, self.outer.step
+        captured = zip(step.node.captures, step.operands[len(step.node.inputs) :], strict=True)
+        scope: dict[str, Value | Weight] = {name: value for name, value in captured if value is not None}
+        scope |= self.graph.constants
+        for port, tensor in zip(self.graph.inputs, inputs, strict=True):
+            scope[port.name] = outer.as_value(outer.fresh_id(), port.name, tensor)
+
+        def look_up(name: str) -> Value | None:
+            return outer.constant(outer.fresh_id(), name, scope[name]) if name else None
+
+        for node in self.graph.nodes:
+            operands = [look_up(name) for name in (*node.inputs, *node.captures)]
+            inner = analyse_node(outer.world, outer.fresh_id(), node, operands, {})
+            if inner.opaque or inner.sizes:
+                raise Unsupported(f"a body in which {inner.opaque or 'sizes depend on the data'}")
+            step.uses += inner.uses
+            for condition in inner.conditions:
+                outer.require(replace(condition, claim=implies(when, condition.claim)))
+            scope |= {name: value for name, value in zip(node.outputs, inner.outputs, strict=True) if value}
+        return [outer.as_argument(look_up(port.name)) for port in self.graph.outputs]

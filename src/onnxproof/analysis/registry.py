@@ -1,0 +1,98 @@
+"""Which encoding gives an operator its meaning under which opset."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeVar
+
+from onnxproof.model.graph import Node
+
+# The newest opsets against which the built-in encodings were checked. Later ones may change any operator.
+NEWEST_REVIEWED = {"": 26}
+Meaning = TypeVar("Meaning", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    domain: str
+    op_type: str
+    since: int
+    until: int
+    meaning: Callable[..., Any]
+    any_rank: bool
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.meaning)
+
+    @cached_property
+    def keywords(self) -> dict[str, inspect.Parameter]:
+        return {name: p for name, p in self.signature.parameters.items() if p.kind is p.KEYWORD_ONLY}
+
+
+def encoding(
+    op_type: str, *, since: int = 1, until: int | None = None, domain: str = "", any_rank: bool = False
+) -> Callable[[Meaning], Meaning]:
+    """Marks a module-level function as an operator's meaning for opsets `since` to `until`. Can be stacked.
+
+    Inputs are positional: a Tensor, a list of them for a sequence, or None if omitted. Attributes are keyword-only,
+    with their defaults. A float attribute annotated `Float` arrives as one, and may then count as a rounded constant.
+    Three keywords are not attributes: `outputs` gets the number of outputs, `wanted` tells which of them
+    are not omitted, and `opset` gets the version. The result is one output, or a tuple of them.
+
+    `any_rank` promises that the operator is elementwise, so that it also applies to tensors of unknown rank.
+    """
+
+    def mark(meaning: Meaning) -> Meaning:
+        last = until or max(NEWEST_REVIEWED.get(domain, since), since)
+        marks = meaning.__dict__.setdefault("onnx_encodings", [])
+        marks.append(Encoding(domain, op_type, since, last, meaning, any_rank))
+        return meaning
+
+    return mark
+
+
+def encodings_in(module: ModuleType) -> list[Encoding]:
+    functions = [value for value in vars(module).values() if inspect.isfunction(value)]
+    return [found for function in functions for found in getattr(function, "onnx_encodings", ())]
+
+
+class Registry:
+    def __init__(self, encodings: Iterable[Encoding]) -> None:
+        self._by_operator: dict[tuple[str, str], list[Encoding]] = {}
+        for new in dict.fromkeys(encodings):
+            others = self._by_operator.setdefault((new.domain, new.op_type), [])
+            if any(new.since <= old.until and old.since <= new.until for old in others):
+                raise ValueError(f"two encodings of {new.op_type} cover the same opset")
+            others.append(new)
+
+    def __iter__(self) -> Iterator[Encoding]:
+        for operator in sorted(self._by_operator):
+            yield from sorted(self._by_operator[operator], key=lambda found: found.since)
+
+    def find(self, node: Node) -> Encoding | None:
+        candidates = self._by_operator.get((node.domain, node.op_type), ())
+        return next((found for found in candidates if found.since <= node.opset <= found.until), None)
+
+    def why_missing(self, node: Node) -> str:
+        candidates = self._by_operator.get((node.domain, node.op_type))
+        if not candidates:
+            return f"{node.operator} has no encoding"
+        newest = max(found.until for found in candidates)
+        if node.opset > newest:
+            return f"opset {node.opset} is newer than the encoding of {node.operator}, which ends at {newest}"
+        return f"{node.operator} has no encoding at opset {node.opset}"
+
+
+@cache
+def built_in() -> Registry:
+    import pkgutil
+
+    package = import_module("onnxproof_encodings")
+    modules = [import_module(f"{package.__name__}.{found.name}") for found in pkgutil.iter_modules(package.__path__)]
+    return Registry(found for module in modules for found in encodings_in(module))

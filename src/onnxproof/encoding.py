@@ -1,0 +1,126 @@
+"""The public API for saying what an operator means. The built-in encodings use nothing else."""
+
+import numpy as np
+
+from onnxproof.algebra.elements import Element, absolute, cast, equal, maximum, minimum, truncated_quotient, where
+from onnxproof.algebra.floats import (
+    Float,
+    as_float,
+    asin,
+    atan,
+    cos,
+    erf,
+    exp,
+    floor,
+    literal,
+    log,
+    reciprocal,
+    sigmoid,
+    sin,
+    sqrt,
+    tanh,
+)
+from onnxproof.algebra.layout import (
+    concatenate,
+    exact_quotient,
+    flatten,
+    narrow,
+    replaced,
+    reshape,
+    transpose,
+    vector,
+)
+from onnxproof.algebra.reductions import (
+    count_of,
+    exists,
+    first_where,
+    largest,
+    position_of_largest,
+    product_of,
+    total,
+    unflatten,
+)
+from onnxproof.algebra.scalars import all_of, any_of, apply, implies, in_range
+from onnxproof.algebra.scope import Unsupported, draws, given, known, require, require_each, settle, unknown_size
+from onnxproof.algebra.tensors import Tensor, broadcast_shape, broadcast_to, elementwise, size_of, static
+from onnxproof.algebra.terms import FALSE, TRUE, Term, lift
+from onnxproof.analysis.registry import encoding
+from onnxproof.analysis.values import Body
+from onnxproof.model.dtypes import DType
+
+PI = Float(apply("pi"))
+
+
+def f32(value: float) -> Float:
+    """The default of a float attribute, rounded as a file would store it."""
+    return as_float(float(np.float32(value)))
+
+
+__all__ = [
+    "FALSE",
+    "PI",
+    "TRUE",
+    "Body",
+    "DType",
+    "Element",
+    "Float",
+    "Tensor",
+    "Term",
+    "Unsupported",
+    "absolute",
+    "all_of",
+    "any_of",
+    "as_float",
+    "asin",
+    "atan",
+    "broadcast_shape",
+    "broadcast_to",
+    "cast",
+    "concatenate",
+    "cos",
+    "count_of",
+    "draws",
+    "elementwise",
+    "encoding",
+    "equal",
+    "erf",
+    "exact_quotient",
+    "exists",
+    "exp",
+    "f32",
+    "first_where",
+    "flatten",
+    "floor",
+    "given",
+    "implies",
+    "in_range",
+    "known",
+    "largest",
+    "lift",
+    "literal",
+    "log",
+    "maximum",
+    "minimum",
+    "narrow",
+    "position_of_largest",
+    "product_of",
+    "reciprocal",
+    "replaced",
+    "require",
+    "require_each",
+    "reshape",
+    "settle",
+    "sigmoid",
+    "sin",
+    "size_of",
+    "sqrt",
+    "static",
+    "tanh",
+    "total",
+    "transpose",
+    "truncated_quotient",
+    "unflatten",
+    "unknown_size",
+    "vector",
+    "where",
+]
