@@ -11,7 +11,7 @@ from onnxproof.analysis.registry import Encoding
 from onnxproof.model import opsets
 from onnxproof.model.graph import Graph, Node, Weight
 
-NOT_ATTRIBUTES = ("outputs", "wanted", "opset")
+NOT_ATTRIBUTES = ("outputs", "wanted", "opset", "block_size")
 
 
 def written_meaning(node: Node) -> Hashable:

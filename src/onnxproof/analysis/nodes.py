@@ -31,6 +31,7 @@ class World:
 
     registry: Registry
     sizes: SizeFacts
+    block_size: int = 8  # Of onnxruntime's NCHWc layout, which depends on the processor.
     sources: dict[str, Source] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)
     owners: dict[Source, Value] = field(default_factory=dict)
@@ -157,6 +158,7 @@ class _Run:
             raise Unsupported("an attribute with a reserved name")
         keywords: dict[str, Any] = dict(node.attributes)
         extras = {"outputs": len(node.outputs), "wanted": tuple(map(bool, node.outputs)), "opset": node.opset}
+        extras["block_size"] = self.world.block_size
         for name, parameter in encoding.keywords.items():
             value = keywords.get(name, parameter.default)
             if name in extras:

@@ -42,8 +42,8 @@ def encoding(
 
     Inputs are positional: a Tensor, a list of them for a sequence, or None if omitted. Attributes are keyword-only,
     with their defaults. A float attribute annotated `Float` arrives as one, and may then count as a rounded constant.
-    Three keywords are not attributes: `outputs` gets the number of outputs, `wanted` tells which of them
-    are not omitted, and `opset` gets the version. The result is one output, or a tuple of them.
+    Four keywords are not attributes: `outputs` gets the number of outputs, `wanted` tells which of them are not
+    omitted, `opset` gets the version, and `block_size` that of NCHWc. The result is one output, or a tuple of them.
 
     `any_rank` promises that the operator is elementwise, so that it also applies to tensors of unknown rank.
     """
