@@ -7,7 +7,6 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -77,7 +76,11 @@ class DType(IntEnum):
 
 @cache
 def _numpy(dtype: DType) -> np.dtype[Any]:
-    return np.dtype(object if dtype is DType.STRING else getattr(ml_dtypes, dtype.label, dtype.label))
+    if dtype < DType.BFLOAT16:  # NumPy has all the types before it.
+        return np.dtype(object if dtype is DType.STRING else dtype.label)
+    import ml_dtypes  # Importing it can take longer than comparing two models.
+
+    return np.dtype(getattr(ml_dtypes, dtype.label))
 
 
 @cache

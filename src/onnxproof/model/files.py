@@ -51,13 +51,20 @@ def write_atomic(path: Path, data: bytes) -> None:
 
 
 def write_folder_atomic(path: Path, files: Mapping[str, bytes]) -> None:
-    """Replace the folder, and all that it holds, by one with exactly these files."""
+    """Replace the folder, and all that it holds, by one with exactly these files.
+
+    A folder that holds files, but none of these, is not an earlier output and is left alone.
+    """
     for name in files:
         if Path(name).anchor or ".." in Path(name).parts:
             raise InputError(f"{printable(path)}: the file name {quote(name)} leads outside the folder")
     with _reporting(path, "written"), _staged(path) as (draft, target):
         if target.exists() and not target.is_dir():
             raise OSError(0, "it is a file, not a folder")
+        if target.exists() and any(target.iterdir()) and not any((target / name).exists() for name in files):
+            raise OSError(0, "the folder holds other files, which would be lost; name a new or empty one")
+        if Path.cwd().is_relative_to(target):
+            raise OSError(0, "the current folder would be replaced; name a folder below it")
         draft.mkdir()
         for name, data in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""ONNX's protobuf classes, without the rest of the onnx package, which takes 0.3 s to import."""
+"""ONNX's protobuf classes, without the rest of the onnx package, which is slow to import."""
 
 from __future__ import annotations
 
