@@ -27,6 +27,25 @@ def histories(schemas: Iterable[Any]) -> Histories:
     return found
 
 
+def signatures(schemas: Iterable[Any]) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for schema in schemas:
+        found.setdefault(schema.domain, {})[f"{schema.name}-{schema.since_version}"] = [
+            [schema.min_input, schema.max_input],
+            [schema.min_output, schema.max_output],
+            sorted(name for name, attribute in schema.attributes.items() if attribute.required),
+            sorted(name for name, attribute in schema.attributes.items() if not attribute.required),
+        ]
+    return found
+
+
+def one_operator_a_line(value: Any, indent: str = "") -> str:
+    if not isinstance(value, dict):
+        return json.dumps(value, separators=(",", ":"))
+    entries = [f'{indent} "{key}": {one_operator_a_line(value[key], indent + " ")}' for key in sorted(value)]
+    return "{\n" + ",\n".join(entries) + f"\n{indent}}}"
+
+
 def main() -> None:
     schemas = onnx.defs.get_all_schemas_with_history()
     defined = {(schema.domain, schema.name, schema.since_version) for schema in schemas}
@@ -38,9 +57,8 @@ def main() -> None:
     }
     sources = f"onnx {onnx.__version__}, onnxruntime {onnxruntime.__version__}"
     table = {"format": 1, "sources": sources, "newest": newest, "standard": standard, "runtime": runtime}
-    head, *lists = json.dumps(table, indent=1, sort_keys=True).split("[")
-    one_line_each = ["".join(part.split("]")[0].split()) + "]" + part.split("]")[1] for part in lists]
-    TABLE.write_text("[".join([head, *one_line_each]) + "\n")
+    table["signatures"] = signatures(schemas)
+    TABLE.write_text(one_operator_a_line(table) + "\n")
 
 
 if __name__ == "__main__":

@@ -80,7 +80,8 @@ def _numpy(dtype: DType) -> np.dtype[Any]:
         return np.dtype(object if dtype is DType.STRING else dtype.label)
     import ml_dtypes  # Importing it can take longer than comparing two models.
 
-    return np.dtype(getattr(ml_dtypes, dtype.label))
+    scalar: type[np.generic] = getattr(ml_dtypes, dtype.label)
+    return np.dtype(scalar)
 
 
 @cache

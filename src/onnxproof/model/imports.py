@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from onnxproof.model.findings import Findings, counted, quote
-from onnxproof.model.opsets import availability, newest_opset, since_version
+from onnxproof.model.opsets import Signature, availability, newest_opset, signature, since_version
 from onnxproof.model.protos import domain_of
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ _MEANING_CHANGED_AT = {
     "GroupNormalization": 21,
 }
 
+Form = tuple[int, int, tuple[str, ...]]  # A node's numbers of inputs and outputs, and the names of its attributes.
+
 
 class Imports:
     def __init__(
@@ -32,22 +34,22 @@ class Imports:
         self.where = where
         self.model = model
         self.versions: dict[str, int] = {}
-        self._uses: Counter[tuple[str, str]] = Counter()
+        self._uses: Counter[tuple[str, str, Form]] = Counter()
         self._listed: dict[str, list[int]] = {}
         for entry in entries:
             self._listed.setdefault(domain_of(entry.domain), []).append(entry.version)
             self.versions[domain_of(entry.domain)] = entry.version
 
-    def use(self, domain: str, op_type: str) -> int:
+    def use(self, domain: str, op_type: str, form: Form) -> int:
         """Count a node, and give the version under which it is read."""
-        self._uses[domain, op_type] += 1
+        self._uses[domain, op_type, form] += 1
         if domain not in self.versions:
             self.versions[domain] = self._assume(domain)
         return self.versions[domain]
 
     def check(self) -> None:
         """Note what is wrong, once every node has been counted."""
-        used = {domain for domain, _ in self._uses}
+        used = {domain for domain, _, _ in self._uses}
         for domain, versions in self._listed.items():
             subject = f"{_describe(domain)} is imported{self.where}"
             if domain in used and versions[-1] < 1:
@@ -61,7 +63,14 @@ class Imports:
             if domain in used and availability(domain, "", 1) != "unknown" and versions[-1] > _newest(domain):
                 message = f"{subject} at version {versions[-1]}, but operators are known only up to {_newest(domain)}"
                 self.findings.note("newer-opset", message)
-        for (domain, op_type), count in self._uses.items():
+        operators: Counter[tuple[str, str]] = Counter()
+        for (domain, op_type, form), count in self._uses.items():
+            operators[domain, op_type] += count
+            if expected := signature(domain, op_type, self.versions[domain]):
+                subject = f"operator {quote(op_type)} ({counted(count, 'node')}{self.where})"
+                for misfit in _misfits(form, expected):
+                    self.findings.defect("bad-node", f"{subject} {misfit} in opset {self.versions[domain]}", count)
+        for (domain, op_type), count in operators.items():
             if op_type:
                 self._check_operator(domain, op_type, count)
 
@@ -91,6 +100,20 @@ class Imports:
         else:  # Its operators have changed their meaning too often for a guess.
             self.findings.error("missing-opset", f"{message}: the file may be truncated")
         return _newest(domain)
+
+
+def _misfits(form: Form, expected: Signature) -> Iterator[str]:
+    inputs, outputs, attributes = form
+    for kind, count, allowed in (("input", inputs, expected.inputs), ("output", outputs, expected.outputs)):
+        if count not in allowed:
+            bound = f"at least {allowed[0]}" if count < allowed[0] else f"at most {allowed[-1]}"
+            yield f"has {counted(count, kind)}, but takes {bound}"
+    for name in expected.required:
+        if name not in attributes:
+            yield f"lacks the attribute {quote(name)}, which is required"
+    for name in attributes:
+        if name not in expected.required + expected.optional and not name.startswith("__"):  # Those are private.
+            yield f"has the attribute {quote(name)}, which does not exist"
 
 
 def _newest(domain: str) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from functools import cache
 from importlib import resources
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Availability = Literal["standard", "runtime", "missing", "unknown"]
 
@@ -14,6 +14,13 @@ _IMPURE = {
     # The last two run a compiled graph that cannot be inspected.
     "com.microsoft": {"BiasDropout", "BitmaskBiasDropout", "BitmaskDropout", "Sampling", "EPContext", "Snpe"},
 }
+
+
+class Signature(NamedTuple):
+    inputs: range  # How many a node may have.
+    outputs: range
+    required: list[str]  # Attributes.
+    optional: list[str]
 
 
 def newest_opset(domain: str) -> int | None:
@@ -37,6 +44,15 @@ def availability(domain: str, op_type: str, opset: int) -> Availability:
     if _lookup("standard", domain, op_type, opset):
         return "standard"
     return "runtime" if _lookup("runtime", domain, op_type, opset) else "missing"
+
+
+def signature(domain: str, op_type: str, opset: int) -> Signature | None:
+    """The form of a node of a standard operator."""
+    since = _lookup("standard", domain, op_type, opset)
+    if since is None:
+        return None
+    inputs, outputs, required, optional = _table()["signatures"][domain][f"{op_type}-{since}"]
+    return Signature(range(inputs[0], inputs[1] + 1), range(outputs[0], outputs[1] + 1), required, optional)
 
 
 def is_random(domain: str, op_type: str) -> bool:

@@ -110,19 +110,20 @@ class GraphReader:
             outputs=[port.name for port in outputs],
             hints=[port.name for port in hints],
         )
-        before = len(self.findings)
-        scopes.check_definitions(names, scope.where, self.findings, positional_outputs=bool(scope.where))
-        defined_once = not Findings(self.findings[before:]).errors
+        definitions = scopes.check_definitions(names, scope.where, positional_outputs=bool(scope.where))
+        self.findings += definitions
         positions = names.positions()
         nodes = [
             self._node(node, node_id, tuple(names.node_outputs[index]), scope, (positions, index))
-            for index, (node, node_id) in enumerate(zip(written, _node_ids(written), strict=True))
+            for index, (node, node_id) in enumerate(
+                zip(written, _node_ids(written, scope.where, self.findings), strict=True)
+            )
         ]
         if scope.outer:
-            self._check_shadowing(nodes, positions, scope)
+            self._check_shadowing(positions, scope)
         else:
             scopes.check_uses(nodes, names.outputs, positions, scope.where, self.findings)
-        if defined_once:
+        if not definitions.errors:
             nodes = scopes.sort_nodes(nodes, positions, scope.where, self.findings)
 
         constants = {name: weight or _UNREADABLE for name, weight in initializers}
@@ -160,7 +161,8 @@ class GraphReader:
         if key[2]:
             subject = f"node {quote(node_id)}{scope.where} calls the overload {quote(key[2])} of {quote(op_type)}"
             self.findings.error("undefined-function", f"{subject}, which the model does not define")
-        return Node(node_id, op_type, domain, scope.imports.use(domain, op_type), inputs, outputs, attributes, captures)
+        opset = scope.imports.use(domain, op_type, (len(proto.input), len(outputs), tuple(attributes)))
+        return Node(node_id, op_type, domain, opset, inputs, outputs, attributes, captures)
 
     def _attributes(self, protos: Sequence[AttributeProto], owner: str, scope: _Scope) -> dict[str, Attribute]:
         attributes: dict[str, Attribute] = {}
@@ -208,16 +210,12 @@ class GraphReader:
             self.findings.error("bad-tensor", f"{subject} {error}")
         return None
 
-    def _check_shadowing(self, nodes: Sequence[Node], positions: Mapping[str, int], scope: _Scope) -> None:
-        shadowing = {name: index for name, index in positions.items() if index >= 0 and scope.sees(name)}
-        uses = ((name, index) for index, node in enumerate(nodes) for name in node.inputs + node.captures)
-        read_before = {name for name, index in uses if index <= shadowing.get(name, -1)} if shadowing else set()
-        for name in shadowing:
-            message = f"node output {quote(name)}{scope.where} is already defined in an outer graph"
-            if name in read_before:
-                self.findings.error("shadowed-value", f"{message}, and an earlier use could mean either", 2)
-            else:
-                self.findings.defect("shadowed-value", message, 2)
+    def _check_shadowing(self, positions: Mapping[str, int], scope: _Scope) -> None:
+        """A subgraph's inputs and initializers may hide an outer value; its nodes may not."""
+        for name, index in positions.items():
+            if index >= 0 and scope.sees(name):
+                message = f"node output {quote(name)}{scope.where} is already defined in an outer graph"
+                self.findings.error("shadowed-value", message, 2)
 
     def _check_overridden(self, attributes: Mapping[str, Attribute], captures: Sequence[str], owner: str) -> None:
         """onnxruntime feeds what a node captures to all its subgraphs, over their own constants of that name."""
@@ -248,9 +246,12 @@ def take_constant(node: Node, constants: dict[str, Weight], where: str, findings
     return True
 
 
-def _node_ids(nodes: Sequence[NodeProto]) -> list[str]:
+def _node_ids(nodes: Sequence[NodeProto], where: str, findings: Findings) -> list[str]:
     names = [text(node.name) for node in nodes]
     counts = Counter(names)
+    for name, count in scopes.repeated(counts):
+        message = f"{count} nodes{where} are named {quote(name)}, which onnxruntime may refuse"
+        findings.note("duplicate-node-name", message, count)
     fresh = scopes.FreshNames(counts)
     return [
         name if name and counts[name] == 1 else fresh(f"{name or text(nodes[index].op_type)}#{index}")

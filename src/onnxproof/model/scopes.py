@@ -31,7 +31,8 @@ class Names:
         return positions
 
 
-def check_definitions(names: Names, where: str, findings: Findings, *, positional_outputs: bool) -> None:
+def check_definitions(names: Names, where: str, *, positional_outputs: bool) -> Findings:
+    findings = Findings()
     inputs, initializers, outputs = Counter(names.inputs), Counter(names.initializers), Counter(names.outputs)
     results = Counter(name for listed in names.node_outputs for name in listed if name)
     times = {*inputs.values(), *outputs.values(), *results.values()}
@@ -39,7 +40,7 @@ def check_definitions(names: Names, where: str, findings: Findings, *, positiona
         whole = f"every input, output and node appears {copies} times: the graph was appended to itself"
         findings.error("appended-graph", f"duplicate definitions{where}: {whole}", copies)
     for kind, counts in (("input", inputs), ("initializer", initializers), ("node output", results)):
-        for name, count in _repeated(counts):
+        for name, count in repeated(counts):
             message = f"duplicate {kind}{where}: {quote(name)} is defined {count} times"
             findings.error(f"duplicate-{kind.replace(' ', '-')}", message, count)
     for kind, counts in (("input", inputs), ("initializer", initializers), ("output", outputs)):
@@ -50,11 +51,12 @@ def check_definitions(names: Names, where: str, findings: Findings, *, positiona
             first = "an input" if name in inputs else "an initializer"
             findings.error("redefined-value", f"node output {quote(name)}{where} is already defined as {first}", 2)
     if not positional_outputs:  # A body may well return one value in two places.
-        for name, count in _repeated(outputs):
+        for name, count in repeated(outputs):
             findings.defect("duplicate-output", f"duplicate output: {quote(name)} is listed {count} times", count)
-    for name, count in _repeated(Counter(names.hints)):
+    for name, count in repeated(Counter(names.hints)):
         message = f"duplicate value_info{where}: {quote(name)} is listed {count} times"
         findings.defect("duplicate-value-info", message, count)
+    return findings
 
 
 def check_uses(
@@ -152,7 +154,7 @@ class FreshNames:
         return name
 
 
-def _repeated(counts: Mapping[str, int]) -> list[tuple[str, int]]:
+def repeated(counts: Mapping[str, int]) -> list[tuple[str, int]]:
     return [(name, count) for name, count in counts.items() if count > 1 and name]
 
 
