@@ -1,0 +1,61 @@
+"""`onnxproof diff LEFT RIGHT`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+from onnxproof.cli import options
+
+HELP = "Prove that two models compute the same function, or show where they differ."
+
+_EPILOG = """\
+examples:
+  onnxproof diff model.onnx optimized.onnx
+  onnxproof diff model.onnx optimized.onnx --dim batch=1 --assume 'sequence <= 512'
+  onnxproof diff model.onnx optimized.onnx --report comment.md --fail-on rejected
+  onnxproof diff model.onnx optimized.onnx --no-report --json
+
+exit codes: 0 proven or identical, 1 rejected, 2 bad usage or input, 3 undecided"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s LEFT RIGHT [options]"
+    parser.epilog = _EPILOG
+    parser.add_argument("left", metavar="LEFT", help="the baseline model")
+    parser.add_argument("right", metavar="RIGHT", help="the model that should equal it")
+    parser.add_argument(
+        "--method",
+        choices=["fingerprint", "llm", "llm-agent"],
+        default="fingerprint",
+        help="how rejoin anchors are chosen (default: %(default)s, which needs no key and no network)",
+    )
+    options.add_output_options(
+        parser,
+        place="--report",
+        metavar="PATH",
+        place_help="default: reports/<left>__vs__<right>.<ext>; the certificate and witness go beside it",
+    )
+    options.add_claim_options(parser)
+    options.add_search_options(parser, jobs_help="solver processes (default: one a core)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from onnxproof import compare
+    from onnxproof.report.document import summary
+    from onnxproof.report.files import Destination, Written
+    from onnxproof.report.verdict import exit_code
+
+    settings = options.claim_options(args) | options.search_options(args)
+    destination = None
+    if not args.no_report:
+        destination = Destination.choose(args.report, args.left, args.right, args.report_format, args.json_sidecar)
+        destination.prepare(inputs=[args.left, args.right, *args.encodings])
+    result = compare(args.left, args.right, method=args.method, jobs=args.jobs, **settings)
+    written = destination.write(result) if destination else Written()
+    if args.json:
+        print(json.dumps(summary(result, written), indent=2))
+    else:
+        print(f"{result.conclusion.code}: {result.conclusion.detail!a}", file=sys.stdout)
+    return exit_code(result.conclusion.code, args.fail_on)

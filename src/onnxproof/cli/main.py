@@ -1,0 +1,119 @@
+"""`onnxproof`: pick the command, and turn what goes wrong into one line and an exit code."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from onnxproof import __version__
+from onnxproof.errors import InputError
+
+# Each names a module of this package, with `-` for `_`.
+COMMANDS = (
+    "diff",
+    "lint",
+)
+
+_EPILOG = """\
+examples:
+  onnxproof demo                                  see it work, with nothing downloaded
+  onnxproof diff model.onnx optimized.onnx        prove or refute, and write a report
+  onnxproof batch pairs.jsonl --junit junit.xml   many pairs, for CI
+  onnxproof diff --help                           the options of one command
+
+exit codes: 0 it holds, 1 it does not, 2 bad usage or input, 3 undecided"""
+
+BAD_INPUT = 2
+_INTERNAL_ERROR = 70  # Python's own code for an exception is 1, which here would read as "rejected".
+_INTERRUPTED = 130
+_CLOSED_PIPE = 141
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports bad usage like any other bad input."""
+
+    def __init__(self, prog: str, description: str | None = None, epilog: str | None = None, **_: object) -> None:
+        super().__init__(
+            prog,
+            description=description,
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    return guarded("onnxproof", lambda: _dispatch(words), as_json="--json" in words)
+
+
+def _dispatch(words: list[str]) -> int:
+    if words and words[0] in COMMANDS:
+        command = import_module(f"onnxproof.cli.{words[0].replace('-', '_')}")
+        parser = Parser(f"onnxproof {words[0]}", command.HELP)
+        command.configure(parser)
+        return int(command.run(parser.parse_args(words[1:])))
+    parser = _overview()
+    if not words:
+        parser.print_help(sys.stderr)
+        return BAD_INPUT
+    parser.parse_args(words[:1])
+    parser.error("the command must come first")
+
+
+def _overview() -> Parser:
+    parser = Parser("onnxproof", "Prove that an optimized ONNX model computes the same function as its original.")
+    parser.epilog = _EPILOG
+    parser.add_argument("--version", action="version", version=f"onnxproof {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        commands.add_parser(name, help=import_module(f"onnxproof.cli.{name.replace('-', '_')}").HELP)
+    return parser
+
+
+def guarded(program: str, work: Callable[[], int], *, as_json: bool) -> int:
+    """Run a command, and return its exit code whatever happens."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
+    try:
+        status = work()
+        sys.stdout.flush()
+    except InputError as error:
+        return _fail(program, "bad-input", str(error), BAD_INPUT, as_json)
+    except KeyboardInterrupt:
+        return _fail(program, "interrupted", "interrupted", _INTERRUPTED, as_json)
+    except Exception as error:
+        if isinstance(error, BrokenPipeError) and _stdout_is_closed():
+            return _CLOSED_PIPE
+        sys.excepthook(type(error), error, error.__traceback__)
+        message = f"internal error, which says nothing about the models: {type(error).__name__}: {error}"
+        return _fail(program, "internal-error", message, _INTERNAL_ERROR, as_json)
+    return status
+
+
+def _stdout_is_closed() -> bool:
+    """Tell a reader that left, as `head` does, from a solver's broken pipe."""
+    try:
+        print(flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more on exit.
+        return True
+    return False
+
+
+def _fail(program: str, kind: str, message: str, status: int, as_json: bool) -> int:
+    from onnxproof.model.findings import printable
+
+    print(f"{program}: {printable(message)}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": {"code": kind, "message": message}}))
+    return status
