@@ -1,0 +1,123 @@
+"""Conv and ConvTranspose."""
+
+from __future__ import annotations
+
+from onnxproof.encoding import (
+    Element,
+    Tensor,
+    Term,
+    all_of,
+    encoding,
+    equal,
+    in_range,
+    lift,
+    maximum,
+    require,
+    settle,
+    total,
+    where,
+)
+from onnxproof_encodings.operand_checks import along, expect, require_shape
+from onnxproof_encodings.windows import Ints, Window, padded_read, per_axis, windows
+
+
+def _check(x: Tensor, w: Tensor, group: int, kernel_shape: Ints | None) -> None:
+    expect(x.dtype is w.dtype, "operands of different types")
+    expect(x.rank == w.rank >= 3, "an image and a filter of these ranks")
+    expect(group >= 1, f"{group} groups")
+    require(equal(w.shape[0] % group, 0), "the filters divide into the groups")
+    if kernel_shape is not None:
+        require_shape(w, [*w.shape[:2], *kernel_shape], "the filter")
+
+
+def _with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
+    require_shape(bias, [y.shape[1]], "the bias")
+    return y if bias is None else y + along(bias, 1, y)
+
+
+@encoding("Conv")
+def conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    _check(x, w, group, kernel_shape)
+    filters, depth, *kernel = w.shape
+    require(equal(x.shape[1], depth * group), "the image has the channels that the filter expects")
+    axes = windows(x.shape[2:], kernel, auto_pad, pads, strides, dilations)
+    for axis in axes:
+        require(axis.slack >= 0, "the kernel fits the padded image")
+    per_group = settle(filters // group)
+
+    def element(n: Term, m: Term, *place: Term) -> Element:
+        first = m // per_group * depth if group > 1 else lift(0)
+        return total(
+            [depth, *kernel], lambda c, *taps: padded_read(x, n, first + c, axes, place, taps) * w[[m, c, *taps]]
+        )
+
+    shape = [x.shape[0], filters, *(axis.slack // axis.stride + 1 for axis in axes)]
+    return _with_bias(Tensor(x.dtype, shape, element), bias)
+
+
+@encoding("ConvTranspose")
+def conv_transpose(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    output_padding: Ints | None = None,
+    output_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    _check(x, w, group, kernel_shape)
+    channels, per_group, *kernel = w.shape
+    require(equal(x.shape[1], channels), "the image has the channels that the filter expects")
+    same = auto_pad in ("SAME_UPPER", "SAME_LOWER")
+    axes = windows(x.shape[2:], kernel, "VALID" if same else auto_pad, pads, strides, dilations)
+    extras = per_axis(output_padding, len(axes), 0, "output_padding")
+    wanted = per_axis(output_shape, len(axes), 1, "output_shape")
+    crops, sizes = [], []
+    for axis, extra, size in zip(axes, extras, wanted, strict=True):
+        expect(extra < max(axis.stride, axis.dilation), "an output_padding beyond the stride")
+        full = (axis.size - 1) * axis.stride + axis.span + extra
+        if output_shape is not None:
+            require(full + axis.stride > size, "the output shape fits the image")
+            cut = settle(maximum(full - size, 0))
+        else:
+            cut = settle(maximum(full - axis.size * axis.stride, 0)) if same else axis.before + axis.after
+        explicit = output_shape is None and not same
+        crops.append(axis.before if explicit else settle((cut + int(auto_pad != "SAME_UPPER")) // 2))
+        sizes.append(full - cut if output_shape is None else lift(size))
+        require((axis.size >= 1) & (sizes[-1] >= 1), "the image and the result are not empty")
+    depth = settle(channels // group)
+
+    def element(n: Term, m: Term, *place: Term) -> Element:
+        first, own = (m // per_group * depth, m % per_group) if group > 1 else (lift(0), m)
+
+        def product(c: Term, *taps: Term) -> Element:
+            found = [_origin(axis, i + crop, k) for axis, i, crop, k in zip(axes, place, crops, taps, strict=True)]
+            pixel = x[[n, first + c, *(source for source, _ in found)]]
+            return where(all_of(hit for _, hit in found), pixel * w[[first + c, own, *taps]], 0)
+
+        return total([depth, *kernel], product)
+
+    return _with_bias(Tensor(x.dtype, [x.shape[0], per_group * group, *sizes], element), bias)
+
+
+def _origin(axis: Window, place: Term, tap: Term) -> tuple[Term, Term]:
+    """The input position that a tap carries to a place of the uncropped result, and whether there is one."""
+    offset = place - tap * axis.dilation
+    source = offset // axis.stride
+    return source, equal(offset % axis.stride, 0) & in_range(source, axis.size)

@@ -1,0 +1,110 @@
+"""MatMul, Gemm and Einsum."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import reduce
+from operator import mul
+
+from onnxproof.encoding import (
+    Element,
+    Float,
+    Tensor,
+    Term,
+    broadcast_shape,
+    broadcast_to,
+    encoding,
+    equal,
+    f32,
+    require,
+    total,
+    transpose,
+)
+from onnxproof_encodings.operand_checks import expect, expect_floats, is_exactly
+
+
+@encoding("MatMul")
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    expect(a.dtype is b.dtype, "operands of different types")
+    expect(a.rank and b.rank, "a scalar operand")
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else ()
+    inner = a.shape[-1]
+    require(equal(inner, b.shape[-2 if columns else -1]), "the inner sizes of a matrix product agree")
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    left, right = (broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b))
+
+    def element(*index: Term) -> Element:
+        outer, column = index[: len(batch) + len(rows)], index[len(batch) + len(rows) :]
+        return total([inner], lambda k: left[[*outer, k]] * right[[*index[: len(batch)], k, *column]])
+
+    return Tensor(a.dtype, (*batch, *rows, *columns), element)
+
+
+def swap_last_axes(x: Tensor) -> Tensor:
+    return transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+@encoding("Gemm", since=7)
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: Float = f32(1),
+    beta: Float = f32(1),
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    expect_floats(a, b, c)
+    expect(a.rank == b.rank == 2, "operands that are not matrices")
+    product = matmul(swap_last_axes(a) if transA else a, swap_last_axes(b) if transB else b) * alpha
+    if c is None:
+        return product
+    addend = broadcast_to(c, product.shape)
+    return product if is_exactly(beta, 0) else product + addend * beta  # With a beta of 0, not even a NaN is read.
+
+
+def _labels(subscripts: str, dots: int) -> list[str]:
+    """One label an axis. Those under an ellipsis are numbered."""
+    expect(re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", subscripts), f"the subscripts {subscripts!r}")
+    before, ellipsis, after = subscripts.partition("...")
+    return [*before, *(map(str, range(dots)) if ellipsis else ()), *after]
+
+
+@encoding("Einsum", since=12)
+def einsum(*operands: Tensor, equation: str) -> Tensor:
+    expect(all(x.dtype is operands[0].dtype for x in operands), "operands of different types")
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    terms = left.split(",")
+    expect(len(terms) == len(operands), "an equation for another number of operands")
+    spans = {x.rank - len(term) + 3 for term, x in zip(terms, operands, strict=True) if "..." in term}
+    expect(len(spans - {0}) <= 1 and min(spans, default=0) >= 0, "ellipses of different lengths")
+    dots = max(spans, default=0)
+    inputs = [_labels(term, x.rank - len(term) + 3) for term, x in zip(terms, operands, strict=True)]
+    uses = Counter(label for labels in inputs for label in labels)
+    if not arrow:
+        right = "..." + "".join(sorted(label for label, count in uses.items() if count == 1 and label.isalpha()))
+    kept = _labels(right, dots)
+    expect(len(set(kept)) == len(kept) and set(kept) <= set(uses), f"the output subscripts {right!r}")
+    expect("..." in right or not dots, "an ellipsis that is summed over")
+
+    sizes: dict[str, Term] = {}
+    for labels, x in zip(inputs, operands, strict=True):
+        expect(len(labels) == x.rank, "subscripts for another rank")
+        for label, n in zip(labels, x.shape, strict=True):
+            require(equal(n, x.shape[labels.index(label)]), "the axes of a diagonal have one size")
+            (sizes[label],) = broadcast_shape([sizes.get(label, n)], [n])
+    spread = [broadcast_to(x, [sizes[label] for label in labels]) for labels, x in zip(inputs, operands, strict=True)]
+    summed = [label for label in uses if label not in kept]
+
+    def element(*index: Term) -> Element:
+        def product(*k: Term) -> Element:
+            place = dict(zip([*kept, *summed], [*index, *k], strict=True))
+            return reduce(
+                mul, (x[[place[label] for label in labels]] for labels, x in zip(inputs, spread, strict=True))
+            )
+
+        return total([sizes[label] for label in summed], product)
+
+    return Tensor(operands[0].dtype, [sizes[label] for label in kept], element)
