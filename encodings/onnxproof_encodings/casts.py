@@ -1,0 +1,50 @@
+"""Conversions between element types."""
+
+from __future__ import annotations
+
+from onnxproof.encoding import DType, Float, Tensor, Term, cast, encoding, where
+from onnxproof_encodings.arithmetic import truncated
+
+_USUAL_FLOATS = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64)
+
+
+def float_to_integer(x: Float, target: DType) -> Term:
+    """ONNX leaves NaN and values out of range undefined. They convert as on x86, which onnxruntime shows.
+
+    Wrapping them around instead would make a conversion by way of int64 equal to a direct one, which it is not.
+    """
+    low, high = (DType.INT32 if target.bits < 32 or target is DType.INT32 else DType.INT64).limits
+    whole = truncated(x)
+    fits = x.finite & (whole >= low) & (whole <= max(high, target.limits[1]))
+    return where(fits, whole, low)  # type: ignore[no-any-return]
+
+
+def converted(x: Tensor, target: DType) -> Tensor:
+    source = x.dtype
+    if source is target and (source in _USUAL_FLOATS or not source.is_float):
+        return x
+    if source.is_float and target.is_integer and target.bits >= 8:
+        return x.map(lambda value: float_to_integer(value, target), target)
+    exact = not source.is_float and target.is_integer
+    if source.is_numeric and (exact or target is DType.BOOL or target in _USUAL_FLOATS):
+        return x.map(lambda value: cast(value, source, target), target)
+    return Tensor(target, x.shape)
+
+
+# `saturate` and `round_mode` only affect 8-bit float targets, whose values are not stated.
+@encoding("Cast", since=6, any_rank=True)
+def cast_(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return converted(x, DType(to))
+
+
+@encoding("CastLike", since=15)
+def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return converted(x, like.dtype)
+
+
+@encoding("BitCast", since=26)
+def bit_cast(x: Tensor, *, to: int) -> Tensor:
+    target = DType(to)
+    if x.dtype.is_integer and target.is_integer and x.dtype.bits == target.bits:
+        return converted(x, target)
+    return x if target is x.dtype else Tensor(target, x.shape)

@@ -1,0 +1,45 @@
+"""Tensors that are made from sizes and scalars."""
+
+from __future__ import annotations
+
+from onnxproof.encoding import (
+    DType,
+    Tensor,
+    Unsupported,
+    as_float,
+    cast,
+    encoding,
+    equal,
+    floor,
+    maximum,
+    require,
+    settle,
+    where,
+)
+from onnxproof_encodings.shapes import sizes_in
+
+
+@encoding("ConstantOfShape", since=9)
+def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
+    fill = as_float(0) if value is None else value.item()
+    return Tensor(DType.FLOAT32 if value is None else value.dtype, sizes_in(shape), lambda *_: fill)
+
+
+# `stash_type` only sets the precision in which half floats are computed.
+@encoding("Range", since=11)
+def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    if any(operand.rank > 1 or operand.dtype is not start.dtype for operand in (start, limit, delta)):
+        raise Unsupported("bounds that are not scalars of one type")
+    first, last, step = start.item(), limit.item(), delta.item()
+    require(~equal(step, 0), "the step of a range is not 0")
+    if start.dtype.is_float:
+        require(first.finite & last.finite & step.finite, "the bounds of a range are finite", necessary=False)
+        return Tensor(start.dtype, [maximum(-floor((first - last) / step), 0)], lambda i: first + as_float(i) * step)
+    count = where(settle(step > 0), (last - first + step - 1) // step, (first - last - step - 1) // -step)
+    return Tensor(start.dtype, [maximum(count, 0)], lambda i: first + i * step)
+
+
+@encoding("EyeLike", since=9)
+def eye_like(x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
+    target, (rows, columns) = x.dtype if dtype is None else DType(dtype), x.shape
+    return Tensor(target, [rows, columns], lambda i, j: cast(equal(j, i + k), DType.BOOL, target))

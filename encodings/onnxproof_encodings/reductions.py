@@ -1,0 +1,163 @@
+"""Reductions along axes, and running ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from onnxproof.encoding import (
+    DType,
+    Element,
+    Tensor,
+    Term,
+    Unsupported,
+    absolute,
+    as_float,
+    count_of,
+    encoding,
+    exists,
+    exp,
+    largest,
+    lift,
+    log,
+    product_of,
+    replaced,
+    sqrt,
+    total,
+    truncated_quotient,
+    where,
+)
+from onnxproof_encodings.casts import float_to_integer
+from onnxproof_encodings.shapes import distinct_axes
+
+Values = Callable[..., Element]
+Reducer = Callable[[Sequence[Term], Values, DType], Element]
+
+
+def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> Tensor:
+    """Applies `reducer(extents, values, dtype)` over exactly these axes."""
+    chosen = sorted(distinct_axes(axes, x.rank))
+    kept = [axis for axis in range(x.rank) if keepdims or axis not in chosen]
+
+    def element(*index: Term) -> Element:
+        def values(*inner: Term) -> Element:
+            place = dict(zip(kept, index, strict=True)) | dict(zip(chosen, inner, strict=True))
+            return x[[place[axis] for axis in range(x.rank)]]
+
+        return reducer([x.shape[axis] for axis in chosen], values, x.dtype)
+
+    return Tensor(x.dtype, [1 if axis in chosen else x.shape[axis] for axis in kept], element)
+
+
+def _sum(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    return total(extents, values)
+
+
+def _mean(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    if dtype.is_float:
+        return total(extents, values) / as_float(count_of(extents))
+    return truncated_quotient(total(extents, values), count_of(extents))
+
+
+def _product(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    return product_of(extents, values, as_float(1) if dtype.is_float else lift(1))
+
+
+def _max(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    if dtype is DType.BOOL:
+        return exists(extents, values)
+    return largest(extents, values, empty=-math.inf if dtype.is_float else dtype.limits[0])
+
+
+def _min(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    if dtype is DType.BOOL:
+        return ~exists(extents, lambda *k: ~values(*k))
+    return -largest(extents, lambda *k: -values(*k), empty=-math.inf if dtype.is_float else -dtype.limits[1])
+
+
+def _l1(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    return total(extents, lambda *k: absolute(values(*k)))
+
+
+def _sum_square(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    return total(extents, lambda *k: values(*k) * values(*k))
+
+
+def _l2(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    root = sqrt(as_float(_sum_square(extents, values, dtype)))
+    return root if dtype.is_float else float_to_integer(root, dtype)
+
+
+def _log_sum(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    return log(total(extents, values))
+
+
+def _log_sum_exp(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    return log(total(extents, lambda *k: exp(values(*k))))
+
+
+def _both_forms(op_type: str, reducer: Reducer, axes_as_input: int = 18) -> tuple[Callable[..., Any], ...]:
+    @encoding(op_type, until=axes_as_input - 1)
+    def with_attribute(x: Tensor, *, axes: Sequence[int] = (), keepdims: int = 1) -> Tensor:
+        return with_axes(x, axes or range(x.rank), keepdims)
+
+    @encoding(op_type, since=axes_as_input)
+    def with_input(
+        x: Tensor, axes: Tensor | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Tensor:
+        if (axes is not None and axes.rank > 1) or noop_with_empty_axes not in (0, 1):
+            raise Unsupported("axes that are not a list")
+        named = [] if axes is None else axes.ints()
+        return with_axes(x, named if named or noop_with_empty_axes else range(x.rank), keepdims)
+
+    def with_axes(x: Tensor, axes: Sequence[int], keepdims: int) -> Tensor:
+        if keepdims not in (0, 1):
+            raise Unsupported(f"keepdims={keepdims}")
+        return reduced(x, axes, keepdims, reducer)
+
+    return with_attribute, with_input
+
+
+reduce_sum_1, reduce_sum_13 = _both_forms("ReduceSum", _sum, axes_as_input=13)
+reduce_mean_1, reduce_mean_18 = _both_forms("ReduceMean", _mean)
+reduce_prod_1, reduce_prod_18 = _both_forms("ReduceProd", _product)
+reduce_max_1, reduce_max_18 = _both_forms("ReduceMax", _max)
+reduce_min_1, reduce_min_18 = _both_forms("ReduceMin", _min)
+reduce_l1_1, reduce_l1_18 = _both_forms("ReduceL1", _l1)
+reduce_l2_1, reduce_l2_18 = _both_forms("ReduceL2", _l2)
+reduce_sum_square_1, reduce_sum_square_18 = _both_forms("ReduceSumSquare", _sum_square)
+reduce_log_sum_1, reduce_log_sum_18 = _both_forms("ReduceLogSum", _log_sum)
+reduce_log_sum_exp_1, reduce_log_sum_exp_18 = _both_forms("ReduceLogSumExp", _log_sum_exp)
+
+
+def _running(x: Tensor, axis: int, exclusive: int, reverse: int, reducer: Reducer, neutral: float) -> Tensor:
+    if exclusive not in (0, 1) or reverse not in (0, 1):
+        raise Unsupported("a flag that is neither 0 nor 1")
+    along = x.axis(axis)
+
+    def element(*index: Term) -> Element:
+        def values(k: Term) -> Element:
+            counted = k >= index[along] + exclusive if reverse else k + exclusive <= index[along]
+            return where(counted, x[replaced(index, along, k)], neutral)
+
+        return reducer([x.shape[along]], values, x.dtype)
+
+    return Tensor(x.dtype, x.shape, element)
+
+
+def _only(axis: Tensor) -> int:
+    if axis.rank > 1:
+        raise Unsupported("an axis that is not a scalar")
+    (value,) = axis.ints()
+    return value
+
+
+@encoding("CumSum", since=11)
+def cum_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    return _running(x, _only(axis), exclusive, reverse, _sum, 0)
+
+
+@encoding("CumProd", since=26)
+def cum_prod(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    return _running(x, _only(axis), exclusive, reverse, _product, 1)
