@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from onnxproof.model.graph import Node
 
 # The newest opsets against which the built-in encodings were checked. Later ones may change any operator.
-NEWEST_REVIEWED = {"": 26}
+NEWEST_REVIEWED = {"": 29}
 Meaning = TypeVar("Meaning", bound=Callable[..., Any])
 
 
