@@ -222,3 +222,9 @@ def literal(x: Float) -> float | None:
     if not all(part.is_const for part in (real, nan, plus_inf, minus_inf)):
         return None
     return math.nan if nan.data else math.inf if plus_inf.data else -math.inf if minus_inf.data else float(real.data)
+
+
+def is_stored_as(x: Float, value: float) -> bool:
+    """Whether a float is a constant of that value. Unlike `literal`, this pins it only if so."""
+    stored = x.real.data.stored if x.real.op == "read" else None
+    return (x.real.is_const or (stored is not None and stored.uniform == value)) and literal(x) == value
