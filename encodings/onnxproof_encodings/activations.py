@@ -20,6 +20,7 @@ from onnxproof.encoding import (
     erf,
     exp,
     f32,
+    is_stored_as,
     log,
     maximum,
     minimum,
@@ -28,7 +29,7 @@ from onnxproof.encoding import (
     tanh,
     where,
 )
-from onnxproof_encodings.operand_checks import expect, expect_finite, expect_floats
+from onnxproof_encodings.operand_checks import expect, expect_finite, expect_floats, require_shape
 
 _GREATEST_FLOAT32 = 3.4028234663852886e38
 
@@ -89,7 +90,7 @@ def clip_between(x: Tensor, low: Element | None, high: Element | None) -> Tensor
 
 def _limited(x: Float, limit: Float | None, default: float, extreme: Callable[[Float, Float], Float]) -> Float:
     """A limit that is NaN does nothing. An omitted one is the type's last number, which only an infinity passes."""
-    if limit is None or (limit.finite is TRUE and limit.real.is_const and limit.real.data == default):
+    if limit is None or is_stored_as(limit, default):
         beyond = x.plus_inf if default > 0 else x.minus_inf
         real = where(beyond, default, x).real
         return Float(real, x.nan, x.plus_inf & (default < 0), x.minus_inf & (default > 0))
@@ -183,3 +184,15 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
         return _mapped(x, lambda v: v * Fraction(1, 2) * (1 + erf(v / sqrt(as_float(2)))))
     cubic = Fraction("0.044715")
     return _mapped(x, lambda v: v * Fraction(1, 2) * (1 + tanh(sqrt(2 / PI) * (v + cubic * (v * v * v)))))
+
+
+@encoding("SwiGLU", since=28)
+def swiglu(gate: Tensor, x: Tensor, *, alpha: Float = f32(1)) -> Tensor:
+    require_shape(x, gate.shape, "the linear input", necessary=False)
+    return swish(gate, alpha=alpha) * x
+
+
+@encoding("GeGLU", since=29)
+def geglu(gate: Tensor, x: Tensor, *, approximate: str = "none") -> Tensor:
+    require_shape(x, gate.shape, "the linear input", necessary=False)
+    return gelu(gate, approximate=approximate) * x

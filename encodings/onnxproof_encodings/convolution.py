@@ -7,16 +7,21 @@ from onnxproof.encoding import (
     Tensor,
     Term,
     all_of,
+    concatenate,
     encoding,
     equal,
+    given,
     in_range,
     lift,
     maximum,
+    narrow,
     require,
     settle,
+    static,
     total,
     where,
 )
+from onnxproof_encodings.activations import swish
 from onnxproof_encodings.operand_checks import along, expect, require_shape
 from onnxproof_encodings.windows import Ints, Window, padded_read, per_axis, windows
 
@@ -121,3 +126,24 @@ def _origin(axis: Window, place: Term, tap: Term) -> tuple[Term, Term]:
     offset = place - tap * axis.dilation
     source = offset // axis.stride
     return source, equal(offset % axis.stride, 0) & in_range(source, axis.size)
+
+
+@encoding("CausalConvWithState", since=27)
+def causal_conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    state: Tensor | None = None,
+    *,
+    activation: str = "none",
+    dilation: int = 1,
+) -> tuple[Tensor, Tensor]:
+    expect(x.rank == w.rank == 3 and activation in ("none", "silu", "swish"), "these ranks or this activation")
+    channels = static(w.shape[0], "a dynamic number of channels")
+    remembered = [*x.shape[:2], (w.shape[2] - 1) * dilation]
+    require_shape(state, remembered, "the state")
+    require_shape(w, [x.shape[1], 1, w.shape[2]], "the filter")
+    given(x.shape[2] >= 1, "a possibly empty input")
+    history = concatenate([state or Tensor(x.dtype, remembered, lambda *_: 0), x], 2)
+    y = conv(history, w, bias, dilations=[dilation], group=channels)
+    return y if activation == "none" else swish(y), narrow(history, 2, x.shape[2], remembered[2])

@@ -55,10 +55,11 @@ def gemm(
     beta: Float = f32(1),
     transA: int = 0,
     transB: int = 0,
+    opset: int = 0,
 ) -> Tensor:
     expect_floats(a, b, c)
-    expect(a.rank == b.rank == 2, "operands that are not matrices")
-    product = matmul(swap_last_axes(a) if transA else a, swap_last_axes(b) if transB else b) * alpha
+    expect(b.rank == 2 and (a.rank == 2 or opset >= 29), "operands that are not matrices")
+    product = matmul(swap_last_axes(a) if transA and a.rank > 1 else a, swap_last_axes(b) if transB else b) * alpha
     if c is None:
         return product
     addend = broadcast_to(c, product.shape)

@@ -18,7 +18,6 @@ from onnxproof.encoding import (
     exp,
     f32,
     in_range,
-    literal,
     log,
     replaced,
     require,
@@ -28,7 +27,7 @@ from onnxproof.encoding import (
     total,
     where,
 )
-from onnxproof_encodings.operand_checks import along, expect, expect_floats, flag, require_shape
+from onnxproof_encodings.operand_checks import along, expect, expect_floats, flag, is_positive, require_shape
 
 
 def _sum(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -58,7 +57,7 @@ def standardised(x: Tensor, axes: Sequence[int], epsilon: Float) -> Tensor:
     return centred / _deviation(centred, axes, epsilon)
 
 
-def _retyped(x: Tensor, dtype: DType) -> Tensor:
+def retyped(x: Tensor, dtype: DType) -> Tensor:
     expect_floats(x)
     return x.map(lambda v: v, dtype)
 
@@ -71,7 +70,7 @@ def _stash(stash_type: int, x: Tensor) -> DType:
 def _per_channel(y: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     for name, vector in (("the scale", scale), ("the bias", bias)):
         require_shape(vector, [y.shape[1]], name)
-    return y * along(_retyped(scale, y.dtype), 1, y) + along(_retyped(bias, y.dtype), 1, y)
+    return y * along(retyped(scale, y.dtype), 1, y) + along(retyped(bias, y.dtype), 1, y)
 
 
 @encoding("BatchNormalization", since=7)
@@ -95,14 +94,14 @@ def batch_norm(
     for name, vector in (("the mean", average), ("the variance", variance)):
         require_shape(vector, [x.shape[1]], name)
     if not training_mode:
-        centre, spread = (along(_retyped(vector, x.dtype), 1, x) for vector in (average, variance))
+        centre, spread = (along(retyped(vector, x.dtype), 1, x) for vector in (average, variance))
         return _per_channel((x - centre) / (spread + epsilon).map(sqrt), scale, bias)
 
     others = [0, *range(2, x.rank)]
     centred = x - mean(x, others)
 
     def running(old: Tensor, new: Tensor) -> Tensor:
-        return old * momentum + _retyped(reshape(new, old.shape), old.dtype) * (1 - momentum)
+        return old * momentum + retyped(reshape(new, old.shape), old.dtype) * (1 - momentum)
 
     y = _per_channel(standardised(x, others, epsilon), scale, bias)
     return y, running(average, mean(x, others)), running(variance, mean(centred * centred, others))
@@ -161,7 +160,7 @@ def layer_norm(
     if bias is not None:
         y = y + broadcast_to(bias, x.shape)
     average = mean(x, axes)
-    return y, _retyped(average, stash), _retyped(1 / _deviation(x - average, axes, epsilon), stash)
+    return y, retyped(average, stash), retyped(1 / _deviation(x - average, axes, epsilon), stash)
 
 
 @encoding("SimplifiedLayerNormalization")
@@ -171,7 +170,7 @@ def simplified_layer_norm(
     expect_floats(x, scale)
     stash = _stash(stash_type, x)
     deviation = _deviation(x, _trailing_axes(x, axis), epsilon)
-    return x / deviation * broadcast_to(scale, x.shape), _retyped(1 / deviation, stash)
+    return x / deviation * broadcast_to(scale, x.shape), retyped(1 / deviation, stash)
 
 
 @encoding("RMSNormalization", since=23)
@@ -190,12 +189,12 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 
 
 @encoding("MeanVarianceNormalization", since=9)
-def mean_variance_norm(x: Tensor, *, axes: Sequence[int] = (0, 2, 3)) -> Tensor:
+def mean_variance_norm(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: Float = f32(1e-9)) -> Tensor:
     expect_floats(x)
     chosen = sorted({x.axis(axis) for axis in axes})
     expect(chosen, "an empty list of axes")
     centred = x - mean(x, chosen)
-    return centred / (_deviation(centred, chosen, as_float(0)) + f32(1e-9))
+    return centred / (_deviation(centred, chosen, as_float(0)) + epsilon)
 
 
 @encoding("LRN")
@@ -204,7 +203,7 @@ def local_response_norm(
 ) -> Tensor:
     expect_floats(x)
     expect(x.rank == 4 and size >= 1 and size % 2, "an even size, or an input that is no image")
-    expect((literal(alpha) or 0) > 0 and (literal(beta) or 0) > 0 and (literal(bias) or 0) > 0, "these coefficients")
+    expect(all(map(is_positive, (alpha, beta, bias))), "coefficients that are not positive")
 
     def element(*index: Term) -> Element:
         def square(k: Term) -> Element:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnxproof.encoding import TRUE, Float, Tensor, Term, Unsupported, equal, require
+from onnxproof.encoding import FALSE, TRUE, Float, Tensor, Term, Unsupported, equal, exists, require
+
+MICROSOFT = "com.microsoft"
 
 
 def expect(holds: object, problem: str) -> None:
@@ -31,6 +33,16 @@ def flag(value: int) -> bool:
 def is_exactly(attribute: Float, number: int) -> bool:
     """Whether a float attribute is a small integer. Those are never taken for rounded values."""
     return attribute.finite is TRUE and attribute.real.is_const and attribute.real.data == number
+
+
+def is_positive(attribute: Float) -> bool:
+    """By its sign alone: a comparison would pin it as exact."""
+    return attribute.finite is TRUE and (attribute.real > 0) is TRUE
+
+
+def is_finite(x: Tensor) -> bool:
+    """True only if the terms show that no element is NaN or infinite."""
+    return exists(x.shape, lambda *index: ~x[index].finite) is FALSE
 
 
 def require_shape(x: Tensor | None, shape: Sequence[Term | int], name: str, *, necessary: bool = True) -> None:

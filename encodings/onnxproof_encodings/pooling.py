@@ -19,6 +19,7 @@ from onnxproof.encoding import (
     equal,
     exp,
     flatten,
+    known,
     largest,
     lift,
     log,
@@ -30,6 +31,7 @@ from onnxproof.encoding import (
     sqrt,
     total,
     unflatten,
+    where,
 )
 from onnxproof_encodings.activations import greatest_float
 from onnxproof_encodings.normalisation import mean
@@ -42,22 +44,29 @@ def _require_image(x: Tensor) -> None:
     require((size_of(x.shape[1:]) >= 1) | equal(x.shape[0], 0), "only the batch of a pooled image may be empty")
 
 
-def _layout(
+def layout(
     x: Tensor, kernel: Ints, auto_pad: str, pads: Ints | None, strides: Ints | None, dilations: Ints | None, ceil: int
 ) -> tuple[list[Window], list[Term]]:
     """The windows, and the shape of the result."""
     _require_image(x)
     expect(min(kernel) >= 1, f"a kernel of {kernel}")
     expect(all(pad < taps for pad, taps in zip(pads or (), [*kernel, *kernel], strict=False)), "pads beyond the kernel")
+    expect(not auto_pad.startswith("SAME") or max(dilations or [1]) == 1, "dilation with SAME padding")
     axes, shape = [], list(x.shape[:2])
     for axis in windows(x.shape[2:], kernel, auto_pad, pads, strides, dilations):
-        rounds_up = flag(ceil) and axis.stride > 1
+        if auto_pad.startswith("SAME"):
+            require(
+                axis.slack % axis.stride <= 0, "SAME padding leaves no pixel beyond the last window", necessary=False
+            )
+        rounds_up, fits = flag(ceil) and axis.stride > 1, known(axis.slack >= 0)
         if rounds_up:  # But no window starts beyond the image.
             last = minimum(axis.slack + axis.stride - 1, axis.size + axis.before - 1) // axis.stride
-        else:
-            last = axis.slack // axis.stride
+        elif fits or known(axis.slack > -axis.stride):
+            last = maximum(axis.slack, 0) // axis.stride
+        else:  # onnxruntime rounds towards 0, so a kernel that is a little too large still gets one place.
+            last = where(axis.slack >= 0, axis.slack, axis.slack + axis.stride - 1) // axis.stride
         require(last >= -1, "the kernel is not much larger than the padded image")
-        axes.append(replace(axis, overhangs=rounds_up))
+        axes.append(replace(axis, overhangs=rounds_up or (axis.stride > 1 and not fits)))
         shape.append(last + 1)
     return axes, shape
 
@@ -79,7 +88,7 @@ def max_pool(
     storage_order: int = 0,
     strides: Ints | None = None,
 ) -> tuple[Tensor, Tensor]:
-    axes, shape = _layout(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    axes, shape = layout(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     kernel, order = [axis.kernel for axis in axes], -1 if flag(storage_order) else 1
 
     def greatest(n: Term, c: Term, *place: Term) -> Element:
@@ -102,7 +111,7 @@ def max_pool(
     return Tensor(x.dtype, shape, greatest), Tensor(DType.INT64, shape, position)
 
 
-def _window_sums(x: Tensor, axes: Sequence[Window], shape: Sequence[Term]) -> Tensor:
+def window_sums(x: Tensor, axes: Sequence[Window], shape: Sequence[Term]) -> Tensor:
     expect_floats(x)
     kernel = [axis.kernel for axis in axes]
     return Tensor(
@@ -121,6 +130,13 @@ def _counted(axis: Window, place: Term, with_pads: bool) -> Term:
     return count
 
 
+def averages(x: Tensor, axes: Sequence[Window], shape: Sequence[Term], *, with_pads: bool) -> Tensor:
+    def count(_n: Term, _c: Term, *place: Term) -> Float:
+        return as_float(size_of([_counted(axis, i, with_pads) for axis, i in zip(axes, place, strict=True)]))
+
+    return window_sums(x, axes, shape) / Tensor(x.dtype, shape, count)
+
+
 @encoding("AveragePool", since=7)
 def average_pool(
     x: Tensor,
@@ -133,13 +149,8 @@ def average_pool(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    axes, shape = _layout(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
-    with_pads = flag(count_include_pad)
-
-    def count(_n: Term, _c: Term, *place: Term) -> Float:
-        return as_float(size_of([_counted(axis, i, with_pads) for axis, i in zip(axes, place, strict=True)]))
-
-    return _window_sums(x, axes, shape) / Tensor(x.dtype, shape, count)
+    axes, shape = layout(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    return averages(x, axes, shape, with_pads=flag(count_include_pad))
 
 
 def _powers(x: Tensor, p: int) -> Tensor:
@@ -164,8 +175,8 @@ def lp_pool(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    axes, shape = _layout(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
-    return _window_sums(_powers(x, p), axes, shape).map(lambda v: _root(v, p))
+    axes, shape = layout(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    return window_sums(_powers(x, p), axes, shape).map(lambda v: _root(v, p))
 
 
 def _one_per_channel(x: Tensor) -> list[Term | int]:

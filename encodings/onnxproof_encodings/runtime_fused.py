@@ -4,15 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnxproof.encoding import Float, Tensor, Unsupported, as_float, broadcast_to, encoding, f32, transpose
+from onnxproof.encoding import (
+    Float,
+    Tensor,
+    Unsupported,
+    as_float,
+    broadcast_to,
+    encoding,
+    equal,
+    f32,
+    given,
+    known,
+    lift,
+    narrow,
+    require,
+    transpose,
+)
 from onnxproof_encodings import activations
 from onnxproof_encodings.convolution import conv
 from onnxproof_encodings.matrix_products import gemm, matmul, swap_last_axes
-from onnxproof_encodings.normalisation import layer_norm, simplified_layer_norm
-from onnxproof_encodings.operand_checks import along, expect, expect_floats, require_shape
+from onnxproof_encodings.operand_checks import MICROSOFT, along, expect, expect_floats, flag, require_shape
+from onnxproof_encodings.pooling import max_pool
+from onnxproof_encodings.softmax import softmax_from_axis
 from onnxproof_encodings.windows import Ints
-
-MICROSOFT = "com.microsoft"
 
 
 def with_last_axis_bias(x: Tensor, bias: Tensor | None) -> Tensor:
@@ -51,6 +65,8 @@ def activated(x: Tensor, name: str | None, parameters: Sequence[Float]) -> Tenso
             return activations.hyperbolic_tangent(x)
         case "Sigmoid", []:
             return activations.logistic(x)
+        case "HardSwish", []:
+            return activations.hard_swish(x)
         case "LeakyRelu", [alpha]:
             return activations.leaky_relu(x, alpha=alpha)
         case "Clip", [low, high]:
@@ -152,31 +168,92 @@ def fused_matmul(
     return matmul(_turned(a, transA, transBatchA), _turned(b, transB, transBatchB)) * alpha
 
 
-def _skip_sum(x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None) -> Tensor:
-    expect(x.rank in (2, 3) and 2 <= skip.rank <= x.rank, "an input and a skip of these ranks")
-    require_shape(gamma, [x.shape[-1]], "the scale")
-    require_shape(skip, [*skip.shape[:-2], *x.shape[-2:]], "the skip")
-    return with_last_axis_bias(x + broadcast_to(skip, x.shape), bias)
+@encoding("GemmFastGelu", domain=MICROSOFT)
+def gemm_fast_gelu(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    return fast_gelu(matmul(x, w), bias)
 
 
-@encoding("SkipLayerNormalization", domain=MICROSOFT)
-def skip_layer_norm(
+@encoding("BiasAdd", domain=MICROSOFT)
+def bias_add(x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
+    require_shape(skip, x.shape, "the skip")
+    return with_last_axis_bias(x, bias) + skip
+
+
+@encoding("BiasSplitGelu", domain=MICROSOFT)
+def bias_split_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    biased, half = with_last_axis_bias(x, bias), x.shape[-1] // 2
+    require(equal(x.shape[-1], 2 * half), "the last axis splits in two")
+    return narrow(biased, x.rank - 1, 0, half) * activations.gelu(narrow(biased, x.rank - 1, half, half))
+
+
+@encoding("BiasSoftmax", domain=MICROSOFT)
+def bias_softmax(x: Tensor, bias: Tensor, *, is_inner_broadcast: int, axis: int = 1) -> Tensor:
+    """Rows of the bias either each serve a run of the input's rows (inner), or repeat as a whole."""
+    expect_floats(x, bias)
+    first = x.axis(axis)
+    aligned = broadcast_to(bias, x.shape)
+    leading = [n is not lift(1) for n in [*[lift(1)] * (x.rank - bias.rank), *bias.shape][:first]]
+    expect(leading == sorted(leading, reverse=flag(is_inner_broadcast)), "a bias that repeats in another pattern")
+    for have, want in zip(bias.shape[::-1], x.shape[::-1], strict=False):
+        given(have is lift(1) or known(equal(have, want)), "a bias that may or may not repeat")
+    expect(bias.shape[first - x.rank :] == x.shape[first:], "a bias that repeats within a row")
+    return softmax_from_axis(x + aligned, axis=axis)
+
+
+def to_channels_first(x: Tensor) -> Tensor:
+    return transpose(x, [0, x.rank - 1, *range(1, x.rank - 1)])
+
+
+def to_channels_last(x: Tensor) -> Tensor:
+    return transpose(x, [0, *range(2, x.rank), 1])
+
+
+@encoding("NhwcConv", domain=MICROSOFT)
+def nhwc_conv(
     x: Tensor,
-    skip: Tensor,
-    gamma: Tensor,
-    beta: Tensor | None = None,
+    w: Tensor,
     bias: Tensor | None = None,
     *,
-    epsilon: Float = f32(1e-12),
-) -> tuple[Tensor, None, None, Tensor]:
-    summed = _skip_sum(x, skip, gamma, bias)
-    require_shape(beta, [x.shape[-1]], "the shift")
-    return layer_norm(summed, gamma, beta, epsilon=epsilon)[0], None, None, summed
+    auto_pad: str = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    """The filter has its channels last too."""
+    y = conv(
+        to_channels_first(x),
+        to_channels_first(w),
+        bias,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+    return to_channels_last(y)
 
 
-@encoding("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
-def skip_simplified_layer_norm(
-    x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: Float = f32(1e-12)
-) -> tuple[Tensor, None, None, Tensor]:
-    summed = _skip_sum(x, skip, gamma, bias)
-    return simplified_layer_norm(summed, gamma, epsilon=epsilon)[0], None, None, summed
+@encoding("NhwcMaxPool", domain=MICROSOFT)
+def nhwc_max_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    y, _ = max_pool(
+        to_channels_first(x),
+        kernel_shape=kernel_shape,
+        auto_pad=auto_pad,
+        ceil_mode=ceil_mode,
+        dilations=dilations,
+        pads=pads,
+        strides=strides,
+    )
+    return to_channels_last(y)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from onnxproof.encoding import TRUE, Element, Tensor, Term, all_of, lift, maximum, settle, where
+from onnxproof.encoding import TRUE, Element, Tensor, Term, all_of, lift, maximum, require, settle, where
 from onnxproof_encodings.operand_checks import expect
 
 Ints = Sequence[int]
@@ -65,8 +65,9 @@ def windows(
     for axis, (size, taps, stride, dilation) in enumerate(zip(sizes, kernel, strides, dilations, strict=True)):
         before, after = lift(pads[axis]), lift(pads[count + axis])
         if auto_pad.startswith("SAME"):
-            expect(dilation == 1, "dilation with SAME padding")
-            needed = settle(maximum(((size + stride - 1) // stride - 1) * stride + taps - size, 0))
+            require(dilation == 1, "SAME padding is not dilated", necessary=False)
+            span = (lift(taps) - 1) * dilation + 1
+            needed = settle(maximum(((size + stride - 1) // stride - 1) * stride + span - size, 0))
             before = settle((needed + int(auto_pad == "SAME_LOWER")) // 2)
             after = settle(needed - before)
         result.append(Window(size, lift(taps), stride, dilation, before, after))

@@ -1,0 +1,257 @@
+"""Quantisation. Rounding to an integer is exact here: only the float arithmetic before it is over the reals."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+from onnxproof.encoding import (
+    DType,
+    Element,
+    Float,
+    Tensor,
+    Term,
+    as_float,
+    broadcast_to,
+    cast,
+    elementwise,
+    encoding,
+    equal,
+    floor,
+    largest,
+    lift,
+    maximum,
+    reciprocal,
+    replaced,
+    require_each,
+    reshape,
+    where,
+)
+from onnxproof_encodings.activations import clamp
+from onnxproof_encodings.convolution import conv
+from onnxproof_encodings.matrix_products import matmul
+from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, is_finite, require_shape
+from onnxproof_encodings.runtime_fused import with_last_axis_bias
+from onnxproof_encodings.windows import Ints
+
+_BYTES = (DType.INT8, DType.UINT8)
+
+
+def nearest_even(x: Float) -> Term:
+    raised = Float(x.real) + Fraction(1, 2)
+    up = floor(raised)
+    nearest: Term = where(equal(raised, as_float(up)), up - up % 2, up)
+    return nearest
+
+
+def _saturated(x: Float, zero: Element, dtype: DType) -> Element:
+    """NaN becomes the least value, as in onnxruntime on x86."""
+    low, high = dtype.limits
+    return where(x.nan | x.minus_inf, low, where(x.plus_inf, high, clamp(nearest_even(x) + zero, low, high)))
+
+
+def _is_single(x: Tensor) -> bool:
+    return x.shape in ((), (lift(1),))
+
+
+def _spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
+    """A scale or zero point at each element: one for all, one for each slice along an axis, or one a block."""
+    if block:
+        axis = x.axis(axis)
+        expect(block > 0, f"blocks of {block}")
+        require_shape(parameter, replaced(x.shape, axis, (x.shape[axis] + block - 1) // block), "the scale")
+        return Tensor(parameter.dtype, x.shape, lambda *i: parameter[replaced(i, axis, i[axis] // block)])
+    if _is_single(parameter):
+        return Tensor(parameter.dtype, x.shape, lambda *_: parameter.item())
+    expect(parameter.rank == 1, f"a scale or zero point of rank {parameter.rank}")
+    shape = [n if other == x.axis(axis) else 1 for other, n in enumerate(x.shape)]
+    return broadcast_to(reshape(broadcast_to(parameter, [x.shape[axis]]), shape), x.shape)
+
+
+def _zero_point(zero: Tensor | None, scale: Tensor, dtype: DType) -> Tensor:
+    if zero is None:
+        return Tensor(dtype, scale.shape, lambda *_: 0)
+    expect(zero.dtype is dtype, "a zero point of another type")
+    if not (_is_single(zero) and _is_single(scale)):
+        require_shape(zero, scale.shape, "the zero point")
+    return zero
+
+
+@encoding("QuantizeLinear", since=10)
+@encoding("QuantizeLinear", domain=MICROSOFT)
+def quantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    """`saturate` concerns only float types, of which the values are not stated."""
+    expect_floats(x, scale)
+    expect(precision in (0, x.dtype), "a division in another type")
+    dtype = DType(output_dtype) if output_dtype else DType.UINT8 if zero is None else zero.dtype
+    zeros, scales = (_spread(p, x, axis, block_size) for p in (_zero_point(zero, scale, dtype), scale))
+    if dtype.is_float:
+        return Tensor(dtype, x.shape)
+    return elementwise(lambda v, offset: _saturated(v, offset, dtype), x / scales, zeros, dtype=dtype)
+
+
+@encoding("DequantizeLinear", since=10)
+@encoding("DequantizeLinear", domain=MICROSOFT)
+def dequantize(
+    x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Tensor:
+    expect_floats(scale)
+    expect(output_dtype in (0, scale.dtype), "a result of another type than the scale")
+    zeros, scales = (_spread(p, x, axis, block_size) for p in (_zero_point(zero, scale, x.dtype), scale))
+    if x.dtype.is_float or x.dtype is DType.INT32:
+        require_each(x.shape, lambda *i: equal(zeros[i], 0), "this type has no zero point", necessary=False)
+    return elementwise(lambda v, offset, unit: as_float(v - offset) * unit, x, zeros, scales, dtype=scale.dtype)
+
+
+@encoding("DynamicQuantizeLinear", since=11)
+def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A tensor of zeros gets the scale 1."""
+    expect(x.dtype is DType.FLOAT32, f"operands of type {x.dtype.label}")
+    if not is_finite(x):
+        return Tensor(DType.UINT8, x.shape), Tensor(x.dtype, []), Tensor(DType.UINT8, [])
+    above = maximum(largest(x.shape, lambda *i: x[i], empty=0.0), 0)
+    below = maximum(largest(x.shape, lambda *i: -x[i], empty=0.0), 0)
+    unit = where(equal(above + below, 0), 1.0, (above + below) / 255)
+    inverse = Float(reciprocal(unit).real)
+    zero = _saturated(below * inverse, 0, DType.UINT8)
+    y = x.map(lambda v: _saturated(v * inverse, zero, DType.UINT8), DType.UINT8)
+    return y, Tensor(x.dtype, [], lambda: unit), Tensor(DType.UINT8, [], lambda: zero)
+
+
+def _centred(x: Tensor, zero: Tensor | None, axis: int | None = None) -> Tensor:
+    """As int32. Without an axis, there is only one zero point."""
+    expect(x.dtype in _BYTES and (zero is None or zero.dtype is x.dtype), "operands of these types")
+    if zero is None:
+        return x.map(lambda v: v, DType.INT32)
+    expect(axis is not None or _is_single(zero), "several zero points")
+    return elementwise(lambda v, offset: v - offset, x, _spread(zero, x, axis or 0), dtype=DType.INT32)
+
+
+def _as_float32(x: Tensor) -> Tensor:
+    return x.map(lambda v: cast(v, x.dtype, DType.FLOAT32), DType.FLOAT32)
+
+
+def _requantised(sums: Tensor, units: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    expect(zero.dtype in _BYTES, f"a result of type {zero.dtype.label}")
+    unit, offset = scale.item(), zero.item()
+    return elementwise(
+        lambda v, u: _saturated(as_float(v) * u / unit, offset, zero.dtype), sums, units, dtype=zero.dtype
+    )
+
+
+@encoding("MatMulInteger", since=10)
+def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
+    expect(b_zero is None or _is_single(b_zero) or b.rank == 2, "zero points for each column of a batch")
+    return matmul(_centred(a, a_zero), _centred(b, b_zero, -1))
+
+
+@encoding("QLinearMatMul", since=10)
+def qlinear_matmul(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+) -> Tensor:
+    expect_floats(a_scale, b_scale, scale)
+    sums = matmul_integer(a, b, a_zero, _zero_point(b_zero, b_scale, b.dtype))
+    return _requantised(sums, _spread(b_scale, sums, -1) * a_scale.item(), scale, zero)
+
+
+@encoding("MatMulIntegerToFloat", domain=MICROSOFT)
+def matmul_integer_to_float(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    expect_floats(a_scale, b_scale, bias)
+    expect(a_scale.dtype is DType.FLOAT32 and b.rank == 2, "scales of this type, or a batch of weights")
+    sums = _as_float32(matmul_integer(a, b, a_zero, b_zero))
+    return with_last_axis_bias(sums * (a_scale.item() * _spread(b_scale, sums, -1)), bias)
+
+
+@encoding("DynamicQuantizeMatMul", domain=MICROSOFT)
+def dynamic_quantize_matmul(
+    a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
+) -> Tensor:
+    quantised, a_scale, a_zero = dynamic_quantize(a)
+    expect(is_finite(a), "an input that may not be finite")
+    return matmul_integer_to_float(quantised, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+@encoding("ConvInteger", since=10)
+def conv_integer(
+    x: Tensor,
+    w: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    return conv(
+        _centred(x, x_zero),
+        _centred(w, w_zero, 0),
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+
+
+@encoding("QLinearConv", since=10)
+def qlinear_conv(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    expect_floats(x_scale, w_scale, scale)
+    first = w_zero[[0] * w_zero.rank]
+    require_each(w_zero.shape, lambda *i: equal(w_zero[i], first), "all filters share a zero point", necessary=False)
+    sums = conv(
+        _centred(x, x_zero),
+        _centred(w, w_zero, 0),
+        bias,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+    return _requantised(sums, _spread(w_scale, sums, 1) * x_scale.item(), scale, zero)

@@ -1,0 +1,106 @@
+"""Rotary position embeddings: the standard's, and onnxruntime's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from onnxproof.encoding import (
+    DType,
+    Element,
+    Float,
+    Tensor,
+    Term,
+    encoding,
+    equal,
+    f32,
+    in_range,
+    require,
+    require_each,
+    settle,
+    where,
+)
+from onnxproof_encodings.attention import merge_heads, split_heads
+from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, flag, is_exactly, require_shape
+
+Row = Callable[[Term, Term], list[Term]]  # From a batch and a place in the sequence, to the caches' leading index.
+
+
+def rotated(x: Tensor, cos: Tensor, sin: Tensor, row: Row, interleaved: int) -> Tensor:
+    """Of [batch, heads, sequence, size], as many features as the caches have angles for."""
+    half, size = cos.shape[-1], x.shape[3]
+    in_pairs, is_partial = flag(interleaved), settle(2 * half) is not size
+
+    def element(b: Term, h: Term, s: Term, d: Term) -> Element:
+        leads = equal(d % 2, 0) if in_pairs else d < half
+        angle = [*row(b, s), d // 2 if in_pairs else where(leads, d, d - half)]
+        gap = 1 if in_pairs else half
+        partner = where(leads, -x[b, h, s, d + gap], x[b, h, s, d - gap])
+        turned = x[b, h, s, d] * cos[angle] + partner * sin[angle]
+        return where(d < 2 * half, turned, x[b, h, s, d]) if is_partial else turned
+
+    return Tensor(x.dtype, x.shape, element)
+
+
+def _rows_by_id(x: Tensor, cos: Tensor, ids: Tensor) -> Row:
+    expect(cos.rank == 2 and ids.dtype is DType.INT64, "caches or positions of this rank or type")
+    require_shape(ids, [x.shape[0], x.shape[2]], "the positions")
+    require(x.shape[2] <= cos.shape[0], "the caches are at least as long as the sequence")
+    require_each(ids.shape, lambda b, s: in_range(ids[b, s], cos.shape[0]), "positions are within the caches")
+    return lambda b, s: [ids[b, s]]
+
+
+def _require_features(x: Tensor, cos: Tensor, sin: Tensor, count: int) -> None:
+    expect_floats(x, cos, sin)
+    expect(x.rank == 4 and count >= 0 and count % 2 == 0, "an input of this rank, or an odd number of features")
+    require_shape(sin, cos.shape, "the sine cache")
+    require(count <= x.shape[3], "a head has the features that are to be rotated")
+    require(equal(2 * cos.shape[-1], count or x.shape[3]), "the caches have an angle for each pair", necessary=False)
+    require(equal(cos.shape[-1], (count or x.shape[3]) // 2), "the caches have an angle for each pair")
+
+
+@encoding("RotaryEmbedding", since=23)
+def rotary_embedding(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    ids: Tensor | None = None,
+    *,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> Tensor:
+    heads = split_heads(x, num_heads) if x.rank == 3 else x
+    _require_features(heads, cos, sin, rotary_embedding_dim)
+    if ids is None:
+        require_shape(cos, [heads.shape[0], heads.shape[2], cos.shape[-1]], "the caches")
+    row = (lambda b, s: [b, s]) if ids is None else _rows_by_id(heads, cos, ids)
+    y = rotated(heads, cos, sin, row, interleaved)
+    return merge_heads(y) if x.rank == 3 else y
+
+
+@encoding("RotaryEmbedding", domain=MICROSOFT)
+def runtime_rotary_embedding(
+    x: Tensor,
+    ids: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    interleaved: int = 0,
+    is_packed_batching: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: Float = f32(1),
+) -> Tensor:
+    """A single position is that of the first token."""
+    expect(not is_packed_batching and is_exactly(scale, 1), "packed batches or a scale")
+    expect(cos.rank == 2 and (num_heads > 0 or not rotary_embedding_dim), "these caches, or no number of heads")
+    heads = split_heads(x, num_heads or settle(x.shape[2] // (2 * cos.shape[1]))) if x.rank == 3 else x
+    _require_features(heads, cos, sin, rotary_embedding_dim)
+    if ids.rank == 2:
+        y = rotated(heads, cos, sin, _rows_by_id(heads, cos, ids), interleaved)
+    else:
+        expect(ids.rank < 2 and ids.dtype is DType.INT64, "positions of this rank or type")
+        first = ids.item()
+        require((first >= 0) & (first + heads.shape[2] <= cos.shape[0]), "positions are within the caches")
+        y = rotated(heads, cos, sin, lambda _, s: [first + s], interleaved)
+    return merge_heads(y) if x.rank == 3 else y
