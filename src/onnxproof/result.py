@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from numpy.typing import NDArray
 
     from onnxproof.kernel.certificate import Certificate
     from onnxproof.model.graph import Model
+    from onnxproof.report.files import Written
 
 Status = Literal["proven", "structural", "rejected", "unresolved"]
 Code = Literal["identical", "proven", "structural", "rejected", "unresolved"]
@@ -144,3 +148,41 @@ class Result:
     witness: Witness | None = None
     llm: LlmUsage = field(default_factory=LlmUsage)
     seconds: Mapping[str, float] = field(default_factory=dict)  # By phase.
+
+    @property
+    def proven(self) -> bool:
+        """True for `proven` and `identical` alone. False does not mean rejected: the pair may be undecided."""
+        return self.conclusion.code in ("proven", "identical")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report. No file is written, so its `certificate` and `witness` are None."""
+        from onnxproof.report.document import document
+        from onnxproof.report.files import Written
+
+        return document(self, Written())
+
+    def write_report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        format: Literal["html", "markdown", "json", "all"] | None = None,
+        json_sidecar: bool = True,
+    ) -> Written:
+        """As `onnxproof diff --report PATH` does, with the certificate or witness beside it."""
+        from onnxproof.report.files import Destination
+
+        left, right = (model.path or f"{model.name}.onnx" for model in (self.left, self.right))
+        return Destination.choose(path, left, right, format, json_sidecar).write(self)
+
+    def write_certificate(self, folder: str | os.PathLike[str]) -> Path:
+        """The folder that `onnxproof check` takes. Raises ValueError unless the pair is proven."""
+        from onnxproof.report.files import write_certificate
+
+        return write_certificate(self, folder)
+
+    def __repr__(self) -> str:
+        return f"<Result {self.conclusion.code}: {self.left.name!r} vs {self.right.name!r}>"
+
+    def __bool__(self) -> bool:
+        """So that `assert compare(left, right)` cannot pass for a pair that is not proven."""
+        return self.proven

@@ -43,8 +43,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof import compare
-    from onnxproof.report.document import summary
+    from onnxproof.report.document import document, summary
     from onnxproof.report.files import Destination, Written
+    from onnxproof.report.terminal import Screen, progress_bar, summary_text, warning_text
     from onnxproof.report.verdict import exit_code
 
     settings = options.claim_options(args) | options.search_options(args)
@@ -52,10 +53,12 @@ def run(args: argparse.Namespace) -> int:
     if not args.no_report:
         destination = Destination.choose(args.report, args.left, args.right, args.report_format, args.json_sidecar)
         destination.prepare(inputs=[args.left, args.right, *args.encodings])
-    result = compare(args.left, args.right, method=args.method, jobs=args.jobs, **settings)
+    with progress_bar() as progress:
+        result = compare(args.left, args.right, method=args.method, jobs=args.jobs, progress=progress, **settings)
     written = destination.write(result) if destination else Written()
+    sys.stderr.write(warning_text(list(result.warnings), Screen.of(sys.stderr)))
     if args.json:
         print(json.dumps(summary(result, written), indent=2))
     else:
-        print(f"{result.conclusion.code}: {result.conclusion.detail!a}", file=sys.stdout)
+        print(summary_text(document(result, written), written, Screen.of(sys.stdout)))
     return exit_code(result.conclusion.code, args.fail_on)

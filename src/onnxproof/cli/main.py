@@ -17,6 +17,8 @@ from onnxproof.errors import InputError
 # Each names a module of this package, with `-` for `_`.
 COMMANDS = (
     "diff",
+    "batch",
+    "demo",
     "lint",
 )
 

@@ -23,8 +23,8 @@ STATUSES = ("rejected", "unresolved", "structural", "proven")  # The worst first
 Json: TypeAlias = dict[str, Any]
 
 
-def document(result: Result, certificate: str | None = None, witness: str | None = None) -> Json:
-    """`certificate` and `witness` are where those were written, relative to the report."""
+def document(result: Result, written: Written) -> Json:
+    witness = result.witness
     counts = Counter(str(region.status) for region in result.regions)
     return {
         "schema_version": SCHEMA_VERSION,
@@ -35,8 +35,8 @@ def document(result: Result, certificate: str | None = None, witness: str | None
         "assumptions": list(result.assumptions),
         "warnings": list(result.warnings),
         "suggestions": list(result.suggestions),
-        "certificate": certificate,
-        "witness": {"path": witness, "scope": result.witness.scope} if witness and result.witness else None,
+        "certificate": written.certificate.name if written.certificate else None,
+        "witness": {"path": written.witness.name, "scope": witness.scope} if witness and written.witness else None,
         "comparison": {
             "method": result.method,
             "completed": result.completed,

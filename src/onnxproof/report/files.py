@@ -6,8 +6,8 @@ import io
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,8 +51,7 @@ class Destination:
         cls, report: StrPath | None, left: StrPath, right: StrPath, format: str | None = None, json_sidecar: bool = True
     ) -> Destination:
         """`report` is a file, a folder, or None for the default folder. `left` and `right` give the default name."""
-        if format not in (None, "all", *_SUFFIXES):
-            raise InputError(f"unknown report format {format!r}: choose html, markdown, json or all")
+        _require_format(format or "html")
         if report is None or os.path.isdir(report) or os.fspath(report).endswith(("/", os.sep)):
             name = f"{file_stem(Path(left).stem)}__vs__{file_stem(Path(right).stem)}"
             return cls.at(Path(report or DEFAULT_FOLDER) / name, format or "html", json_sidecar)
@@ -73,8 +72,13 @@ class Destination:
 
     @classmethod
     def at(cls, base: Path, format: str, json_sidecar: bool) -> Destination:
+        _require_format(format)
         formats = list(_SUFFIXES) if format == "all" else [format, *["json"] * json_sidecar]
         return cls({kind: Path(f"{base}{_SUFFIXES[kind]}") for kind in formats}, base)
+
+    def absolute(self) -> Destination:
+        reports = {kind: path.absolute() for kind, path in self.reports.items()}
+        return Destination(reports, self.base and self.base.absolute(), self.named and self.named.absolute())
 
     @property
     def certificate(self) -> Path:
@@ -91,20 +95,18 @@ class Destination:
         """
         if self.base is None:
             return
-        try:
+        with _reporting(self.base):
             for path in [*self.reports.values(), self.witness]:
                 require_writable(path, inputs)
             for path in self.reports.values():
                 if path.exists() and path.stat().st_size and _stamp_of(path) is None:
                     self._require_replaceable(path)
-            require_certificate_place(self.certificate)
+            _require_certificate_place(self.certificate)
             for path in self.reports.values():
                 if _stamp_of(path):
                     _remove(path)
             _remove(self.certificate)
             _remove(self.witness)
-        except OSError as error:
-            raise InputError(f"{printable(error.filename or self.base)}: cannot be written: {cause(error)}") from None
 
     def _require_replaceable(self, path: Path) -> None:
         # A name with any other suffix may be a model or its weights, typed in the wrong place.
@@ -116,8 +118,8 @@ class Destination:
         self.prepare(_model_files(result))
         certificate = self.certificate if self.base and result.certificate else None
         witness = self.witness if self.base and result.witness else None
-        report = document(result, certificate.name if certificate else None, witness.name if witness else None)
         written = Written(self.reports, certificate, witness)
+        report = document(result, written)
         evidence = result.certificate.files() if result.certificate else {}
         texts = {path: _render(kind, report, result, written, evidence) for kind, path in self.reports.items()}
         self._remove_outdated(report["stamp"])
@@ -136,6 +138,28 @@ class Destination:
             with suppress(OSError):
                 if _stamp_of(path) not in (None, stamp):
                     _remove(path)
+
+
+def write_certificate(result: Result, folder: StrPath) -> Path:
+    if result.certificate is None:
+        raise ValueError(f"only a proven pair has a certificate, and this one is {result.conclusion.code}")
+    with _reporting(Path(folder)):
+        _require_certificate_place(Path(folder))
+    write_folder_atomic(Path(folder), result.certificate.files())
+    return Path(folder)
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{printable(error.filename or path)}: cannot be written: {cause(error)}") from None
+
+
+def _require_format(format: str) -> None:
+    if format not in ("all", *_SUFFIXES):
+        raise InputError(f"unknown report format {format!r}: choose html, markdown, json or all")
 
 
 def file_stem(name: str) -> str:
@@ -157,19 +181,14 @@ def require_writable(path: Path, inputs: Iterable[StrPath] = ()) -> None:
         raise InputError(f"{printable(path)}: cannot be written: no permission to write in {printable(folder)}")
 
 
-def require_certificate_place(folder: Path) -> None:
+def _require_certificate_place(folder: Path) -> None:
     """Writing a certificate replaces the whole folder, so that may hold nothing else."""
-    if not folder.exists():
-        return
-    if (
-        not folder.is_dir()
-        or any(
-            entry.name != "manifest.json" and entry.suffix != ".smt2" and not entry.name.startswith(".")
-            for entry in folder.iterdir()
-        )
-        or any(entry.is_dir() for entry in folder.iterdir())
-    ):
+    if folder.exists() and not (folder.is_dir() and all(map(_belongs_in_certificate, folder.iterdir()))):
         raise InputError(f"{printable(folder)}: exists and is not just a certificate; move it or use another path")
+
+
+def _belongs_in_certificate(entry: Path) -> bool:
+    return entry.is_file() and (entry.name in ("manifest.json", ".DS_Store") or entry.suffix == ".smt2")
 
 
 def witness_bytes(witness: Witness) -> bytes:
@@ -194,6 +213,14 @@ def _has_surrogate(name: str) -> bool:
 
 
 def _render(kind: str, report: Json, result: Result, written: Written, evidence: Mapping[str, bytes]) -> str:
+    if kind == "html":
+        from onnxproof.report.html import to_html
+
+        return to_html(report, result, written, evidence)
+    if kind == "markdown":
+        from onnxproof.report.markdown import to_markdown
+
+        return to_markdown(report, written)
     return to_json(report)
 
 

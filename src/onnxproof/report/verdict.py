@@ -1,10 +1,24 @@
-"""What a verdict means for the caller."""
+"""What a verdict means for the reader: what it rests on, and what to do next. Every format says it alike."""
 
 from __future__ import annotations
 
-from typing import Literal
+import shlex
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from onnxproof.model.findings import counted
+from onnxproof.report.document import STATUSES, Json
+
+if TYPE_CHECKING:
+    from onnxproof.report.files import Written
 
 Outcome = Literal["proven", "rejected", "undecided"]
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    command: str = ""
 
 
 def outcome(code: str) -> Outcome:
@@ -17,3 +31,121 @@ def exit_code(code: str, fail_on: str = "unproven") -> int:
     if outcome(code) == "rejected":
         return 0 if fail_on == "never" else 1
     return 3 if outcome(code) == "undecided" and fail_on == "unproven" else 0
+
+
+def model_labels(report: Json) -> tuple[str, str]:
+    """The models' names, or their paths where the names do not tell them apart."""
+    left, right = report["left_model"], report["right_model"]
+    if left["name"] == right["name"] and left["path"] and right["path"]:
+        return left["path"], right["path"]
+    return left["name"], right["name"]
+
+
+def tally(report: Json) -> str:
+    comparison = report["comparison"]
+    counts = comparison["region_status_counts"]
+    parts = [f"{comparison['exact_pair_count']:,} matched exactly"]
+    if comparison["region_count"]:
+        statuses = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
+        parts.append(f"{counted(comparison['region_count'], 'region')} ({statuses})")
+    if comparison["unmatched_left_count"] or comparison["unmatched_right_count"]:
+        parts.append(f"{comparison['unmatched_left_count']:,} → {comparison['unmatched_right_count']:,} unmatched")
+    return f"{report['left_model']['node_count']:,} → {report['right_model']['node_count']:,} nodes: {', '.join(parts)}"
+
+
+def grade(report: Json) -> str:
+    roundings = [rounding for region in report["regions"] for rounding in region["proof_details"]["roundings"]]
+    if report["grade"] == "exact":
+        return "exact: no constant was taken as rounded"
+    if not roundings:
+        return str(report["grade"])
+    worst = max(rounding["deviation"] or 0 for rounding in roundings)
+    return f"{report['grade']}: {counted(len(roundings), 'constant')}, off by at most {worst:.3g} units of roundoff"
+
+
+def grounds(report: Json) -> list[str]:
+    """The evidence for the verdict and its limits, but for the assumptions."""
+    lines = []
+    match outcome(report["conclusion"]["code"]):
+        case "proven":
+            inputs = "that meets the assumptions" if report["assumptions"] else "on which the left model runs"
+            lines.append(
+                f"A certificate that the kernel accepted. It covers every size and every finite input {inputs}."
+            )
+            lines.append("Floats are real numbers: run-time rounding, overflow and the sign of zero are not covered.")
+            lines.append(f"Grade {grade(report)}.")
+        case "rejected":
+            scope = report["witness"]["scope"] if report["witness"] else None
+            if scope == "model":
+                lines.append("A counterexample: an input of the whole model, on which the right one differs or fails.")
+            elif scope == "region":
+                lines.append("A counterexample at a region's entries. No input of the whole model was found for it.")
+            elif report["comparison"]["region_status_counts"]["rejected"]:
+                lines.append("The cause that each rejected region gives.")
+            else:
+                lines.append("The mismatch that the verdict names.")
+        case "undecided":
+            lines.append("Neither a proof nor a counterexample was found. The models may still be equal, or not.")
+    if any(region["status"] == "proven" and region["proof_details"]["relative"] for region in report["regions"]):
+        lines.append("Regions after one that is not proven are proven only relative to it.")
+    if not report["comparison"]["completed"]:
+        lines.append("The time limit ended the search, so this report is partial.")
+    return lines
+
+
+def next_steps(report: Json, written: Written) -> list[Step]:
+    """The most useful first. Commands run from the folder in which the comparison ran."""
+    steps = [Step("A narrower claim is proven. If it is enough, add:", flags) for flags in report["suggestions"]]
+    paths = [report["left_model"]["path"], report["right_model"]["path"]]
+    match outcome(report["conclusion"]["code"]):
+        case "proven":
+            if written.certificate and all(paths):
+                words = ["onnxproof", "check", str(written.certificate), *paths, *_claim_flags(report)]
+                steps.append(Step("Keep the certificate. Anyone can re-check it, with no search:", shlex.join(words)))
+            else:
+                steps.append(Step("Nothing: within the claim, the right model can replace the left."))
+        case "rejected":
+            if report["witness"] and report["witness"]["scope"] == "model" and "json" in written.reports and all(paths):
+                command = shlex.join(["onnxproof", "replay", str(written.reports["json"])])
+                steps.append(Step("See the difference in onnxruntime:", command))
+            if report["comparison"]["region_status_counts"]["rejected"]:
+                steps.append(Step("Turn off or fix the rewrite behind the rejected region, and compare again."))
+            else:
+                steps.append(
+                    Step("Fix the right model. If it only renames an input or output, add:", "--map LEFT=RIGHT")
+                )
+        case "undecided":
+            steps += _ways_to_decide(report)
+    return steps
+
+
+def _ways_to_decide(report: Json) -> list[Step]:
+    steps = []
+    if not report["comparison"]["completed"]:
+        steps.append(Step("Allow more time:", "--time-limit SECONDS"))
+    reasons = [report["conclusion"]["detail"], *(region["proof_details"]["reason"] for region in report["regions"])]
+    if any("no encoding" in reason for reason in reasons):
+        steps.append(Step("Say what the unknown operator means:", "--encodings PATH"))
+    elif not report["suggestions"]:
+        axes = [
+            size for port in report["left_model"]["inputs"] for size in port["shape"] or () if isinstance(size, str)
+        ]
+        fixed = report["comparison"]["configuration"].get("dims") or {}
+        if axis := next((axis for axis in axes if axis not in fixed), None):
+            steps.append(Step("Try the sizes that you deploy, such as:", shlex.join(["--dim", f"{axis}=1"])))
+    return [*steps, Step("Until it is decided, test the open regions by running both models.")]
+
+
+def _claim_flags(report: Json) -> list[str]:
+    given = report["comparison"]["configuration"]
+    flags = [("--dim", f"{name}={size}") for name, size in (given.get("dims") or {}).items()]
+    flags += [("--assume", text) for text in given.get("assume") or ()]
+    flags += [("--map", f"{left}={right}") for left, right in (given.get("mapping") or {}).items()]
+    flags += [("--outputs", name) for name in given.get("outputs") or ()]
+    flags += [("--encodings", path) for path in given.get("encodings") or ()]
+    return [word for flag, value in flags for word in ([f"{flag}={value}"] if value[:1] == "-" else [flag, value])]
+
+
+def difference_text(difference: Json) -> str:
+    place = f"{difference['value']}[{', '.join(map(str, difference['index']))}]"
+    return f"{place.removesuffix('[]')} is {difference['left']} on the left and {difference['right']} on the right"

@@ -1,0 +1,42 @@
+"""Regions that repeat, such as one fusion in twelve layers, as one entry each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from onnxproof.report.document import STATUSES, Json
+from onnxproof.report.text import chain
+
+
+@dataclass(frozen=True)
+class Group:
+    regions: list[Json]
+
+    @property
+    def first(self) -> Json:
+        return self.regions[0]
+
+    @property
+    def status(self) -> str:
+        return str(self.first["status"])
+
+    def chains(self, limit: int = 60) -> tuple[str, str]:
+        return chain(self.first["left_op_chain"], limit), chain(self.first["right_op_chain"], limit)
+
+    def title(self, limit: int = 60) -> str:
+        """`12 × MatMul, Add → Gemm`"""
+        left, right = self.chains(limit)
+        return f"{len(self.regions):,} × " * (len(self.regions) > 1) + f"{left} → {right}"
+
+
+def group_regions(regions: list[Json]) -> list[Group]:
+    """Problems first, in the model's order, since the first is the likeliest cause; then the most frequent."""
+    groups: dict[tuple[object, ...], Group] = {}
+    for region in regions:
+        reason = region["proof_details"]["reason"] if region["status"] == "rejected" else ""  # No fault hides another.
+        key = region["status"], tuple(region["left_op_chain"]), tuple(region["right_op_chain"]), region["rule_id"]
+        groups.setdefault((*key, reason), Group([])).regions.append(region)
+    return sorted(
+        groups.values(),
+        key=lambda group: (STATUSES.index(group.status), -len(group.regions) * (group.status == "proven")),
+    )

@@ -1,0 +1,117 @@
+"""Both models as bars, in the left one's order, with a band from each part to what became of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby
+
+from onnxproof.model.graph import Graph
+from onnxproof.report.document import STATUSES, Json
+
+WIDTH = 1000
+KINDS = ("rejected", "unresolved", "structural", "unmatched", "proven", "exact")  # The worst first.
+_MOST_BANDS = 900
+_THINNEST_PROBLEM = 4.0
+_PIN_ROOM = 26
+
+
+@dataclass
+class _Part:
+    kind: str
+    region: int | None
+    left: int = 0  # Its number of nodes on each side.
+    right: int = 0
+    position: float | None = None
+
+
+@dataclass(frozen=True)
+class Band:
+    kind: str
+    region: int | None
+    left: tuple[float, float]  # Start and width.
+    right: tuple[float, float]
+    nodes: tuple[int, int]
+    pinned: bool  # It is a problem, and there is room for its number.
+
+
+@dataclass(frozen=True)
+class ModelMap:
+    bands: list[Band]  # The worst last, so that it is drawn on top.
+    legend: list[tuple[str, int, int]]  # A kind, and its number of nodes on each side.
+
+
+def map_models(report: Json, left: Graph, right: Graph) -> ModelMap:
+    parts = _parts(report, left, right)
+    counts: Counter[tuple[str, str]] = Counter()
+    for part in parts:
+        counts.update({(part.kind, "left"): part.left, (part.kind, "right"): part.right})
+    legend = [(kind, counts[kind, "left"], counts[kind, "right"]) for kind in KINDS]
+    return ModelMap(
+        _bands(_condense(parts), len(left.nodes), len(right.nodes)), [row for row in legend if any(row[1:])]
+    )
+
+
+def _parts(report: Json, left: Graph, right: Graph) -> list[_Part]:
+    """Regions may overlap. A node counts once, for the worst region that holds it."""
+    owners: dict[str, dict[str, _Part]] = {"left": {}, "right": {}}
+    for region in sorted(report["regions"], key=lambda region: STATUSES.index(region["status"])):
+        part = _Part(region["status"], region["index"])
+        for side, owner in owners.items():
+            for node_id in region[f"{side}_node_ids"]:
+                owner.setdefault(node_id, part)
+    for pair in report["exact_pairs"]:
+        part = _Part("exact", None)
+        for side, owner in owners.items():
+            owner.setdefault(pair[f"{side}_node_id"], part)
+
+    parts: dict[int, _Part] = {}
+    for position, node in enumerate(left.nodes):
+        part = owners["left"].get(node.id) or _Part("unmatched", None)
+        part.left, part.position, parts[id(part)] = part.left + 1, position, part
+    reached = -1.0
+    for node in right.nodes:
+        part = owners["right"].get(node.id) or _Part("unmatched", None)
+        if part.position is None:
+            part.position = reached + 0.5
+        else:
+            reached = int(part.position) if part.left else reached
+        part.right, parts[id(part)] = part.right + 1, part
+    return sorted(parts.values(), key=lambda part: part.position or 0)
+
+
+def _condense(parts: list[_Part]) -> list[_Part]:
+    """Join runs of one kind; then, for a huge model, neighbours, which take the colour of the worst among them."""
+    runs = [_joined(list(run)) for _, run in groupby(parts, key=lambda part: (part.kind, part.region))]
+    step = -(-len(runs) // _MOST_BANDS) or 1
+    return [_joined(runs[start : start + step]) for start in range(0, len(runs), step)]
+
+
+def _joined(parts: list[_Part]) -> _Part:
+    worst = min(parts, key=lambda part: KINDS.index(part.kind))
+    return _Part(worst.kind, worst.region, sum(part.left for part in parts), sum(part.right for part in parts))
+
+
+def _bands(parts: list[_Part], left_count: int, right_count: int) -> list[Band]:
+    """Both bars have one scale, so the shorter shows how much the optimizer removed."""
+    scale = WIDTH / max(left_count, right_count, 1)
+    left, right = (WIDTH - left_count * scale) / 2, (WIDTH - right_count * scale) / 2
+    placed = []
+    for part in parts:
+        placed.append((part, left, right))
+        left, right = left + part.left * scale, right + part.right * scale
+    bands: list[Band] = []
+    pins: list[float] = []
+    for part, left, right in sorted(placed, key=lambda entry: KINDS.index(entry[0].kind)):
+        problem = part.region is not None and part.kind != "proven"
+        middle = left + part.left * scale / 2
+        pinned = problem and all(abs(middle - pin) >= _PIN_ROOM for pin in pins)
+        pins += [middle] * pinned
+        least = _THINNEST_PROBLEM if problem else 0.0
+        spans = _span(left, part.left * scale, least), _span(right, part.right * scale, least)
+        bands.append(Band(part.kind, part.region, *spans, (part.left, part.right), pinned))
+    return bands[::-1]
+
+
+def _span(start: float, width: float, least: float) -> tuple[float, float]:
+    return round(start - max(least - width, 0) / 2, 1), round(max(width, least), 1)
