@@ -13,7 +13,7 @@ def float_to_integer(x: Float, target: DType) -> Term:
 
     Wrapping them around instead would make a conversion by way of int64 equal to a direct one, which it is not.
     """
-    low, high = (DType.INT32 if target.bits < 32 or target is DType.INT32 else DType.INT64).limits
+    low, high = (DType.INT32 if target.bits <= 32 else DType.INT64).limits
     whole = truncated(x)
     fits = x.finite & (whole >= low) & (whole <= max(high, target.limits[1]))
     return where(fits, whole, low)  # type: ignore[no-any-return]

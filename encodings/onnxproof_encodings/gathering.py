@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from onnxproof.encoding import (
+    FALSE,
+    TRUE,
     DType,
     Element,
     Tensor,
@@ -16,6 +18,7 @@ from onnxproof.encoding import (
     encoding,
     equal,
     first_where,
+    flatten,
     implies,
     largest,
     lift,
@@ -72,16 +75,21 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     return Tensor(x.dtype, indices.shape, lambda *index: x[replaced(index, along, position(index))])
 
 
-def _tuples(indices: Tensor, sizes: Sequence[Term]) -> tuple[int, Callable[[Sequence[Term]], list[Term]]]:
+def _tuples(
+    indices: Tensor, sizes: Sequence[Term], excused: Callable[[int], Term] = lambda _: FALSE
+) -> tuple[int, Callable[[Sequence[Term]], list[Term]]]:
     """Reads the last axis of `indices` as positions in the first of `sizes`, and requires that they lie within them."""
     depth = static(indices.shape[-1], "index tuples of dynamic length")
     if not 1 <= depth <= len(sizes):
         raise Unsupported(f"index tuples of length {depth}")
-    require_each(
-        indices.shape[:-1],
-        lambda *i: all_of(_is_valid(indices[[*i, k]], sizes[k]) for k in range(depth)),
-        "an index lies within its axis",
-    )
+
+    def valid(*i: Term) -> Term:
+        return all_of(_is_valid(indices[[*i, k]], sizes[k]) for k in range(depth))
+
+    unread = excused(depth)
+    require_each(indices.shape[:-1], lambda *i: unread | valid(*i), "an index lies within its axis")
+    if unread is not FALSE:
+        require_each(indices.shape[:-1], lambda *i: ~unread | valid(*i), "an unused index is valid", necessary=False)
     return depth, lambda index: [from_start(indices[[*index, k]], sizes[k]) for k in range(depth)]
 
 
@@ -89,12 +97,18 @@ def _tuples(indices: Tensor, sizes: Sequence[Term]) -> tuple[int, Callable[[Sequ
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     if not 0 <= batch_dims < min(x.rank, indices.rank):
         raise Unsupported(f"batch_dims={batch_dims}")
-    for a, b in zip(x.shape[:batch_dims], indices.shape, strict=False):
-        require(equal(a, b), "the data and the indices have the same batch axes")
-    depth, positions = _tuples(indices, x.shape[batch_dims:])
-    outer = indices.rank - 1
-    shape = [*indices.shape[:-1], *x.shape[batch_dims + depth :]]
-    return Tensor(x.dtype, shape, lambda *index: x[[*index[:batch_dims], *positions(index[:outer]), *index[outer:]]])
+    batch, sizes, outer = x.shape[:batch_dims], x.shape[batch_dims:], indices.shape[:-1]
+    same_batch = settle(all_of(map(equal, batch, outer)))
+    require(same_batch, "the data and the indices have the same batch axes", necessary=False)
+    depth, positions = _tuples(indices, sizes, lambda depth: settle(equal(size_of(sizes[depth:]), 0)))
+
+    def element(*index: Term) -> Element:
+        row: Sequence[Term] = index[:batch_dims]
+        if same_batch is not TRUE:  # onnxruntime also deals the tuples out evenly among the rows.
+            row = unflatten(flatten(index[: len(outer)], outer) // (size_of(outer) // size_of(batch)), batch)
+        return x[[*row, *positions(index[: len(outer)]), *index[len(outer) :]]]
+
+    return Tensor(x.dtype, [*outer, *sizes[depth:]], element)
 
 
 def _combined(
@@ -109,7 +123,9 @@ def _combined(
         return old + total(extents, lambda *k: where(lands(k), update(k), 0))
     if reduction == "mul":
         return product_of(extents, lambda *k: where(lands(k), update(k), 1), old)
-    sign = {"max": 1, "min": -1}[reduction]
+    if reduction not in ("max", "min"):
+        raise Unsupported(f"the reduction {reduction!r}")
+    sign = 1 if reduction == "max" else -1
     best = largest(extents, lambda *k: sign * update(k), empty=sign * old, among=lambda *k: lands(k))
     return sign * maximum(sign * old, best)
 
@@ -184,7 +200,7 @@ def tensor_scatter(
 
 @encoding("OneHot", since=9)
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
-    if depth.rank > 1 or values.rank != 1 or not -indices.rank - 1 <= axis <= indices.rank:
+    if not indices.rank or depth.rank > 1 or values.rank != 1 or not -indices.rank - 1 <= axis <= indices.rank:
         raise Unsupported("operands of these ranks")
     (off, on), along = values.elements(), axis % (indices.rank + 1)
     classes, whole = settle(converted(depth, DType.INT64).item()), converted(indices, DType.INT64)

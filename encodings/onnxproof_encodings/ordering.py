@@ -44,7 +44,7 @@ def _arg(x: Tensor, axis: int, keepdims: int, last: int, sign: int) -> Tensor:
     along = x.axis(axis)
     if keepdims not in (0, 1):
         raise Unsupported(f"keepdims={keepdims}")
-    require(x.shape[along] >= 1, "the searched axis is not empty", necessary=False)
+    require((x.shape[along] >= 1) | equal(size_of(replaced(x.shape, along, 1)), 0), "the searched axis is not empty")
     kept = Tensor(DType.INT64, replaced(x.shape, along, 1), lambda *index: _winner(x, index, along, sign, last))
     return kept if keepdims else reshape(kept, x.shape[:along] + x.shape[along + 1 :])
 
@@ -62,7 +62,11 @@ def arg_min(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: i
 @encoding("Hardmax", since=13)
 def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     along = x.axis(axis)
-    return Tensor(x.dtype, x.shape, lambda *index: where(equal(index[along], _winner(x, index, along)), 1.0, 0.0))
+
+    def element(*index: Term) -> Element:
+        return where(equal(index[along], _winner(x, index, along)) & ~x[index].nan, 1.0, 0.0)
+
+    return Tensor(x.dtype, x.shape, element)
 
 
 @encoding("Hardmax", until=12)

@@ -16,11 +16,15 @@ from onnxproof.encoding import (
     as_float,
     count_of,
     encoding,
+    equal,
     exists,
     exp,
+    floor,
     largest,
     lift,
     log,
+    maximum,
+    minimum,
     product_of,
     replaced,
     sqrt,
@@ -28,11 +32,17 @@ from onnxproof.encoding import (
     truncated_quotient,
     where,
 )
-from onnxproof_encodings.casts import float_to_integer
 from onnxproof_encodings.shapes import distinct_axes
 
 Values = Callable[..., Element]
 Reducer = Callable[[Sequence[Term], Values, DType], Element]
+
+
+def _saturated(value: Term, dtype: DType) -> Element:
+    """onnxruntime's integer reductions stop at the ends of the type, whereas Add and Mul wrap around."""
+    low, high = dtype.limits
+    wrapped = Tensor(dtype, [], lambda: value).item()  # Analysis knows that a product of sizes does not wrap.
+    return where(equal(wrapped, value), wrapped, minimum(maximum(value, low), high))
 
 
 def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> Tensor:
@@ -45,7 +55,8 @@ def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> 
             place = dict(zip(kept, index, strict=True)) | dict(zip(chosen, inner, strict=True))
             return x[[place[axis] for axis in range(x.rank)]]
 
-        return reducer([x.shape[axis] for axis in chosen], values, x.dtype)
+        result = reducer([x.shape[axis] for axis in chosen], values, x.dtype)
+        return _saturated(result, x.dtype) if x.dtype.is_integer else result
 
     return Tensor(x.dtype, [1 if axis in chosen else x.shape[axis] for axis in kept], element)
 
@@ -56,8 +67,8 @@ def _sum(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
 
 def _mean(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
     if dtype.is_float:
-        return total(extents, values) / as_float(count_of(extents))
-    return truncated_quotient(total(extents, values), count_of(extents))
+        return where(count_of(extents) >= 1, total(extents, values) / as_float(count_of(extents)), 0.0)
+    return truncated_quotient(total(extents, values), maximum(count_of(extents), 1))
 
 
 def _product(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
@@ -86,7 +97,7 @@ def _sum_square(extents: Sequence[Term], values: Values, dtype: DType) -> Elemen
 
 def _l2(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
     root = sqrt(as_float(_sum_square(extents, values, dtype)))
-    return root if dtype.is_float else float_to_integer(root, dtype)
+    return root if dtype.is_float else floor(root)
 
 
 def _log_sum(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
@@ -161,3 +172,8 @@ def cum_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) ->
 @encoding("CumProd", since=26)
 def cum_prod(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     return _running(x, _only(axis), exclusive, reverse, _product, 1)
+
+
+@encoding("LogCumSumExp", since=29)
+def log_cum_sum_exp(x: Tensor, *, axis: int = 0) -> Tensor:
+    return _running(x.map(exp), axis, 0, 0, _log_sum, 0)

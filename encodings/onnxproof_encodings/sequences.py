@@ -109,3 +109,15 @@ def sequence_map(sequence: list[Tensor], *others: Any, body: Body, outputs: int)
     columns = [operand if isinstance(operand, list) else [operand] * length for operand in (sequence, *others)]
     results = [body.run(row) for row in zip(*columns, strict=True)]
     return tuple([result[slot] for result in results] for slot in range(outputs))
+
+
+# An optional that holds something is that thing. An empty one, and one that is a graph input, are opaque.
+@encoding("Optional", since=15)
+@encoding("OptionalGetElement", since=15)
+def held(x: Any, *, type: bytes = b"") -> Any:
+    return x
+
+
+@encoding("OptionalHasElement", since=15)
+def optional_has_element(x: Any = None) -> Tensor:
+    return Tensor(DType.BOOL, [], lambda: x is not None)

@@ -21,6 +21,7 @@ from onnxproof.encoding import (
     implies,
     known,
     lift,
+    maximum,
     require,
     reshape,
     settle,
@@ -87,8 +88,11 @@ def reshape_(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
         sizes.append(entry)
     require(sum((where(flag, 1, 0) for flag in inferred), lift(0)) <= 1, "at most one size is inferred")
     others = settle(size_of([where(flag, 1, n) for flag, n in zip(inferred, sizes, strict=True)]))
-    require(implies(any_of(inferred), others >= 1), "a size is not inferred next to an empty axis")
-    missing = quotient(settle(size_of(x.shape)), others)
+    missing, ambiguous = quotient(settle(size_of(x.shape)), others), any_of(inferred) & (others <= 0)
+    require(~ambiguous, "a size is not inferred next to an empty axis", necessary=allowzero != 1)
+    if allowzero == 1 and not known(~ambiguous):  # ONNX forbids this, but onnxruntime leaves out the empty axes.
+        have, want = (size_of([maximum(n, 1) for n in shape]) for shape in (x.shape, sizes))
+        missing = where(ambiguous, have // want, missing)
     return reshape(x, [where(flag, missing, n) for flag, n in zip(inferred, sizes, strict=True)])
 
 

@@ -120,7 +120,7 @@ def split_18(
     n = x.shape[x.axis(axis)]
     length = settle((n + outputs - 1) // outputs)
     last = n - length * (outputs - 1)
-    require(last >= 1, "the last piece is not empty")
+    require(last >= 0, "the pieces before the last fit the axis")
     return _split(x, axis, [*[length] * (outputs - 1), last], outputs)
 
 
@@ -129,7 +129,7 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
     return concatenate(parts, parts[0].axis(axis))
 
 
-def _source_of(mode: str, n: Term, before: Term, after: Term) -> Callable[[Term], Term]:
+def _source_of(mode: str, n: Term) -> Callable[[Term], Term]:
     """Where a position outside an axis of size `n` takes its value from."""
     if mode == "edge":
         return lambda i: minimum(maximum(i, 0), n - 1)
@@ -137,7 +137,6 @@ def _source_of(mode: str, n: Term, before: Term, after: Term) -> Callable[[Term]
         return lambda i: i % n
     if mode != "reflect":
         raise Unsupported(f"the mode {mode!r}")
-    require(implies(before + after >= 1, (before < n) & (after < n)), "a reflection is shorter than its axis")
     return lambda i: where(i < 0, -i, where(i < n, i, 2 * (n - 1) - i))
 
 
@@ -150,8 +149,10 @@ def _pad(x: Tensor, pads: Sequence[Term], axes: Sequence[int], mode: str, fill: 
     for n in shape:
         require(n >= 0, "padding leaves no negative size")
     if mode != "constant":
+        filled = settle(all_of(n >= 1 for n in x.shape))
+        require(filled | (mode != "wrap"), "what is wrapped around is not empty", necessary=False)
         for axis, (before, after) in margins.items():
-            x = _extend(x, axis, before, after, mode)
+            x = _extend(x, axis, before, after, mode, filled)
         return x
 
     def element(*index: Term) -> Element:
@@ -161,12 +162,15 @@ def _pad(x: Tensor, pads: Sequence[Term], axes: Sequence[int], mode: str, fill: 
     return Tensor(x.dtype, shape, element)
 
 
-def _extend(x: Tensor, axis: int, before: Term, after: Term, mode: str) -> Tensor:
+def _extend(x: Tensor, axis: int, before: Term, after: Term, mode: str, filled: Term) -> Tensor:
     """Negative pads crop first, and what is left is extended."""
+    require((x.shape[axis] >= 1) | (before + after <= 0), "an axis that is extended is not empty")
     kept = narrow(x, axis, maximum(-before, 0), x.shape[axis] + minimum(before, 0) + minimum(after, 0))
     n, before, after = kept.shape[axis], settle(maximum(before, 0)), settle(maximum(after, 0))
-    require(implies(before + after >= 1, n >= 1), "an axis that is extended is not empty")
-    source = _source_of(mode, n, before, after)
+    require(implies(filled, n >= 1), "cropping leaves something to extend")
+    if mode == "reflect":
+        require(implies(filled, (before < n) & (after < n)), "a reflection is shorter than its axis")
+    source = _source_of(mode, n)
     shape = replaced(kept.shape, axis, before + n + after)
     return Tensor(x.dtype, shape, lambda *index: kept[replaced(index, axis, source(index[axis] - before))])
 

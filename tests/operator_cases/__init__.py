@@ -61,6 +61,19 @@ def integers(*shape, low=-9, high=9, seed=0, dtype=np.int64):
     return np.floor(floats(*shape, low=low, high=high + 0.98, seed=seed, dtype=np.float64)).astype(dtype)
 
 
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def random_shape(rng, least_rank, most_rank, sizes=(0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4)):
+    return [pick(rng, sizes) for _ in range(rng.integers(least_rank, most_rank + 1))]
+
+
+def operand(rng, values, dtype=None):
+    """Stored, or else an input of static shape, whose elements the encoding sees as symbols."""
+    return stored(values, dtype) if rng.random() < 0.5 else fed(values, dtype, dynamic=())
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
@@ -80,6 +93,13 @@ class Case:
                 if dim.dim_value:  # A dynamic axis is at least 1.
                     dim.dim_param = f"{port.name}_{axis}"
         return model
+
+    def with_hidden_shapes(self):
+        """onnxruntime's shape inference is stricter than some kernels, which decide when sizes come from the data."""
+        hidden = self.with_dynamic_axes()
+        for dim in (dim for port in hidden.graph.input for dim in port.type.tensor_type.shape.dim):
+            dim.Clear()
+        return self.but(model=hidden)
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -144,6 +164,14 @@ def run_in_onnxruntime(case):
         raise RuntimeFails(str(failure)) from None
 
 
+def _runs(case):
+    try:
+        run_in_onnxruntime(case)
+    except RuntimeFails:
+        return False
+    return True
+
+
 def check(case, *, may_fail=False):
     """Asserts that the encodings agree with onnxruntime, with static and with dynamic axes.
 
@@ -171,7 +199,9 @@ def _check(case, model, expected, may_fail):
             _compare(case, label, evaluated.execution, value, wanted)
     except RunFails as failure:
         assert may_fail, f"{label}: {failure}"
-        assert fails or not failure.necessary, f"{label}: onnxruntime runs, though not: {failure}"
+        if failure.necessary:
+            assert fails, f"{label}: onnxruntime runs, though not: {failure}"
+            assert not _runs(case.with_hidden_shapes()), f"{label}: the kernel runs, though not: {failure}"
         return "failed"
     except Unknowable as cause:
         assert may_fail, f"{label}: {cause}"

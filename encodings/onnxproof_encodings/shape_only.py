@@ -1,0 +1,56 @@
+"""Operators of which only the types and the shapes are stated, so that analysis can go on behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from onnxproof.encoding import DType, Tensor, broadcast_shape, encoding, replaced, size_of, unknown_size
+
+
+@encoding("NonZero", since=9)
+def non_zero(x: Tensor) -> Tensor:
+    # For a scalar, ONNX gives 0 rows and onnxruntime 1.
+    return Tensor(DType.INT64, [x.rank or unknown_size(), unknown_size()])
+
+
+@encoding("Compress", since=9)
+def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+    return Tensor(x.dtype, [unknown_size()] if axis is None else replaced(x.shape, x.axis(axis), unknown_size()))
+
+
+@encoding("Unique", since=11)
+def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
+    count = unknown_size()
+    values = Tensor(x.dtype, [count] if axis is None else replaced(x.shape, x.axis(axis), count))
+    searched = size_of(x.shape) if axis is None else x.shape[axis]
+    return values, Tensor(DType.INT64, [count]), Tensor(DType.INT64, [searched]), Tensor(DType.INT64, [count])
+
+
+@encoding("NonMaxSuppression", since=10)
+def non_max_suppression(boxes: Tensor, scores: Tensor, *limits: Tensor | None, center_point_box: int = 0) -> Tensor:
+    return Tensor(DType.INT64, [unknown_size(), 3])
+
+
+@encoding("Det", since=11)
+def det(x: Tensor) -> Tensor:
+    return Tensor(x.dtype, x.shape[: x.axis(-2)])
+
+
+@encoding("StringConcat", since=20)
+def string_concat(a: Tensor, b: Tensor) -> Tensor:
+    return Tensor(DType.STRING, broadcast_shape(a.shape, b.shape))
+
+
+@encoding("StringSplit", since=20)
+def string_split(x: Tensor, *, delimiter: str = "", maxsplit: int | None = None) -> tuple[Tensor, Tensor]:
+    return Tensor(DType.STRING, [*x.shape, unknown_size()]), Tensor(DType.INT64, x.shape)
+
+
+@encoding("RegexFullMatch", since=20)
+def regex_full_match(x: Tensor, *, pattern: str = "") -> Tensor:
+    return Tensor(DType.BOOL, x.shape)
+
+
+@encoding("TfIdfVectorizer", since=9)
+def tf_idf_vectorizer(x: Tensor, *, ngram_indexes: Sequence[int], **vocabulary: object) -> Tensor:
+    return Tensor(DType.FLOAT32, [*x.shape[:-1], max(ngram_indexes) + 1])
