@@ -20,6 +20,8 @@ COMMANDS = (
     "batch",
     "demo",
     "lint",
+    "conformance",
+    "ops",
 )
 
 _EPILOG = """\

@@ -1,0 +1,1 @@
+"""Checks the encodings against test vectors in ONNX's backend-test layout."""
