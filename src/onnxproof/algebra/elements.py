@@ -5,8 +5,6 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Any
 
-import ml_dtypes
-
 from onnxproof.algebra import floats, integers, scalars
 from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.functions import ROUNDED_TYPES
@@ -66,7 +64,7 @@ def as_element(value: Element, dtype: DType) -> Element:
 
 def holds_all_of(wide: DType, narrow: DType) -> bool:
     """Whether every value of one float type is a value of the other."""
-    a, b = ml_dtypes.finfo(wide.numpy), ml_dtypes.finfo(narrow.numpy)
+    a, b = wide.float_info, narrow.float_info
     return wide is narrow or (wide in ROUNDED_TYPES and a.nmant >= b.nmant and float(a.max) >= float(b.max))
 
 
@@ -92,7 +90,7 @@ def cast(value: Element, source: DType, target: DType) -> Element:
     if target not in ROUNDED_TYPES:
         raise Unsupported(f"rounding to {target.label}")
     if source.is_integer:
-        exact = 2 ** (ml_dtypes.finfo(target.numpy).nmant + 1)
+        exact = 2**target.precision
         low, high = bounds(value)
         if (-exact <= low and high <= exact) or known((value >= -exact) & (value <= exact)):
             return as_float(value)

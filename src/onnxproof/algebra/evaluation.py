@@ -126,16 +126,20 @@ def read_stored(source: Source, index: Sequence[Array]) -> Array:
 class Evaluator:
     """Values of terms, given a reader of sources and an array for each variable. The arrays must broadcast."""
 
-    def __init__(self, reader: Reader, variables: Mapping[Term, Array] | None = None) -> None:
+    def __init__(self, reader: Reader, variables: Mapping[Term, Array] | None = None, rank: int = 0) -> None:
         self._reader = reader
         self._values: dict[Term, Array] = dict(variables or {})
-        self._rank = max(map(np.ndim, self._values.values()), default=0)
+        self._rank = max(map(np.ndim, self._values.values()), default=rank)
         # One entry an open binder: its index, along a new leading axis, and the values that depend on it.
         self._binders: list[tuple[Array, dict[Term, Array]]] = []
 
     def __call__(self, term: Term) -> Array:
         with np.errstate(all="ignore"):
             return self._get(term)
+
+    def variable(self, term: Term) -> Array:
+        """The value of a variable that was not given."""
+        raise LookupError(f"no value for the index {term.data}")
 
     def _get(self, term: Term) -> Array:
         return _plain(self._get_scaled(term))
@@ -154,7 +158,7 @@ class Evaluator:
         if op == "bound":
             return self._binders[-1 - term.data][0]
         if op == "var":
-            raise LookupError(f"no value for the index {term.data}")
+            return self.variable(term)
         if op in ("sum", "best"):
             return self._reduce(term)
         operands = [self._get_scaled(arg) for arg in term.args]

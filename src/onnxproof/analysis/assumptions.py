@@ -40,6 +40,7 @@ class Claim:
     assume: tuple[str, ...] = ()
     mapping: Mapping[str, str] = field(default_factory=dict)  # From a left input or output to the right one.
     outputs: tuple[str, ...] = ()  # Left names; empty for all.
+    block_size: int = 8  # Of NCHWc tensors. The pair forces it: under another, the right model is not the left.
 
 
 @dataclass

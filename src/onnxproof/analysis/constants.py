@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -125,9 +123,4 @@ def _may_be_rounded(stored: Source, dtype: DType, element: Parts) -> bool:
     if stored.uniform is None:
         return True
     numerator = abs(stored.uniform.numerator)
-    return bool(numerator) and (numerator // (numerator & -numerator)).bit_length() > _precision(dtype) // 2
-
-
-@cache
-def _precision(dtype: DType) -> int:
-    return int(ml_dtypes.finfo(dtype.numpy).nmant) + 1
+    return bool(numerator) and (numerator // (numerator & -numerator)).bit_length() > dtype.precision // 2

@@ -11,8 +11,6 @@ from onnxproof.analysis.registry import Encoding
 from onnxproof.model import opsets
 from onnxproof.model.graph import Graph, Node, Weight
 
-NOT_ATTRIBUTES = ("outputs", "wanted", "opset", "block_size")
-
 
 def written_meaning(node: Node) -> Hashable:
     """Equal for nodes that say the same under opsets that define it the same, whether or not it has an encoding."""

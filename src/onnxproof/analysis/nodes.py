@@ -15,7 +15,7 @@ from onnxproof.algebra.scope import Condition, Unsupported, entered
 from onnxproof.algebra.tensors import Tensor, ValuesUnknown
 from onnxproof.algebra.terms import MAX_SIZE, TRUE, Source, Term, read, subterms
 from onnxproof.analysis.constants import Constants
-from onnxproof.analysis.meaning import NOT_ATTRIBUTES, may_draw
+from onnxproof.analysis.meaning import may_draw
 from onnxproof.analysis.registry import Encoding, Registry
 from onnxproof.analysis.sizes import SizeFacts
 from onnxproof.analysis.values import Parts, Step, Value, from_parts, give_symbols, is_small, to_parts
@@ -147,18 +147,19 @@ class _Run:
             raise Unsupported(f"these operands ({type(failure).__name__}: {failure})") from None
         step.encoded = True
         first = next(filter(None, step.outputs), None)
-        if step.random or (first is not None and first.producer is step and not _is_defined(first)):
+        if step.random or (first is not None and not _is_defined(first, step)):
             step.opaque = (
                 f"{node.operator} is random" if step.random else f"the values of {node.operator} have no encoding"
             )
 
     def _keywords(self, encoding: Encoding) -> dict[str, Any]:
         node = self.step.node
-        if any(name in node.attributes for name in NOT_ATTRIBUTES):
-            raise Unsupported("an attribute with a reserved name")
         keywords: dict[str, Any] = dict(node.attributes)
         extras = {"outputs": len(node.outputs), "wanted": tuple(map(bool, node.outputs)), "opset": node.opset}
-        extras["block_size"] = self.world.block_size
+        if encoding.needs_block_size:
+            extras["block_size"] = self.world.block_size
+        if any(name in node.attributes and name in encoding.keywords for name in extras):
+            raise Unsupported("an attribute with a reserved name")
         for name, parameter in encoding.keywords.items():
             value = keywords.get(name, parameter.default)
             if name in extras:
@@ -167,12 +168,15 @@ class _Run:
                 keywords[name] = _Body(self, value)
             elif isinstance(value, Weight):
                 keywords[name] = self.constant(f"{self.step.id}@{name}", name, value).tensor()
+            elif isinstance(value, tuple) and "Float" in str(parameter.annotation):
+                keywords[name] = tuple(self._number(f"{name}[{place}]", item) for place, item in enumerate(value))
             elif isinstance(value, Float) or (isinstance(value, float) and "Float" in str(parameter.annotation)):
-                number = np.array(float(value.real.data) if isinstance(value, Float) else value, np.float32)
-                keywords[name] = from_parts(
-                    self.constant(f"{self.step.id}@{name}", name, Weight.of(DType.FLOAT32, number)).element
-                )
+                keywords[name] = self._number(name, value)
         return keywords
+
+    def _number(self, name: str, value: Float | float) -> Any:
+        number = np.array(float(value.real.data) if isinstance(value, Float) else value, np.float32)
+        return from_parts(self.constant(f"{self.step.id}@{name}", name, Weight.of(DType.FLOAT32, number)).element)
 
     def constant(self, id: str, name: str, held: Value | Weight) -> Value:
         value = self.world.operand(id, name, held)
@@ -219,8 +223,10 @@ class _Run:
         return (self.settle(parts[0]),) if len(parts) == 1 else parts
 
 
-def _is_defined(value: Value) -> bool:
-    return bool(value.definition) if value.items is None else all(map(_is_defined, value.items))
+def _is_defined(value: Value, step: Step) -> bool:
+    if value.items is not None:
+        return all(_is_defined(item, step) for item in value.items)
+    return value.producer is not step or bool(value.definition)
 
 
 def _is_transparent(value: Value) -> bool:

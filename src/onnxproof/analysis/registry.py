@@ -30,6 +30,10 @@ class Encoding:
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.meaning)
 
+    @property
+    def needs_block_size(self) -> bool:
+        return self.domain == "com.microsoft.nchwc" and "block_size" in self.keywords
+
     @cached_property
     def keywords(self) -> dict[str, inspect.Parameter]:
         return {name: p for name, p in self.signature.parameters.items() if p.kind is p.KEYWORD_ONLY}

@@ -69,6 +69,20 @@ class DType(IntEnum):
         return _bits(self)
 
     @property
+    def float_info(self) -> Any:
+        """The `finfo` of a float type."""
+        if self in (DType.FLOAT16, DType.FLOAT32, DType.FLOAT64):
+            return np.finfo(self.numpy)
+        import ml_dtypes
+
+        return ml_dtypes.finfo(self.numpy)
+
+    @property
+    def precision(self) -> int:
+        """The significant bits of a float type."""
+        return 8 if self is DType.BFLOAT16 else int(self.float_info.nmant) + 1
+
+    @property
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value of an integer type."""
         return _limits(self)

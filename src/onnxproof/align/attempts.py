@@ -1,0 +1,97 @@
+"""Tries to get one step past the kernel, over ever wider cones, and keeps what came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from onnxproof.algebra.terms import Source
+from onnxproof.align.flow import Flow
+from onnxproof.analysis.values import Value
+from onnxproof.kernel.goals import equality
+from onnxproof.kernel.kernel import Accepted, Kernel
+from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Runs, View
+from onnxproof.prover.prove import NotFound, Prover
+
+
+@dataclass
+class Outcome:
+    """What came of trying to show that two values are equal, or that a right node runs."""
+
+    later: Value | None = None
+    earlier: Value | None = None
+    view: View | None = None
+    node: int | None = None  # The right node whose run conditions were the goal.
+    through: Sequence[Value] = ()  # The narrowest cones that were tried, or those that succeeded.
+    accepted: Accepted | None = None
+    reason: str = ""
+    refusals: list[Refused] = field(default_factory=list)
+    source: str = "fingerprint"
+    confidence: float = 1.0
+
+
+class Attempts:
+    def __init__(self, kernel: Kernel, flow: Flow, sizes: Mapping[Source, int], *, unroll: bool) -> None:
+        self._kernel, self._flow, self._unroll = kernel, flow, unroll
+        self._prover = Prover(kernel, sizes)
+
+    def equal(self, later: Value, earlier: Value, view: View | None = None) -> Outcome:
+        outcome = Outcome(later, earlier, view)
+        try:
+            goals = equality(later, earlier, view).goals
+        except Refused as refusal:
+            opaque = (value.producer.opaque for value in (later, earlier) if value.producer and value.producer.opaque)
+            outcome.reason = next(opaque, str(refusal))
+            return outcome
+        sides = self._flow.read_by(later.element), self._flow.read_by(earlier.element)
+        return self._try(outcome, goals, sides, lambda proof: Equal(later.id, earlier.id, view, proof))
+
+    def runs(self, right: int) -> Outcome:
+        outcome = Outcome(node=right)
+        conditions = self._kernel.not_known_to_run[right]
+        goals = [Fact(condition.variables, condition.claim) for condition in conditions]
+        read = self._flow.read_by(term for goal in goals for term in (goal.claim, *goal.variables))
+        ends = self._flow.pending_cone(read)[1]
+        self._try(outcome, goals, (read, ends), lambda proof: Runs(right, proof))
+        if outcome.accepted is None:
+            node = self._kernel.right.graph.nodes[right]
+            needs = "; ".join(f"{condition.text} ({condition.claim})" for condition in conditions[:3])
+            outcome.reason = f"{node.operator} runs only if {needs}, which was not shown"
+        return outcome
+
+    def _cones(self, sides: tuple[list[Value], list[Value]]) -> Iterator[tuple[list[Value], bool]]:
+        tried: list[list[Value]] = []
+        for level in range(3):
+            through = self._flow.cones(*sides, level)
+            if through not in tried:
+                tried.append(through)
+                yield through, False
+        if self._unroll:
+            yield tried[0], True
+
+    def _try(
+        self,
+        outcome: Outcome,
+        goals: list[Fact],
+        sides: tuple[list[Value], list[Value]],
+        step: Callable[[Proof], ProofStep],
+    ) -> Outcome:
+        for through, unroll in self._cones(sides):
+            try:
+                outcome.accepted = self._kernel.apply(step(self._prover.prove(goals, through, unroll=unroll)))
+            except (NotFound, Refused, RecursionError) as cause:
+                if isinstance(cause, Refused):
+                    outcome.refusals.append(cause)
+                if not outcome.reason:
+                    outcome.through, outcome.reason = through, self._explain(cause, through, sides)
+            else:
+                outcome.through, outcome.reason = through, ""
+                break
+        return outcome
+
+    def _explain(self, cause: Exception, through: Sequence[Value], sides: tuple[list[Value], list[Value]]) -> str:
+        """An operator without an encoding, if one side stops at it; else where the search stopped."""
+        ends = (end for value in (*sides[0], *sides[1], *through) for end in (value, *self._flow.operands(value)))
+        lone = (end for end in ends if not end.definition and end not in self._flow.shared)
+        opaque = next((end.producer.opaque for end in lone if end.producer and end.producer.opaque), "")
+        return opaque or ("the terms nest too deeply" if isinstance(cause, RecursionError) else str(cause))

@@ -1,0 +1,174 @@
+"""Numeric fingerprints of values: their terms, evaluated at a few indices over pseudo-random inputs and cuts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from math import inf, prod
+
+import numpy as np
+
+from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, gather, grid, read_stored
+from onnxproof.algebra.rewriting import axes
+from onnxproof.algebra.terms import BINDERS, Source, Term
+from onnxproof.analysis.values import Parts, Value
+from onnxproof.kernel.goals import through_view
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.prover.samples import is_costly, noise, size_value, uniform
+
+_POINTS_CHEAP, _POINTS_COSTLY = 24, 6
+_MOST_HELD = 60_000  # Elements of a tensor that is computed whole.
+_MOST_WORK_WHOLE = 40_000_000
+MOST_WORK_A_POINT = 600_000
+_WORK_WORTH_A_CUT = 200_000
+_DEEPEST = 30
+_TOLERANCE = 2e-3
+
+
+def agree(a: Array | None, b: Array | None) -> bool:
+    if a is None or b is None:
+        return False
+    a, b = a[: len(b)], b[: len(a)]
+    finite = np.abs(a[np.isfinite(a)])
+    floor = np.median(finite) * _TOLERANCE if finite.size else 0.0
+    return bool(np.allclose(a, b, rtol=_TOLERANCE, atol=floor + 1e-9, equal_nan=True))
+
+
+class Fingerprints:
+    """Small tensors are computed whole, large ones at the indices that are read. A costly cut is given noise."""
+
+    def __init__(self, kernel: Kernel, sizes: Mapping[Source, int]) -> None:
+        self._kernel, self._sizes = kernel, sizes
+        self._noisy: set[Source] = set()
+        self._arrays: dict[Source, Array] = {}
+        self._depths: dict[Source, int] = {}
+        self._supposed: dict[Source, Term] = {}
+        self._reads: dict[Term, dict[Source, int]] = {}
+        self._extents: dict[Term, int] = {}
+        self._costs: dict[Source, float] = {}
+        self._prints: dict[Value, Array | None] = {}
+
+    def extents(self, shape: Sequence[Term]) -> tuple[int, ...]:
+        for n in shape:
+            if n not in self._extents:
+                self._extents[n] = max(int(n.data if n.is_const else Evaluator(self._read)(n)), 0)
+        return tuple(self._extents[n] for n in shape)
+
+    def _body(self, symbol: Source) -> Term | None:
+        if symbol in self._noisy:
+            return None
+        for found in (self._supposed, self._kernel.cuts.rebound):
+            if symbol in found:
+                return found[symbol]
+        return self._kernel.world.definition(symbol)
+
+    def _reads_of(self, term: Term) -> dict[Source, int]:
+        """How many elements of each source one evaluation of the term reads."""
+        if term not in self._reads:
+            counts = {term.data: 1} if term.op == "read" and term.data.kind != "size" else {}
+            repeats = self.extents(term.args[:1])[0] if term.op in BINDERS else 1
+            for arg in term.args if term.sources else ():
+                for source, count in self._reads_of(arg).items():
+                    counts[source] = max(counts.get(source, 0), count * repeats)
+            self._reads[term] = counts
+        return self._reads[term]
+
+    def _cost(self, symbol: Source) -> float:
+        """The work for one element; 0 if the tensor is at hand or can be computed whole."""
+        body = None if symbol.kind != "value" or symbol in self._arrays else self._body(symbol)
+        if body is None:
+            return 0
+        if symbol not in self._costs:
+            reads = self._reads_of(body)
+            inherited = sum(count * self._cost(source) for source, count in reads.items())
+            own, elements = max(reads.values(), default=1), prod(self.extents(symbol.shape))
+            whole = not inherited and elements <= _MOST_HELD and elements * own <= _MOST_WORK_WHOLE
+            self._costs[symbol] = 0 if whole else own + inherited
+        return self._costs[symbol]
+
+    def cost(self, value: Value) -> float:
+        try:
+            return max(map(self._cost, value.symbols), default=0)
+        except (TooLarge, RecursionError):
+            return inf
+
+    def _read(self, source: Source, index: Sequence[Array]) -> Array:
+        if source.kind == "size":
+            return size_value(self._sizes, source)
+        if source.kind != "value":
+            return read_stored(source, index)
+        if source not in self._arrays:
+            body = self._body(source)
+            if body is None:
+                return noise(source, index)
+            if self._cost(source):
+                inside = [np.clip(i, 0, n - 1) for i, n in zip(index, self.extents(source.shape), strict=True)]
+                return self._at(source.shape, [body], inside)[0]
+            extents = self.extents(source.shape)
+            self._arrays[source] = np.broadcast_to(self._at(source.shape, [body], grid(extents))[0], extents)
+        return gather(self._arrays[source], index)
+
+    def _at(self, shape: Sequence[Term], terms: Sequence[Term], index: Sequence[Array]) -> list[Array]:
+        places = {axis: i for axis, i in zip(axes(shape), index, strict=True) if axis.op == "var"}
+        evaluate = Evaluator(self._read, places)
+        return [evaluate(term) for term in terms]
+
+    def of_element(self, element: Parts, shape: Sequence[Term]) -> Array | None:
+        """The element at indices that depend on the shape alone, or None if that is too much work."""
+        try:
+            work = sum(count * max(self._cost(source), 1) for source, count in self._reads_of(element[0]).items())
+            if work > MOST_WORK_A_POINT:
+                return None
+            points = np.arange(_POINTS_COSTLY if work > 100 else _POINTS_CHEAP)
+            extents = self.extents(shape)
+            if not all(extents) or max(extents, default=0) > 2**31:
+                return None if all(extents) else np.zeros(len(points))
+            index = [(uniform("index", [points, axis]) * n).astype(np.int64) for axis, n in enumerate(extents)]
+            first, *flags = (np.broadcast_to(part, points.shape) for part in self._at(shape, element, index))
+        except (TooLarge, RecursionError):
+            return None
+        result = first.astype(float)
+        return np.select(flags, [np.nan, np.inf, -np.inf], result) if flags else result
+
+    def of(self, value: Value) -> Array | None:
+        if value not in self._prints:
+            known = value.shape is not None and value.element
+            self._prints[value] = self.of_element(value.element, value.shape or ()) if known else None
+        return self._prints[value]
+
+    def note_cut(self, value: Value) -> None:
+        """A left value that both sides now share. If it would be costly to compute, noise stands for it."""
+        symbol = value.symbols[0] if value.symbols else None
+        body = None if symbol is None or symbol in self._arrays or symbol.sort != "real" else self._body(symbol)
+        if symbol is None or body is None:
+            return
+        reads = self._reads_of(body)
+        depth = 1 + max((self._depths.get(s, 0) for s in reads if s not in self._arrays), default=0)
+        work = prod(self.extents(symbol.shape)) * max(reads.values(), default=1)
+        if depth > _DEEPEST or (is_costly(body) and work > _WORK_WORTH_A_CUT):
+            self._noisy.update(value.symbols)
+            self._costs.clear()
+            self._prints.clear()
+        else:
+            self._depths[symbol] = depth
+
+    def forget(self, values: Sequence[Value]) -> None:
+        """For right values whose operands have changed their meaning."""
+        for value in values:
+            self._prints.pop(value, None)
+            for symbol in value.symbols:
+                self._arrays.pop(symbol, None)
+                self._costs.pop(symbol, None)
+
+    @contextmanager
+    def supposing(self, right: Value, left: Value, downstream: Sequence[Value]) -> Iterator[None]:
+        """Evaluates as if two values of one shape were equal."""
+        assert right.shape is not None
+        parts = through_view(right, left, None, ())
+        self._supposed = {own.data: part for own, part in zip(right.element, parts, strict=True) if own.op == "read"}
+        self.forget([right, *downstream])
+        try:
+            yield
+        finally:
+            self._supposed = {}
+            self.forget([right, *downstream])

@@ -1,0 +1,120 @@
+"""Groups the nodes that have no exact partner into the smallest closed regions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from onnxproof.align.attempts import Outcome
+from onnxproof.align.flow import is_right
+from onnxproof.align.sweep import Sweep, node_of
+from onnxproof.analysis.values import Value
+from onnxproof.model.graph import Graph
+
+
+@dataclass(eq=False)
+class Group:
+    """The nodes of one region, by position, and the goals that were posed for it."""
+
+    left: set[int] = field(default_factory=set)
+    right: set[int] = field(default_factory=set)
+    exits: list[tuple[str, str]] = field(default_factory=list)  # Names of left and right values.
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.accepted is None]
+
+
+class _Side:
+    def __init__(self, graph: Graph, paired: Iterable[int]) -> None:
+        self.graph, self.paired = graph, set(paired)
+        self.producers = {name: place for place, node in enumerate(graph.nodes) for name in node.outputs if name}
+        self.groups: dict[int, Group] = {}
+
+    def cone(self, roots: Iterable[int | None]) -> set[int]:
+        """The nodes from the roots upstream that are in no pair and no region yet."""
+        found: set[int] = set()
+        waiting = list(roots)
+        while waiting:
+            place = waiting.pop()
+            if place is not None and place not in self.paired and place not in self.groups and place not in found:
+                found.add(place)
+                node = self.graph.nodes[place]
+                waiting += [self.producers.get(name) for name in (*node.inputs, *node.captures)]
+        return found
+
+
+class _Grouping:
+    def __init__(self, sweep: Sweep) -> None:
+        self.left = _Side(sweep.kernel.left.graph, sweep.exact.pairs.values())
+        self.right = _Side(sweep.kernel.right.graph, sweep.exact.pairs)
+        self.groups: list[Group] = []
+
+    def add(self, left: set[int], right: set[int], exit: tuple[str, str] | None, home: Group | None = None) -> Group:
+        if home is None:
+            home = Group()
+            self.groups.append(home)
+        home.left |= left
+        home.right |= right
+        home.exits += [exit] if exit and exit not in home.exits else []
+        self.left.groups |= dict.fromkeys(left, home)
+        self.right.groups |= dict.fromkeys(right, home)
+        return home
+
+    def close_edge(self, left_name: str, right_name: str) -> None:
+        left, right = (
+            self.left.cone([self.left.producers.get(left_name)]),
+            self.right.cone([self.right.producers.get(right_name)]),
+        )
+        if left or right:
+            self.add(left, right, (left_name, right_name))
+
+    def close_goal(self, outcome: Outcome) -> None:
+        assert outcome.later is not None and outcome.earlier is not None
+        later, earlier = outcome.later, outcome.earlier
+        left = self.left.cone(node_of(value) for value in (later, earlier) if not is_right(value))
+        root = node_of(later) if is_right(later) else None
+        right = self.right.cone([root])
+        home = None if root is None else self.right.groups.get(root)
+        exit = (earlier.name, later.name) if is_right(later) else (later.name, earlier.name)
+        self.add(left, right, exit, home).outcomes.append(outcome)
+
+
+def _position(value: Value | None, end: int) -> int:
+    if value is None or not is_right(value):
+        return -1
+    place = value.id[1:].split("<")[0].split(".")[0].split("/")[0]
+    return int(place) if place.isdigit() else end
+
+
+def group(sweep: Sweep, *, completed: bool) -> list[Group]:
+    kernel, grouping = sweep.kernel, _Grouping(sweep)
+    right_nodes, left_nodes = kernel.right.graph.nodes, kernel.left.graph.nodes
+    goals: dict[int, list[Outcome]] = {}
+    place = 0
+    for outcome in sweep.outcomes:
+        if outcome.later is not None:
+            place = max(_position(outcome.later, len(right_nodes)), 0) if is_right(outcome.later) else place
+            goals.setdefault(place, []).append(outcome)
+    for right in range(len(right_nodes) + 1):
+        for outcome in goals.get(right, ()):
+            grouping.close_goal(outcome)
+        if right in sweep.exact.pairs:
+            node, partner = right_nodes[right], left_nodes[sweep.exact.pairs[right]]
+            for names in zip((*partner.inputs, *partner.captures), (*node.inputs, *node.captures), strict=False):
+                grouping.close_edge(*names)
+    if completed:
+        for names in kernel.interface.outputs.items():
+            grouping.close_edge(*names)
+        unused = grouping.left.cone(range(len(left_nodes))), grouping.right.cone(range(len(right_nodes)))
+        if any(unused):
+            grouping.add(*unused, None)
+    running = [outcome for outcome in sweep.outcomes if outcome.node is not None]
+    for right in kernel.not_known_to_run:
+        running.append(sweep.not_running.get(right) or Outcome(node=right, reason=kernel.entered[right].opaque))
+    for outcome in running:
+        home = grouping.right.groups.get(-1 if outcome.node is None else outcome.node)
+        if home is not None:
+            home.outcomes.append(outcome)
+    return grouping.groups

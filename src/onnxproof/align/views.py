@@ -1,0 +1,38 @@
+"""Rearrangements under which a right value might be a left one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice, permutations
+
+from onnxproof.algebra.tensors import size_of
+from onnxproof.algebra.terms import Term, lift
+from onnxproof.kernel.steps import View
+
+Shape = tuple[Term, ...]
+_MOST_PERMUTATIONS = 12
+_HIGHEST_RANK = 6
+
+
+def candidate_views(right: Shape, left: Shape, block: int) -> Iterator[View]:
+    unmoved = tuple(range(len(left)))
+    if right != left and size_of(right) is size_of(left):
+        yield View(left, unmoved, left)
+    if len(right) != len(left) or len(left) > _HIGHEST_RANK:
+        return
+    orders = (order for order in permutations(unmoved) if order != unmoved and tuple(right[i] for i in order) == left)
+    yield from (View(right, order, left) for order in islice(orders, _MOST_PERMUTATIONS))
+    if len(left) > 2 and right[1].is_const and left[1].is_const and (right[0], *right[2:]) == (left[0], *left[2:]):
+        if right[1].data == -(-left[1].data // block) * block:
+            # Channels in blocks, whose lanes come last.
+            split = (right[0], lift(right[1].data // block), *right[2:], lift(block))
+            yield View(split, (0, 1, len(right), *unmoved[2:]), right)
+
+
+def describe(view: View | None) -> str:
+    if view is None:
+        return ""
+    if view.permutation == tuple(sorted(view.permutation)):
+        return f"reshaped to {list(view.merged)}"
+    moved = f"transposed by {list(view.permutation)}"
+    return moved if len(view.split) == len(view.merged) else f"split into {list(view.split)} and {moved}"

@@ -1,0 +1,65 @@
+"""All that the solver is told of the named functions, beside their signs. Each holds for all real operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+
+from onnxproof.algebra.functions import ROUNDED_TYPES
+from onnxproof.algebra.scalars import apply, equal, floor, implies, ite, to_real
+from onnxproof.algebra.terms import Term
+
+inv, sqrt, exp, log, erf, sin, cos, atan = (
+    partial(apply, name) for name in ("inv", "sqrt", "exp", "log", "erf", "sin", "cos", "atan")
+)
+
+
+def _increasing(function: Callable[[Term], Term], a: Term, b: Term) -> Term:
+    return equal(a <= b, function(a) <= function(b)) & equal(b <= a, function(b) <= function(a))
+
+
+def _rounding(name: str, whole: int) -> dict[str, Callable[..., Term]]:
+    rounded = partial(apply, name)
+    return {
+        f"{name}_whole": lambda a: implies(
+            equal(to_real(floor(a)), a) & (a >= -whole) & (a <= whole), equal(rounded(a), a)
+        ),
+        f"{name}_odd": lambda a: equal(rounded(-a), -rounded(a)),
+    }
+
+
+AXIOMS: dict[str, Callable[..., Term]] = {
+    "multiple": lambda a, b, c: implies(equal(a, b), equal(c * a, c * b)),
+    "no_zero_divisors": lambda a, b: implies(equal(a * b, 0), equal(a, 0) | equal(b, 0)),
+    "pi": lambda: (apply("pi") > Fraction(314159265, 10**8)) & (apply("pi") < Fraction(314159266, 10**8)),
+    "inv": lambda a: ite(equal(a, 0), equal(inv(a), 0), equal(a * inv(a), 1)),
+    "inv_product": lambda a, b: equal(inv(a * b), inv(a) * inv(b)),
+    "inv_inv": lambda a: equal(inv(inv(a)), a),
+    "sqrt": lambda a: ite(a >= 0, equal(sqrt(a) * sqrt(a), a), equal(sqrt(a), 0)),
+    "sqrt_product": lambda a, b: implies((a >= 0) | (b >= 0), equal(sqrt(a * b), sqrt(a) * sqrt(b))),
+    "sqrt_inv": lambda a: equal(sqrt(inv(a)), inv(sqrt(a))),
+    "sqrt_increasing": lambda a, b: implies((a >= 0) & (b >= 0), _increasing(sqrt, a, b)),
+    "exp": lambda a: equal(log(exp(a)), a) & (exp(a) >= a + 1) & equal(a <= 0, exp(a) <= 1),
+    "exp_sum": lambda a, b: equal(exp(a + b), exp(a) * exp(b)),
+    "exp_negative": lambda a: equal(exp(-a), inv(exp(a))),
+    "exp_increasing": partial(_increasing, exp),
+    "log": lambda a: ite(
+        a > 0, equal(exp(log(a)), a) & (log(a) <= a - 1) & equal(a >= 1, log(a) >= 0), equal(log(a), 0)
+    ),
+    "log_product": lambda a, b: implies((a > 0) & (b > 0), equal(log(a * b), log(a) + log(b))),
+    "log_inv": lambda a: equal(log(inv(a)), -log(a)),
+    "log_increasing": lambda a, b: implies((a > 0) & (b > 0), _increasing(log, a, b)),
+    "erf": lambda a: (erf(a) > -1) & (erf(a) < 1),
+    "erf_odd": lambda a: equal(erf(-a), -erf(a)),
+    "erf_increasing": partial(_increasing, erf),
+    "atan_odd": lambda a: equal(atan(-a), -atan(a)),
+    "atan_increasing": partial(_increasing, atan),
+    "sin_odd": lambda a: equal(sin(-a), -sin(a)),
+    "cos_even": lambda a: equal(cos(-a), cos(a)),
+    "pythagoras": lambda a: equal(sin(a) * sin(a) + cos(a) * cos(a), 1),
+    "sin_sum": lambda a, b: equal(sin(a + b), sin(a) * cos(b) + cos(a) * sin(b)),
+    "cos_sum": lambda a, b: equal(cos(a + b), cos(a) * cos(b) - sin(a) * sin(b)),
+}
+for _dtype in ROUNDED_TYPES:
+    AXIOMS |= _rounding(f"round_{_dtype.label}", 2**_dtype.precision)

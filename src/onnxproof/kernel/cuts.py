@@ -1,0 +1,111 @@
+"""What has been established so far: which values are equal, and what each use of a constant stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from onnxproof.algebra.exactness import RoundingAmplified, direct_sources, pin, stored_value, upstream
+from onnxproof.algebra.rewriting import Rewriter, axes, unfolder
+from onnxproof.algebra.terms import Source, Term, read
+from onnxproof.analysis.nodes import World
+from onnxproof.analysis.values import Value
+from onnxproof.kernel.goals import through_view
+from onnxproof.kernel.steps import Refused, View
+
+
+def uses_in(terms: Iterable[Term]) -> set[Source]:
+    return {source for term in terms for source in term.sources if source.kind == "use"}
+
+
+class Cuts:
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.merged: dict[Value, Value] = {}
+        self.rebound: dict[Source, Term] = {}  # A symbol of a merged value, in terms of the earlier value.
+        self.chosen: dict[Source, Term | None] = {}  # Uses on which a step has relied: their replacement, or None.
+
+    def find(self, value: Value) -> Value:
+        while value in self.merged:
+            value = self.merged[value]
+        return value
+
+    def unfolding(self, through: Collection[Value]) -> Rewriter:
+        """Writes terms over cuts, with the definitions of the given values unfolded."""
+
+        def definition(source: Source) -> Term | None:
+            unfolded = self.world.definition(source) if self.world.owners.get(source) in through else None
+            return self.rebound.get(source) if unfolded is None else unfolded
+
+        return unfolder(definition)
+
+    def resolving(self, replacements: Mapping[Source, Term]) -> Rewriter:
+        """Writes each use of a constant as what it stands for: a replacement, or else the stored tensor."""
+        as_stored = unfolder(stored_value)
+
+        def definition(source: Source) -> Term | None:
+            exact = replacements.get(source, self.chosen.get(source))
+            return stored_value(source) if exact is None else as_stored(exact)
+
+        return unfolder(definition)
+
+    def keep_stored(self, uses: Collection[Source]) -> None:
+        for use in uses:
+            if self.chosen.get(use) is not None:
+                raise Refused(f"{use.label} already stands for another value")
+        self.chosen |= dict.fromkeys(uses)
+
+    def uses_to_keep(self, later: Value, earlier: Value, *, unread: bool = False) -> set[Source]:
+        """Refuses unless two values are known to be equal, given that the returned uses keep their stored values.
+
+        `unread` says that the later one is an operand of a node that is never analysed. If it is a stored
+        tensor, it can then stand for whatever the earlier one does, now or after a later step.
+        """
+        a, b = self.find(later), self.find(earlier)
+        if a is b:
+            return set()
+        if a.items is not None and b.items is not None and len(a.items) == len(b.items):
+            return set[Source]().union(*map(self.uses_to_keep, a.items, b.items))
+        if a.identity != b.identity:
+            raise Refused(f"{later.name} is not known to equal {earlier.name}")
+        uses = uses_in(a.element) ^ uses_in(b.element)
+        return set() if unread and a is later and uses_in(a.element).isdisjoint(self.chosen) else uses
+
+    def check_amplification(self, later: Value, earlier: Value, rounded: Collection[Source]) -> None:
+        """If either value reaches a discontinuity, so does the other, and neither may rest on a rounded constant."""
+        sources = direct_sources([*later.element, *earlier.element])
+        if any(source.pinned for source in sources):
+            for source in upstream(sources):
+                if source.replaced or source in rounded:
+                    raise Refused(f"{source.label} is rounded, and reaches an operator that makes rounding matter")
+
+    def merge(self, later: Value, earlier: Value, view: View | None = None) -> None:
+        if view is None:
+            self.merged[later] = earlier
+        if later.items is not None and earlier.items is not None:
+            for item, other in zip(later.items, earlier.items, strict=False):
+                if self.find(item) is item and item.serial > self.find(other).serial:
+                    self.merge(item, self.find(other))
+        same_rank = view is not None or len(later.shape or ()) == len(earlier.shape or ())
+        if not (later.element and earlier.element and later.dtype is earlier.dtype and same_rank):
+            return
+        if later.symbols and later.any_rank == earlier.any_rank:
+            padding = tuple(self._copy(part) for part in later.element) if view else ()
+            parts = through_view(later, earlier, view, padding)
+            self.rebound |= {own.data: part for own, part in zip(later.element, parts, strict=True) if own.op == "read"}
+        own, others = direct_sources(later.element), direct_sources(earlier.element)
+        for source in others:
+            source.fed_by += own
+        if any(source.pinned for source in (*own, *others)):
+            try:
+                pin([*own, *others])
+            except RoundingAmplified as cause:
+                raise Refused(f"{cause} is rounded, and reaches an operator that makes rounding matter") from None
+
+    def _copy(self, part: Term) -> Term:
+        """A symbol of which no more is known than of this one."""
+        if part.op != "read":
+            return part
+        copy = replace(part.data, name=part.data.name + ":padding", label=part.data.label + ":padding")
+        self.world.sources[copy.name] = copy
+        return read(copy, axes(copy.shape))

@@ -1,0 +1,127 @@
+"""Pairs the inputs and outputs of two models, and finds what the pair forces to be assumed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from onnxproof.algebra.scalars import equal
+from onnxproof.analysis.assumptions import Claim, tidy
+from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.meaning import nodes_within
+from onnxproof.analysis.registry import Registry
+from onnxproof.errors import InputError
+from onnxproof.model import opsets
+from onnxproof.model.graph import Model, Node, Port
+
+
+@dataclass
+class Interface:
+    left: Model
+    right: Model
+    claim: Claim
+    inputs: dict[str, str] = field(default_factory=dict)  # From right names to left ones.
+    outputs: dict[str, str] = field(default_factory=dict)  # From left names to right ones.
+    fixed: list[str] = field(default_factory=list)  # Left inputs that are taken to keep their defaults.
+    mismatches: list[str] = field(default_factory=list)  # Each refutes the claim.
+    doubts: list[str] = field(default_factory=list)  # Each stands in the way of a proof.
+
+    def __post_init__(self) -> None:
+        self._check_names()
+        self._pair_inputs()
+        self._pair_outputs()
+        for node in all_nodes(self.right):
+            if opsets.availability(node.domain, node.op_type, node.opset) == "missing":
+                self.mismatches.append(f"the right model uses {node.operator}, which opset {node.opset} lacks")
+        self.mismatches = list(dict.fromkeys(self.mismatches))
+
+    def _check_names(self) -> None:
+        for left, right in self.claim.mapping.items():
+            for name, model, side in ((left, self.left, "left"), (right, self.right, "right")):
+                if name not in [port.name for port in (*model.graph.inputs, *model.graph.outputs)]:
+                    raise InputError(f"--map {left}={right}: the {side} model has no input or output {name!r}")
+        for name in self.claim.outputs:
+            if name not in [port.name for port in self.left.graph.outputs]:
+                raise InputError(f"--outputs: the left model has no output {name!r}")
+
+    def _pair_inputs(self) -> None:
+        left, right = self.left.graph, self.right.graph
+        exposed = {port.name for port in right.inputs}
+        for port in left.inputs:
+            name = self.claim.mapping.get(port.name, port.name)
+            if name in self.inputs:
+                raise InputError(f"--map: two left inputs are paired with the right input {name!r}")
+            if name in exposed:
+                self.inputs[name] = port.name
+                if port.name in left.defaults and (name in right.defaults or _is_read(self.right, name)):
+                    default = right.defaults.get(name)
+                    if default is None or default.digest != left.defaults[port.name].digest:
+                        self.mismatches.append(f"the input {port.name!r} has another default in the right model")
+            elif port.name in left.defaults:
+                self.fixed.append(port.name)
+        for port in right.inputs:
+            if port.name not in self.inputs and port.name not in right.defaults:
+                self.mismatches.append(f"the right model needs the input {port.name!r}, which the left does not have")
+
+    def _pair_outputs(self) -> None:
+        offered = [port.name for port in self.right.graph.outputs]
+        for name in self.claim.outputs or [port.name for port in self.left.graph.outputs]:
+            partner = self.claim.mapping.get(name, name)
+            if partner in offered:
+                self.outputs[name] = partner
+            else:
+                self.mismatches.append(f"the right model has no output {partner!r}")
+        if not self.claim.outputs:
+            extra = [name for name in offered if name not in self.outputs.values()]
+            self.mismatches += [f"the left model has no output {name!r}" for name in extra]
+
+    def check_declarations(self, baseline: Baseline) -> None:
+        """A runtime refuses an input that is not as the right model declares it."""
+        declared = {port.name: port for port in self.left.graph.inputs}
+        for port in self.right.graph.inputs:
+            if port.name in self.inputs:
+                self._check_declaration(declared[self.inputs[port.name]], port, baseline)
+
+    def _check_declaration(self, left: Port, right: Port, baseline: Baseline) -> None:
+        subject = f"the input {left.name!r}"
+        if (left.dtype, bool(left.container)) != (right.dtype, bool(right.container)):
+            self.mismatches.append(f"{subject} has another type in the right model")
+        elif left.container != right.container or (left.shape is None and right.shape is not None):
+            self.doubts.append(f"{subject} is declared more narrowly in the right model")
+        elif left.shape is not None and right.shape is not None and not left.container:
+            shape = baseline.inputs[left.name].shape or ()
+            if len(shape) != len(right.shape):
+                self.mismatches.append(
+                    f"{subject} has rank {len(shape)} on the left and {len(right.shape)} on the right"
+                )
+                return
+            for axis, (size, demanded) in enumerate(zip(shape, right.shape, strict=True)):
+                if isinstance(demanded, int) and not baseline.world.sizes.known(equal(size, demanded)):
+                    text = f"axis {axis} of {subject} is {size} on the left, but the right model takes only {demanded}"
+                    (self.mismatches if size.is_const else self.doubts).append(text)
+
+    def assumptions(self, registry: Registry) -> list[str]:
+        """Everything that the verdict rests on, as it is printed."""
+        claim = self.claim
+        found = [f"{name} = {size}" for name, size in sorted(claim.dims.items())]
+        found += sorted(set(map(tidy, claim.assume)))
+        found += [f"{left} on the left is {right} on the right" for left, right in sorted(claim.mapping.items())]
+        found += [f"only these outputs are compared: {', '.join(sorted(claim.outputs))}"] * bool(claim.outputs)
+        fixed = [name for name in self.fixed if _is_read(self.left, name)]
+        found += [f"the input {name} keeps its default, since the right model does not expose it" for name in fixed]
+        for node in (*all_nodes(self.left), *all_nodes(self.right)):
+            encoding = registry.find(node)
+            if encoding is None and opsets.availability(node.domain, node.op_type, node.opset) == "unknown":
+                found.append(f"the unknown operator {node.operator} is a pure function")
+            elif encoding is not None and encoding.needs_block_size:
+                found.append(f"the NCHWc block size is {claim.block_size}")
+        return list(dict.fromkeys(found))
+
+
+def all_nodes(model: Model) -> Iterator[Node]:
+    return (inner for node in model.graph.nodes for inner in nodes_within(node))
+
+
+def _is_read(model: Model, name: str) -> bool:
+    graph = model.graph
+    return any(port.name == name for port in graph.outputs) or any(name in n.inputs + n.captures for n in graph.nodes)

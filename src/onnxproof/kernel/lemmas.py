@@ -1,0 +1,73 @@
+"""Checks the lemmas of one step, and then its goals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from onnxproof.algebra.terms import TRUE, Term, expect
+from onnxproof.analysis.nodes import World
+from onnxproof.kernel.rules import RULES, instance
+from onnxproof.kernel.smtlib import script
+from onnxproof.kernel.solver import Solver
+from onnxproof.kernel.steps import Citation, Fact, Lemma, Refused
+from onnxproof.kernel.stored import check_fact
+
+
+def query(world: World, goal: Fact, hypotheses: Sequence[Term]) -> str | None:
+    """The query that is `unsat` if the goal follows. None if it is trivially true, or one of the hypotheses."""
+    if goal.claim is TRUE or goal.claim in hypotheses:
+        return None
+    assertions = [*dict.fromkeys(h for h in hypotheses if h is not TRUE), ~goal.claim]
+    sizes = world.sizes.relevant([*assertions, *goal.variables])
+    return script([*sizes, *assertions], goal.variables).text
+
+
+class Lemmas:
+    """`given(name)` is a run condition of the left model, or an assumption."""
+
+    def __init__(self, world: World, solver: Solver, given: Callable[[str], Fact]) -> None:
+        self._world, self._solver, self._given = world, solver, given
+        self._facts: list[Fact] = []
+        self.queries: dict[str, Fact] = {}  # Each with what it shows.
+
+    def add(self, lemma: Lemma) -> None:
+        self._facts.append(self._given(lemma.name) if lemma.rule == "given" else self._infer(lemma))
+
+    def _infer(self, lemma: Lemma) -> Fact:
+        indices = (*lemma.variables, *lemma.bound, *lemma.onto)
+        if any(index.op != "var" for index in indices) or len(set(indices)) < len(indices):
+            raise Refused("the indices of a lemma must be distinct variables")
+        if any(term.loose for term in lemma.terms):
+            raise Refused("a term refers to a binder outside it")
+        if lemma.rule == "stored":
+            (conclusion,) = lemma.terms
+            expect("bool", conclusion)
+            if any(source.kind != "stored" for source in conclusion.sources):
+                raise Refused("a constant fact mentions something other than stored tensors")
+            check_fact(lemma.variables, conclusion, self._world.constants.types)
+        else:
+            inference = RULES[lemma.rule](lemma)
+            self.show(Fact((*lemma.variables, *lemma.bound), inference.premise), lemma.citations)
+            conclusion = inference.conclusion
+        # Terms are simplified on the understanding that their variables are in range, so all must be declared.
+        if any(not term.free <= set(indices) for term in lemma.terms) or not conclusion.free <= set(lemma.variables):
+            raise Refused("a lemma mentions a variable that it does not declare")
+        if lemma.rule not in ("linear", "reindex", "dominate") and (lemma.bound or lemma.onto):
+            raise Refused(f"the rule {lemma.rule} binds no variable")
+        return Fact(lemma.variables, conclusion)
+
+    def show(self, goal: Fact, citations: Sequence[Citation]) -> None:
+        hypotheses = []
+        for citation in citations:
+            if not 0 <= citation.lemma < len(self._facts):
+                raise Refused("only an earlier lemma can be cited")
+            if any(value.loose or not value.free <= set(goal.variables) for value in citation.values):
+                raise Refused("a citation mentions a variable that the goal does not have")
+            hypotheses.append(instance(self._facts[citation.lemma], citation.values))
+        text = query(self._world, goal, hypotheses)
+        if text is not None:
+            answer = self._solver.answer(text)
+            if answer != "unsat":
+                outcome = "refutes" if answer == "sat" else "reached its limit on"
+                raise Refused(f"the solver {outcome} the claim {goal.claim}")
+            self.queries.setdefault(text, goal)

@@ -1,0 +1,191 @@
+"""Facts about stored tensors, checked with numpy at every index, and the rounding that a stored constant may hide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import inf, prod
+
+import numpy as np
+
+from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
+from onnxproof.algebra.ranges import bounds, signs
+from onnxproof.algebra.rewriting import axes, build
+from onnxproof.algebra.scalars import absolute, ite, maximum
+from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Source, Term, read, subterms
+from onnxproof.kernel.steps import Refused
+from onnxproof.model.dtypes import DType
+
+CAP = 16  # In units of roundoff of the tensor's largest magnitude.
+_CHUNK = 1 << 17
+_MOST_INDICES = 1 << 36
+_FLOAT64_BITS = 53
+Types = Mapping[Source, DType]
+
+
+class FailsAt(Refused):
+    """A claim about stored tensors is false at `place`."""
+
+    def __init__(self, text: str, place: Mapping[Term, int]) -> None:
+        super().__init__(f"{text} at index {list(place.values())}")
+        self.place = place
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """How far a stored constant is from the value that it stands for."""
+
+    units: float  # Of roundoff, of the magnitude of the terms.
+    absolute: float
+    exact: bool
+
+
+def _chunks(variables: Sequence[Term], terms: Sequence[Term]) -> Iterator[dict[Term, Array]]:
+    """Index arrays that together cover the range of the variables."""
+    if any(source.kind not in ("stored", "use") for term in (*variables, *terms) for source in term.sources):
+        raise Refused("a constant fact mentions something other than stored tensors")
+    if any(not term.free <= set(variables) for term in terms):
+        raise Refused("a constant fact mentions an index that is not its own")
+    if not all(variable.args[0].is_const for variable in variables):
+        raise Refused("a constant fact needs static ranges")
+    ranges = [range(variable.args[0].data) for variable in variables]
+    if prod(max(r.stop, 0) for r in ranges) > _MOST_INDICES:
+        raise Refused("a constant fact has too many indices")
+    waiting = [ranges] if all(ranges) else []
+    while waiting:
+        ranges = waiting.pop()
+        if prod(map(len, ranges)) <= _CHUNK:
+            yield dict(zip(variables, np.ix_(*(np.arange(r.start, r.stop) for r in ranges)), strict=True))
+        else:
+            axis = max(range(len(ranges)), key=lambda axis: len(ranges[axis]))
+            whole, half = ranges[axis], len(ranges[axis]) // 2
+            waiting += [[*ranges[:axis], part, *ranges[axis + 1 :]] for part in (whole[half:], whole[:half])]
+
+
+def _demand(holds: Array, chunk: Mapping[Term, Array], text: str) -> None:
+    if not np.all(holds):
+        held, *index = np.broadcast_arrays(holds, *chunk.values())
+        first = int(np.argmin(held))
+        raise FailsAt(text, {variable: int(i.flat[first]) for variable, i in zip(chunk, index, strict=True)})
+
+
+def _bits(term: Term, types: Types) -> float:
+    """A bound on the significant bits of a real term's values. Up to 53, float64 evaluates it without rounding."""
+    if term.op == "const":
+        top, bottom = abs(term.data.numerator), term.data.denominator
+        is_dyadic = bottom & (bottom - 1) == 0 and max(top, bottom) < 2**300
+        return (top // (top & -top or 1)).bit_length() if is_dyadic else inf
+    if term.op == "read":
+        return types[term.data.stored or term.data].precision
+    if term.op == "real":
+        return max(abs(int(bound)).bit_length() if abs(bound) < inf else inf for bound in bounds(term.args[0]))
+    if term.op in ("ite", "max", "min"):
+        return max(_bits(arg, types) for arg in term.args[-2:])
+    if term.op == "mul" and not any(arg.op == "mul" for arg in term.args):  # Two factors cannot underflow.
+        return sum(_bits(arg, types) for arg in term.args)
+    if term.op == "apply" and term.data.startswith("round_"):
+        return _bits(term.args[0], types)
+    return inf
+
+
+def is_decidable(term: Term, types: Types) -> bool:
+    """Whether every real that is compared, floored or ranked is evaluated without rounding."""
+    deciding = (part for part in subterms([term]) if part.sort != "real")
+    return all(_bits(arg, types) <= _FLOAT64_BITS for part in deciding for arg in part.args if arg.sort == "real")
+
+
+def check_fact(variables: Sequence[Term], claim: Term, types: Types) -> None:
+    try:
+        for chunk in _chunks(variables, [claim]):
+            if not is_decidable(claim, types):
+                raise Refused("a constant fact cannot hold arithmetic that rounds")
+            _demand(Evaluator(read_stored, chunk)(claim), chunk, "the stored tensors differ from what is claimed")
+    except TooLarge:
+        raise Refused("a constant fact is too large to evaluate") from None
+
+
+def _operations(term: Term, dtype: DType) -> int:
+    """How many roundings a computation of the term in this type makes."""
+    if term.sort != "real" or term.op == "read":
+        return 0
+    if term.op == "const":
+        with np.errstate(all="ignore"):
+            stored = float(np.float64(term.data).astype(dtype.numpy)) if abs(term.data) < 2**1000 else inf
+        return int(not (np.isfinite(stored) and Fraction(stored) == term.data))
+    counts = [_operations(arg, dtype) for arg in term.args]
+    if term.op == "sum":
+        return int(bounds(term.args[0])[1]) * (counts[1] + 1)
+    return max(counts) if term.op in ("ite", "max", "min", "real") else sum(counts) + 1
+
+
+def _magnitude(term: Term) -> Term:
+    """The size of the terms, on which the rounding of a sum depends, however much they cancel."""
+    if term.op in ("add", "mul"):
+        return build(term.op, [_magnitude(arg) for arg in term.args], None)
+    if term.op == "sum":
+        return build("sum", [term.args[0], _magnitude(term.args[1])], None)
+    if term.op == "ite":
+        return ite(term.args[0], *map(_magnitude, term.args[1:]))
+    if term.op == "apply" and term.data in ("sin", "cos"):
+        return maximum(absolute(term), _magnitude(term.args[0]))
+    return absolute(term)
+
+
+def _branches(term: Term) -> list[Term]:
+    return [leaf for arg in term.args[1:] for leaf in _branches(arg)] if term.op == "ite" else [term]
+
+
+def _per_branch(term: Term, evaluate: Evaluator, dtype: DType) -> Array:
+    """The number of roundings at each index, so that a part which is only copied earns no allowance."""
+    if term.op != "ite":
+        return _operations(term, dtype)
+    return np.where(evaluate(term.args[0]), *(_per_branch(arg, evaluate, dtype) for arg in term.args[1:]))
+
+
+def check_rounding(use: Source, exact: Term, types: Types) -> Deviation:
+    """Refuses unless the stored tensor is `exact`, but for the rounding of computing that in the stored type."""
+    if use.stored is None or use.stored.data is None or exact.sort != "real":
+        raise Refused("only a use of a stored float tensor can be replaced, and by a real")
+    index = axes(use.shape)
+    dtype, data = types[use.stored], use.stored.data()
+    info = dtype.float_info
+    roundoff, tiny = float(info.eps) / 2, float(info.smallest_normal)
+    cap = CAP * roundoff * max(abs(float(data.min())), abs(float(data.max())), tiny)
+    units = worst = 0.0
+    try:
+        for chunk in _chunks([i for i in index if i.op == "var"], [exact]):
+            if not is_decidable(exact, types):
+                raise Refused("a replacement cannot branch on arithmetic that rounds")
+            evaluate = Evaluator(read_stored, chunk)
+            value, operations = evaluate(exact), _per_branch(exact, evaluate, dtype)
+            _demand(np.isfinite(value), chunk, f"what {use.label} stands for is not finite")
+            gap, scale = np.abs(evaluate(read(use, index)) - value), np.maximum(np.abs(value), tiny)
+            relative = gap / scale
+            if np.any(relative > operations * roundoff):
+                relative = gap / np.maximum(evaluate(_magnitude(exact)), tiny)
+            within = (relative <= operations * roundoff) & (gap <= cap)
+            _demand(within, chunk, f"{use.label} differs by more than rounding from what it should be")
+            if signs(exact) & ~use.signs:
+                _check_signs(use, exact, evaluate, chunk)
+            units, worst = max(units, float(np.max(relative)) / roundoff), max(worst, float(np.max(gap)))
+    except TooLarge:
+        raise Refused("a replacement is too large to evaluate") from None
+    return Deviation(units, worst, exact=not worst and all(_bits(b, types) <= _FLOAT64_BITS for b in _branches(exact)))
+
+
+def _check_signs(use: Source, exact: Term, evaluate: Evaluator, chunk: Mapping[Term, Array]) -> None:
+    """Analysis relied on the stored tensor's signs, so the exact value must have them, beyond float64's doubt."""
+    value = evaluate(exact)
+    cancels = any(part.op in ("add", "sum") for part in _outer_factors(exact))
+    doubt = evaluate(_magnitude(exact)) * 2.0**-40 if cancels else 0.0
+    zero = (value == 0) & (doubt == 0)
+    allowed = [(NEGATIVE, value < -doubt), (ZERO, zero), (POSITIVE, value > doubt)]
+    holds = np.logical_or.reduce(np.broadcast_arrays(*(where for sign, where in allowed if use.signs & sign)))
+    _demand(holds, chunk, f"{use.label} has another sign than what it should be")
+
+
+def _outer_factors(term: Term) -> list[Term]:
+    if term.op in ("mul", "ite"):
+        return [factor for arg in term.args[-2:] for factor in _outer_factors(arg)]
+    return [term]

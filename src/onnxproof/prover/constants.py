@@ -1,0 +1,162 @@
+"""Equations between constants: exact ones become constant facts, and the others define a rounded constant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+
+from onnxproof.algebra.layout import flatten
+from onnxproof.algebra.rewriting import axes, substitute
+from onnxproof.algebra.scalars import all_of, apply, equal, implies, in_range
+from onnxproof.algebra.terms import POSITIVE, Term, lift, subterms, var
+from onnxproof.kernel.rules import replace
+from onnxproof.kernel.stored import is_decidable
+from onnxproof.prover import indices
+from onnxproof.prover.book import Support
+from onnxproof.prover.givens import relevant_givens
+from onnxproof.prover.ring import Poly, as_term, atoms, grouped, is_data, product, scaled
+from onnxproof.prover.search import Case, Progress, Search
+
+
+def _only_stored(term: Term) -> bool:
+    return all(source.kind in ("stored", "use") for source in term.sources)
+
+
+def _stored_reads(term: Term) -> list[Term]:
+    return [t for t in subterms([term]) if t.op == "read" and t.args and t.data.kind in ("stored", "use")]
+
+
+def stored_fact(search: Search, claim: Term, case: Case) -> Support | None:
+    """Shows a claim about stored tensors by a fact over their whole range, which the kernel evaluates."""
+    general, conditions = claim, list(case.conditions)
+    values: dict[Term, Term] = {}
+    while dynamic := [
+        (i, n)
+        for found in _stored_reads(general)
+        for i, n in zip(found.args, found.data.shape, strict=True)
+        if not i.loose and not _only_stored(i)
+    ]:
+        i, extent = dynamic[0]
+        if i.op == "poly" and all(atom.op == "var" for atom in i.args):
+            i = next(atom for atom in i.args if not _only_stored(atom))
+        variable = var(f"j{len(values)}", extent)
+        values[variable] = i
+        general, *conditions = (replace(term, i, variable) for term in (general, *conditions))
+    reads = _stored_reads(general)
+    if not reads or not _only_stored(general):
+        return None
+    guard = all_of(c for c in conditions if _only_stored(c) and c.free <= general.free and c.free)
+    inside = all_of(in_range(i, n) for r in reads if not r.loose for i, n in zip(r.args, r.data.shape, strict=True))
+    fact = implies(guard & inside, general)
+    if not is_decidable(fact, search.kernel.world.constants.types):
+        return None
+    if False in search.anywhere.points.truths(fact):
+        return None
+    cited = search.book.add("stored", fact).at(values)
+    if search.unknowns.uses or (not values and fact is claim):
+        return (cited,)
+    return search.ask(claim, case, (cited, *relevant_givens(search, [claim])))
+
+
+def exact_constants(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """A stored tensor that is, to the bit, a number or a product of two stored numbers."""
+    if len(difference) > 2 or any(is_data(atom) for atom in atoms(difference)):
+        return None
+    (monomial, coefficient), *others = difference.items()
+    a, b = product(monomial, coefficient), as_term(scaled(dict(others), -1))
+    found = stored_fact(search, equal(a, b), case) if case.points.alike(a, b, tolerance=0) else None
+    return None if found is None else Progress({}, found)
+
+
+def choose_constant(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Solves an equation between constants for one that may be rounded. Only the first search does this."""
+    unknowns, equation = search.unknowns, as_term(difference)
+    involved = [t.data for t in subterms([equation]) if t.op == "read" and t.data in unknowns.uses]
+    if not involved or is_data(equation):
+        return None
+    as_it_stands = unknowns.resolve(equation)
+    if not (as_it_stands.is_const and as_it_stands.data == 0):
+        solutions = sorted(_solutions(search, difference), key=lambda solution: solution[0])
+        if not any(_define(search, read, value, case) for _, read, value in solutions):
+            # All are chosen already. The second search tells whether the choices fit.
+            return None if any(map(unknowns.is_open, involved)) else Progress({})
+    for use in involved:
+        if use.stored.uniform is not None and unknowns.is_open(use):
+            unknowns.keep(use)
+    return Progress({})
+
+
+def _solutions(search: Search, difference: Poly) -> Iterator[tuple[tuple[int, ...], Term, Term]]:
+    """Each unknown read that can be isolated, with its value, and a rank: the likelier to be computed, the lower."""
+    reads = [t for t in subterms(atoms(difference)) if t.op == "read" and t.data.kind == "use"]
+    for atom in atoms(difference):
+        read = atom
+        while read.op == "apply" and read.data in ("inv", "sqrt"):
+            read = read.args[0]
+        if read.op != "read" or not search.unknowns.is_open(read.data):
+            continue
+        powers = grouped(difference, lambda other, atom=atom: other is atom)  # type: ignore[misc]
+        rest = powers.pop((), {})
+        (power, coefficient), *more = powers.items()
+        if more or len(power) > 2 or any(read.data in other.sources for other in (*atoms(rest), *atoms(coefficient))):
+            continue
+        value = as_term(scaled(rest, -1)) * inverse(coefficient)
+        if len(power) == 2:
+            value = apply("sqrt", value) * (1 if read.data.signs & POSITIVE else -1)
+        while atom is not read:
+            value, atom = inverse(search.ring.expand(value)) if atom.data == "inv" else value * value, atom.args[0]
+        side = read.data.name[0]
+        company = sum(other.data.name[0] == side for other in reads)
+        size = prod(n.data for n in read.data.shape)
+        yield (-len(read.free), company, side == "L", sum(map(len, coefficient)), -size), read, value
+
+
+def inverse(poly: Poly) -> Term:
+    if len(poly) != 1:
+        return apply("inv", as_term(poly))
+    ((monomial, coefficient),) = poly.items()
+    inverses = (a.args[0] if a.op == "apply" and a.data == "inv" else apply("inv", a) for a in monomial)
+    return product(inverses, 1 / coefficient)
+
+
+def _define(search: Search, read: Term, value: Term, case: Case) -> bool:
+    """Records that a read of a use has this value in this case, written over the use's own index."""
+    use = read.data
+    place = [
+        var(f"j{axis}", n) if i.op == "var" else i
+        for axis, (i, n) in enumerate(zip(axes(use.shape), use.shape, strict=True))
+    ]
+    index, conditions = list(read.args), list(case.conditions)
+    for axis, i in enumerate(index):
+        if (
+            i.op != "var"
+            and not _only_stored(i)
+            and not all(part.op != "read" or not part.args for part in subterms([i]))
+        ):
+            value, *conditions = (replace(term, i, place[axis]) for term in (value, *conditions))
+            index[axis] = place[axis]
+    sought = list({v: None for i in index for v in subterms([i]) if v.op == "var" and v not in place})
+    flat = [(flatten(index, use.shape), flatten(place, use.shape))]
+    has_digits = any(part.op in ("div", "mod") for part in subterms(index))
+    solved = indices.solve(sought, flat if has_digits else list(zip(index, place, strict=True)))
+    if len(solved) < len(sought):
+        return False
+    covered = [equal(substitute(i, solved), j) for i, j in zip(index, place, strict=True)]
+    if has_digits:
+        covered = [equal(substitute(flat[0][0], solved), flat[0][1])]
+    covered += [in_range(j, v.args[0]) for v, j in solved.items() if v.args[0].is_const]
+    narrowing = (substitute(c, solved) for c in conditions)
+    covered += [c for c in narrowing if c.free and c.free <= set(place) and _only_stored(c)]
+    chosen = search.unknowns.replacements()
+    for part in [t for t in subterms([value]) if t.op == "read" and t.data in chosen and not t.free]:
+        value = replace(value, part, substitute(chosen[part.data], _pairs(axes(part.data.shape), part.args)))
+    standard = _pairs(place, axes(use.shape))
+    where, value = all_of(covered), substitute(value, solved)
+    if not (_only_stored(value) and _only_stored(where) and value.free | where.free <= set(place)):
+        return False
+    search.unknowns.define(use, substitute(where, standard), substitute(value, standard))
+    return True
+
+
+def _pairs(variables: tuple[Term, ...] | list[Term], values: tuple[Term, ...]) -> dict[Term, Term]:
+    return {v: lift(x) for v, x in zip(variables, values, strict=True) if v.op == "var"}

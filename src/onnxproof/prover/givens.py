@@ -1,0 +1,36 @@
+"""Instances of the left model's run conditions, and of the user's assumptions, that may bear on a claim."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from onnxproof.algebra.rewriting import substitute
+from onnxproof.algebra.terms import Term, lift, subterms
+from onnxproof.prover import indices
+from onnxproof.prover.book import Support, Use
+from onnxproof.prover.search import Search
+
+
+def _reads(terms: Sequence[Term]) -> list[Term]:
+    return [t for t in subterms(terms, under_binders=False) if t.op == "read" and t.data.kind in ("value", "stored")]
+
+
+def relevant_givens(search: Search, terms: Sequence[Term]) -> Support:
+    found: dict[Use, None] = {}
+    wanted = _reads(terms) if search.givens else []
+    for given in search.givens:
+        for own in _reads([given.claim]):
+            for read in wanted:
+                if read.data is own.data:
+                    # The given's variables may be the claim's too, so they are solved for under other names.
+                    names = dict(
+                        zip(
+                            given.values,
+                            indices.fresh_for((v.args[0] for v in given.values), *terms, *given.values),
+                            strict=True,
+                        )
+                    )
+                    equations = [(substitute(i, names), j) for i, j in zip(own.args, read.args, strict=True)]
+                    solved = indices.solve(list(names.values()), equations)
+                    found[given.at({v: solved.get(name, lift(0)) for v, name in names.items()})] = None
+    return tuple(found)

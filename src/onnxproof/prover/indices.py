@@ -1,0 +1,97 @@
+"""Guesses the indices that make index terms equal. The solver checks each guess."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from onnxproof.algebra.polynomials import Polynomial, collect, expand
+from onnxproof.algebra.ranges import bounds
+from onnxproof.algebra.rewriting import substitute
+from onnxproof.algebra.terms import Term, lift, subterms, var
+
+Equation = tuple[Term, Term]  # Only the first side holds unknowns.
+
+
+def fresh(extent: Term, *avoid: Term) -> Term:
+    """A variable that none of the terms mentions. Its name depends on nothing else, so that lemmas repeat."""
+    taken = {variable.data for term in avoid for variable in term.free}
+    return var(next(name for n in range(len(taken) + 1) if (name := f"k{n}") not in taken), extent)
+
+
+def fresh_for(extents: Iterable[Term], *avoid: Term) -> list[Term]:
+    chosen: list[Term] = []
+    for extent in extents:
+        chosen.append(fresh(extent, *avoid, *chosen))
+    return chosen
+
+
+def read_equations(a: Term, b: Term) -> list[Equation] | None:
+    """What must hold of the indices for two terms to read the same elements of the same tensors."""
+    first, second = ([t for t in subterms([x]) if t.op == "read" and t.args and t.data.kind == "value"] for x in (a, b))
+    pairs: list[Equation] = []
+    for one in first:
+        other = next((t for t in second if t.data is one.data), None)
+        if other is None:
+            return None
+        second.remove(other)
+        pairs += [(i, j) for i, j in zip(one.args, other.args, strict=True) if not i.loose and not j.loose]
+    return pairs
+
+
+def solve(unknowns: Collection[Term], equations: Sequence[Equation]) -> dict[Term, Term]:
+    """Values for as many unknowns as the equations determine."""
+    solved: dict[Term, Term] = {}
+    digits: dict[Term, Term] = {}  # Values of `div` and `mod` atoms over unknowns.
+    waiting = list(equations)
+    while len(solved) < len(unknowns):
+        still = set(unknowns) - set(solved)
+        linear = [_linear(substitute(left, solved), right, still) for left, right in waiting]
+        usable = [(len(found[0]), place, found) for place, found in enumerate(linear) if found is not None and found[0]]
+        if usable:
+            _, place, (coefficients, value) = min(usable, key=lambda item: item[:2])
+            del waiting[place]
+            for atom, digit in _digits(coefficients, value).items():
+                (solved if atom.op == "var" else digits)[atom] = digit
+        elif joined := _join(digits):
+            waiting.append(joined)
+        else:
+            break
+    return solved
+
+
+def _linear(left: Term, right: Term, unknowns: set[Term]) -> tuple[dict[Term, Term], Term] | None:
+    """The equation as `Σ coefficient·atom = value`, where only the atoms hold unknowns."""
+    coefficients: dict[Term, Polynomial] = {}
+    rest: Polynomial = {}
+    for monomial, coefficient in expand(left).items():
+        open_atoms = [atom for atom in monomial if not atom.free.isdisjoint(unknowns)]
+        if not open_atoms:
+            rest[monomial] = coefficient
+        elif len(open_atoms) > 1 or open_atoms[0].op not in ("var", "div", "mod"):
+            return None
+        else:
+            others = tuple(atom for atom in monomial if atom is not open_atoms[0])
+            coefficients.setdefault(open_atoms[0], {})[others] = coefficient
+    return {atom: collect(c) for atom, c in coefficients.items()}, right - collect(rest)
+
+
+def _digits(coefficients: dict[Term, Term], value: Term) -> dict[Term, Term]:
+    """Reads the value as a number whose digits are the atoms."""
+    if all(bounds(c)[1] < 0 for c in coefficients.values()):
+        coefficients, value = {atom: -c for atom, c in coefficients.items()}, -value
+    digits = {}
+    for atom in sorted(coefficients, key=lambda atom: bounds(coefficients[atom])[::-1], reverse=True):
+        digits[atom], value = value // coefficients[atom], value % coefficients[atom]
+    return digits
+
+
+def _join(digits: dict[Term, Term]) -> Equation | None:
+    """An equation for `x` from the values of `x div d` and `x mod d`; a digit that is not known is taken as 0."""
+    remainders = [atom for atom in digits if atom.op == "mod"]
+    paired = [atom for atom in remainders if atom.args[0] // atom.args[1] in digits]
+    atom = next(iter([*paired, *sorted(remainders, key=lambda a: a.args[0].op != "div"), *digits]), None)
+    if atom is None:
+        return None
+    x, d = atom.args
+    value = digits.pop(atom)
+    return (x, value + d * digits.pop(x // d, lift(0))) if atom.op == "mod" else (x, d * value)

@@ -1,0 +1,109 @@
+"""Finds the proof of one step: first the exact values of its rounded constants, then its lemmas."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from onnxproof.algebra.exactness import stored_value
+from onnxproof.algebra.rewriting import Rewriter, unfolder
+from onnxproof.algebra.terms import Source, Term
+from onnxproof.analysis.sizes import is_about_sizes
+from onnxproof.analysis.values import Value
+from onnxproof.kernel.cuts import uses_in
+from onnxproof.kernel.kernel import Kernel, rewritten
+from onnxproof.kernel.steps import Fact, Proof
+from onnxproof.prover import cofactors, congruence, constants, functions, sums
+from onnxproof.prover.book import Support, given, write_out
+from onnxproof.prover.finish import finish
+from onnxproof.prover.ring import GaveUp
+from onnxproof.prover.search import Move, Search
+from onnxproof.prover.unknowns import Unknowns
+
+# From the cheap and safe to the costly.
+MOVES: tuple[Move, ...] = (
+    congruence.settle_branches,
+    congruence.merge_searches,
+    congruence.merge_atoms,
+    congruence.separate,
+    sums.combine_sums,
+    congruence.split_branches,
+    constants.exact_constants,
+    constants.choose_constant,
+    congruence.merge_mirrored,
+    functions.rewrite_functions,
+    cofactors.cancel,
+    sums.split_sums,
+    sums.align_sums,
+    functions.scale_extremes,
+    congruence.split_inner_branches,
+    cofactors.clear_denominator,
+    sums.unroll_sums,
+)
+
+
+class NotFound(Exception):
+    """No proof was found. The message says where the search stopped."""
+
+
+@dataclass
+class Prover:
+    kernel: Kernel
+    sizes: Mapping[Source, int]  # At which to sample.
+
+    def __post_init__(self) -> None:
+        givens = enumerate(self.kernel.baseline.givens)
+        self._givens = [(number, g) for number, g in givens if g.variables or not is_about_sizes(g.claim)]
+        self._givens = [(n, g) for n, g in self._givens if any(s.kind in ("value", "stored") for s in g.claim.sources)]
+
+    def prove(self, goals: Sequence[Fact], through: Collection[Value], *, unroll: bool = False) -> Proof:
+        """`goals` are as the kernel will pose them, before any value is unfolded."""
+        cuts = self.kernel.cuts
+        unfold = cuts.unfolding(through)
+        posed = [rewritten(goal, unfold) for goal in goals]
+        replacements: dict[Source, Term] = {}
+        unknowns = Unknowns(self._may_be_rounded(posed))
+        if unknowns.uses:
+            as_stored, as_chosen = unfolder(stored_value), cuts.resolving({})
+
+            def settled(use: Source) -> Term | None:
+                if use.kind != "use" or use in unknowns.uses:
+                    return None
+                chosen = cuts.chosen.get(use)
+                return stored_value(use) if chosen is None else as_stored(chosen)
+
+            self._search(posed, unfolder(settled), (unfold, as_chosen), unknowns, unroll)
+            replacements = unknowns.replacements()
+        resolve = cuts.resolving(replacements)
+        lemmas, citations = write_out(self._search(posed, resolve, (unfold, resolve), Unknowns(), unroll))
+        chosen = tuple((use.name, exact) for use, exact in replacements.items())
+        return Proof(tuple(value.id for value in through), chosen, lemmas, citations)
+
+    def _may_be_rounded(self, goals: Sequence[Fact]) -> list[Source]:
+        """The uses on which nothing relies yet, unless both sides hold the same tensor."""
+        uses = uses_in(goal.claim for goal in goals)
+        held = {side: {use.stored for use in uses if use.name[0] == side} for side in "LR"}
+        shared = held["L"] & held["R"]
+        return [use for use in uses if use not in self.kernel.cuts.chosen and use.stored not in shared]
+
+    def _search(
+        self,
+        goals: Sequence[Fact],
+        resolve: Rewriter,
+        for_givens: tuple[Rewriter, Rewriter],
+        unknowns: Unknowns,
+        unroll: bool,
+    ) -> list[Support]:
+        givens = [given(n, rewritten(rewritten(fact, for_givens[0]), for_givens[1])) for n, fact in self._givens]
+        search = Search(self.kernel, self.sizes, givens, unknowns, MOVES, finish, unroll=unroll)
+        found = []
+        for goal in goals:
+            claim = resolve(goal.claim)
+            try:
+                support = search.holds(claim, search.anywhere)
+            except GaveUp as limit:
+                raise NotFound(str(limit)) from None
+            if support is None:
+                raise NotFound(search.stuck or f"the solver does not show that {claim}")
+            found.append(support)
+        return found

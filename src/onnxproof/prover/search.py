@@ -1,0 +1,199 @@
+"""The search for one step's proof: splits a claim, and drives the difference of two reals to 0."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from onnxproof.algebra.scalars import all_of, equal, implies
+from onnxproof.algebra.terms import FALSE, TRUE, Source, Term
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.lemmas import query
+from onnxproof.kernel.solver import FULL_EFFORT
+from onnxproof.kernel.steps import Fact
+from onnxproof.prover.book import Book, Support, Use, variables_of
+from onnxproof.prover.ring import NOUGHT, GaveUp, Poly, Ring, as_term, minus, product
+from onnxproof.prover.samples import Points
+from onnxproof.prover.unknowns import Unknowns
+
+_MOST_MOVES = 1500
+_MOST_MISSES = 60  # Solver calls that showed nothing.
+_DEEPEST = 60
+
+
+class Case:
+    """The conditions under which a claim is to be shown."""
+
+    def __init__(self, conditions: tuple[Term, ...], sizes: Mapping[Source, int]) -> None:
+        self.conditions, self._sizes = conditions, sizes
+        self.guard = all_of(conditions)
+        self._narrower: dict[Term, Case] = {}
+
+    @cached_property
+    def points(self) -> Points:
+        return Points(self._sizes, self.conditions)
+
+    def where(self, condition: Term) -> Case:
+        if condition.op == "and":
+            return self.where(condition.args[0]).where(condition.args[1])
+        if condition is TRUE or condition in self.conditions:
+            return self
+        if condition not in self._narrower:
+            self._narrower[condition] = Case((*self.conditions, condition), self._sizes)
+        return self._narrower[condition]
+
+    def vanishes(self, poly: Poly) -> bool:
+        """Whether the polynomial seems to be 0 here."""
+        return not poly or self.points.cancel([product(monomial, c) for monomial, c in poly.items()])
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The difference equals `rest`, given the support."""
+
+    rest: Poly
+    support: Support = ()
+
+
+Move: TypeAlias = Callable[["Search", Poly, Case], Progress | None]
+Finisher: TypeAlias = Callable[["Search", Term, Case], Support | None]
+
+
+class Search:
+    """`moves` are tried in order on a difference of reals; `finish` hands any other claim to the solver."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        sizes: Mapping[Source, int],
+        givens: Sequence[Use],
+        unknowns: Unknowns,
+        moves: Sequence[Move],
+        finish: Finisher,
+        *,
+        unroll: bool = False,
+    ) -> None:
+        self.kernel, self.givens, self.unknowns, self.unroll = kernel, givens, unknowns, unroll
+        self._moves, self._finish = moves, finish
+        self.book, self.ring = Book(), Ring()
+        self.anywhere = Case((), sizes)
+        self.stuck = ""  # The first thing that could not be shown.
+        self.results: dict[tuple[Term, Case], Support | None] = {}
+        self.remembered: dict[object, object] = {}  # For moves, which have no state of their own.
+        self._made = self._misses = self._depth = 0
+
+    def lemma(self, claim: Term, case: Case, support: Iterable[Use]) -> Support:
+        """A lemma for a claim that is expected to follow."""
+        guarded, cited = implies(case.guard, claim), tuple(support)
+        if guarded is TRUE:
+            return ()
+        if len(cited) == 1 and cited[0].entry.lemma.rule == "solve" and cited[0].claim is guarded:
+            return cited
+        return (self.book.add("solve", guarded, support=cited),)
+
+    def ask(self, claim: Term, case: Case, support: Iterable[Use] = (), share: int = 10) -> Support | None:
+        """A lemma for the claim if the solver shows it now, with a share of its full effort."""
+        guarded, cited = implies(case.guard, claim), tuple(dict.fromkeys(support))
+        as_it_stands = self.unknowns.resolve
+        goal = Fact(variables_of([guarded], cited), as_it_stands(guarded))
+        text = query(self.kernel.world, goal, [as_it_stands(use.claim) for use in cited])
+        if text is None or self.kernel.solver.answer(text, FULL_EFFORT // share) == "unsat":
+            return self.lemma(claim, case, cited)
+        self._misses += 1
+        if self._misses > _MOST_MISSES:
+            raise GaveUp(f"the solver was asked {_MOST_MISSES} questions in vain")
+        return None
+
+    def holds(self, claim: Term, case: Case) -> Support | None:
+        if claim is TRUE or claim in case.conditions:
+            return ()
+        if (claim, case) not in self.results:
+            self.results[claim, case] = None  # A claim that leads back to itself is not shown.
+            self._depth += 1
+            before = self.unknowns.mark()
+            try:
+                if self._depth > _DEEPEST:
+                    raise GaveUp(f"the search nested more than {_DEEPEST} levels deep")
+                self.results[claim, case] = self._holds(claim, case)
+            finally:
+                self._depth -= 1
+            if self.results[claim, case] is None and self.unknowns.undo(before):
+                self.results = {key: result for key, result in self.results.items() if result is None}
+        return self.results[claim, case]
+
+    def equal(self, a: Term, b: Term, case: Case) -> Support | None:
+        return self.holds(equal(a, b), case)
+
+    def all_hold(self, claims: Iterable[Term], case: Case) -> Support | None:
+        support: Support = ()
+        for claim in claims:
+            found = self.holds(claim, case)
+            if found is None:
+                return None
+            support += found
+        return support
+
+    def _holds(self, claim: Term, case: Case) -> Support | None:
+        if case.conditions and case.points.empty and self.holds(~case.guard, self.anywhere) is not None:
+            return self.holds(~case.guard, self.anywhere)
+        if claim is FALSE:
+            return None
+        if claim.op == "eq" and claim.args[0].sort == "real":
+            return self._equal_reals(*claim.args, case)
+        if claim.op == "and" and any(source.sort == "real" for source in claim.sources):
+            return self.all_hold(claim.args[::-1], case)  # A float's real comes last, and may explain its kind.
+        if claim.op == "or" and claim.args[1].op == "eq" and claim.args[1].args[0].sort == "real":
+            found = self.holds(claim.args[1], case)
+            return self.holds(claim.args[1], case.where(~claim.args[0])) if found is None else found
+        return self._finish(self, claim, case)
+
+    def _equal_reals(self, a: Term, b: Term, case: Case) -> Support | None:
+        difference = minus(self.ring.expand(a), self.ring.expand(b))
+        if not case.vanishes(difference):
+            self.stuck = self.stuck or f"{a} and {b} differ at a sample point"
+            return None
+        support: Support = ()
+        while difference:
+            progress = self._move(difference, case)
+            if progress is None:
+                found = self._finish(self, equal(as_term(difference), NOUGHT), case)
+                if found is None:
+                    self.stuck = self.stuck or f"no step shows that {as_term(difference)} is 0"
+                    return None
+                progress = Progress({}, found)
+            if progress.rest or support:
+                # A lemma a move keeps each query small.
+                support += self.lemma(equal(as_term(difference), as_term(progress.rest)), case, progress.support)
+            else:
+                support = progress.support
+            difference = progress.rest
+        return self.lemma(equal(a, b), case, support)
+
+    def _move(self, difference: Poly, case: Case) -> Progress | None:
+        self.kernel.solver.check_time()
+        self._made += 1
+        if self._made > _MOST_MOVES:
+            raise GaveUp(f"the search made {_MOST_MOVES} moves")
+        for move in self._moves:
+            progress = move(self, difference, case)
+            if progress is not None and progress.rest != difference:
+                return progress
+        return None
+
+    def zero(self, poly: Poly, case: Case) -> Support | None:
+        return self.equal(as_term(poly), NOUGHT, case)
+
+    def decide(self, condition: Term, case: Case) -> tuple[bool, Support] | None:
+        """The condition's value, if it is the same throughout the case."""
+        for truth in (True, False):
+            if (condition if truth else ~condition) in case.conditions:
+                return truth, ()
+        seen = case.points.truths(condition)
+        for truth in (True, False):
+            if seen <= {truth}:
+                found = self.holds(condition if truth else ~condition, case)
+                if found is not None:
+                    return truth, found
+        return None
