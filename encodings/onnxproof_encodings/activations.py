@@ -46,7 +46,7 @@ def relu(x: Tensor) -> Tensor:
 
 def _leaky(x: Element, slope: Element) -> Element:
     if isinstance(slope, Float) and slope.finite is not TRUE:
-        return where(x > 0, x, slope * x)
+        return where(x >= 0, x, slope * x)
     return maximum(x, 0) + slope * minimum(x, 0)
 
 

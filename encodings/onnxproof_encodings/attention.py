@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxproof.encoding import (
+    FALSE,
     TRUE,
     DType,
     Float,
@@ -19,6 +20,7 @@ from onnxproof.encoding import (
     exists,
     f32,
     in_range,
+    known,
     lift,
     require,
     require_each,
@@ -149,13 +151,17 @@ def attention(
         past, k, v = past_key.shape[2], concatenate([past_key, k], 2), concatenate([past_value, v], 2)
     (batch, heads_of_q, queries, _), keys = q.shape, k.shape[2]
     if lengths is not None:
+        require(has_kernel or not any(wanted[1:3]), "with lengths, no cache is written")
         require_shape(lengths, [batch], "the lengths")
         require_each([batch], lambda b: in_range(lengths[b], keys + 1), "lengths are in range", necessary=has_kernel)
+
+    # The kernel lets a lone query after a cache see all keys, even if several are new.
+    sees_all = equal(queries, 1) & (past > 0) if has_kernel and not known(keys <= past + queries) else FALSE
 
     def is_visible(b: Term, i: Term, j: Term) -> Term:
         own = i + (past if lengths is None else lengths[b] - queries)
         visible = TRUE if lengths is None else j < lengths[b]
-        visible = visible & (j <= own if flag(is_causal) else TRUE)
+        visible = visible & ((j <= own) | sees_all if flag(is_causal) else TRUE)
         visible = visible & (own - j <= left_window_size if left_window_size >= 0 else TRUE)
         return visible & (j - own <= right_window_size if right_window_size >= 0 else TRUE)
 

@@ -95,7 +95,7 @@ def conv_transpose(
     wanted = per_axis(output_shape, len(axes), 1, "output_shape")
     crops, sizes = [], []
     for axis, extra, size in zip(axes, extras, wanted, strict=True):
-        expect(extra < max(axis.stride, axis.dilation), "an output_padding beyond the stride")
+        expect(extra < axis.stride, "an output_padding beyond the stride")
         full = (axis.size - 1) * axis.stride + axis.span + extra
         if output_shape is not None:
             require(full + axis.stride > size, "the output shape fits the image")

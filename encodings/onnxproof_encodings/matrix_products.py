@@ -86,6 +86,7 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     uses = Counter(label for labels in inputs for label in labels)
     if not arrow:
         right = "..." + "".join(sorted(label for label, count in uses.items() if count == 1 and label.isalpha()))
+        require(right == right.lower(), "an implicit output has no capital letter", necessary=False)
     kept = _labels(right, dots)
     expect(len(set(kept)) == len(kept) and set(kept) <= set(uses), f"the output subscripts {right!r}")
     expect("..." in right or not dots, "an ellipsis that is summed over")

@@ -22,6 +22,7 @@ from onnxproof.encoding import (
     maximum,
     reciprocal,
     replaced,
+    require,
     require_each,
     reshape,
     where,
@@ -59,6 +60,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
         axis = x.axis(axis)
         expect(block > 0, f"blocks of {block}")
         require_shape(parameter, replaced(x.shape, axis, (x.shape[axis] + block - 1) // block), "the scale")
+        require(x.rank > 1 or parameter.shape[0] > 1, "a vector has more than one block", necessary=False)
         return Tensor(parameter.dtype, x.shape, lambda *i: parameter[replaced(i, axis, i[axis] // block)])
     if _is_single(parameter):
         return Tensor(parameter.dtype, x.shape, lambda *_: parameter.item())
@@ -209,6 +211,7 @@ def conv_integer(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
+    require(w_zero is None or _is_single(w_zero), "all filters share a zero point", necessary=False)
     return conv(
         _centred(x, x_zero),
         _centred(w, w_zero, 0),

@@ -92,11 +92,11 @@ def _penalties(scores: Tensor, is_padding: IsPadding, filter_value: Float, past:
     expect(filter_value.finite is TRUE, "a mask_filter_value that is not finite")
     queries, keys = scores.shape[2:]
     lowest = -greatest_float(scores.dtype)
-    # A lone query sees every key, which makes a difference only in cross-attention.
-    is_causal = FALSE if past is None else TRUE if known(equal(keys, past + queries)) else queries > 1
+    is_square = past is not None and known(keys <= past + queries)
 
     def element(b: Term, _: Term, i: Term, j: Term) -> Element:
-        is_later = FALSE if past is None else is_causal & (j > past + i)
+        # The last query sees every key, which makes a difference only in cross-attention.
+        is_later = FALSE if past is None else (j > past + i) & (TRUE if is_square else i < queries - 1)
         return where(is_later, lowest, where(is_padding(b, i, j), filter_value, 0))
 
     return Tensor(scores.dtype, scores.shape, element)
@@ -190,6 +190,7 @@ def multi_head_attention(
     q = split_heads(q, num_heads)
     if is_split:
         require(equal(k.shape[1], num_heads), "the keys have the stated number of heads")
+        require_shape(v, k.shape, "the values")
     else:
         k, v = split_heads(k, num_heads), split_heads(v, num_heads)
     require_matching(q, k, v)
@@ -281,14 +282,17 @@ def group_query_attention(
     k, v = _appended(past_key, k, length, kept), _appended(past_value, v, length, kept)
 
     def is_visible(b: Term, i: Term, j: Term) -> Term:
-        own = minimum(kept(b) + i, last[b])
-        return (j <= own) & (own - j < local_window_size if local_window_size > 0 else TRUE)
+        own = kept(b) + i
+        return (j <= own) & (j <= last[b]) & (own - j < local_window_size if local_window_size > 0 else TRUE)
+
+    def has_key(b: Term, _: Term, i: Term) -> Term:
+        return kept(b) + i - last[b] < local_window_size if local_window_size > 0 else TRUE
 
     scores = capped(_scores(q, k, scale), softcap)
     bias = Tensor(q.dtype, scores.shape, lambda b, _, i, j: where(is_visible(b, i, j), 0.0, MINUS_INFINITY))
     read = Tensor(q.dtype, scores.shape, lambda b, h, i, j: _ignored_unless(is_visible(b, i, j), scores[b, h, i, j]))
     used = Tensor(v.dtype, v.shape, lambda b, h, j, d: _ignored_unless(j <= last[b], v[b, h, j, d]))
-    return merge_heads(matmul(shares(read, bias, lambda *_: TRUE), shared_by(used, heads))), k, v
+    return merge_heads(matmul(shares(read, bias, has_key), shared_by(used, heads))), k, v
 
 
 def _ignored_unless(is_read: Term, x: Float) -> Float:
