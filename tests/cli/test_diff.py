@@ -40,6 +40,12 @@ def test_no_report_writes_nothing(cli, models):
     assert sorted(models.iterdir()) == before
 
 
+def test_a_report_on_stdout_comes_alone(cli, models):
+    status, out, _ = cli("diff", "left.onnx", "same.onnx", "--report", "-", "--report-format", "json")
+    assert (status, json.loads(out)["certificate"]) == (0, None)
+    assert not (models / "reports").exists()
+
+
 def test_unknown_transformations_can_be_left_unresolved(cli, models):
     status, out, _ = cli("diff", "left.onnx", "unknown.onnx", "--json", "--reject-structural-unknown")
     assert (status, json.loads(out)["conclusion"]["code"]) == (3, "unresolved")

@@ -61,6 +61,7 @@ def test_no_command_prints_the_help(cli):
         ("diff left.onnx same.onnx --jobs 0", "positive"),
         ("diff left.onnx same.onnx --no-report --report r.html", "not allowed"),
         ("diff left.onnx same.onnx --report same.onnx", "is an input"),
+        ("diff left.onnx same.onnx --report - --report-format all", "one report format"),
         ("diff left.onnx missing.onnx --fail-on never", "missing.onnx"),
     ],
 )

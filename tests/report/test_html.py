@@ -35,7 +35,7 @@ class Page(HTMLParser):
 @pytest.mark.parametrize("code", CODES)
 def test_markup_in_names_adds_no_element(code):
     marked = Page(full_result(code, MARKUP))
-    assert marked.outline() == Page(full_result(code, "x")).outline()
+    assert marked.outline() == Page(full_result(code, "x" * len(MARKUP))).outline()
     assert "<img src=x.png>" in marked.text
     assert marked.source.replace("\n", "").isprintable()
 

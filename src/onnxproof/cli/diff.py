@@ -7,6 +7,7 @@ import json
 import sys
 
 from onnxproof.cli import options
+from onnxproof.errors import InputError
 
 HELP = "Prove that two models compute the same function, or show where they differ."
 
@@ -35,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         place="--report",
         metavar="PATH",
-        place_help="default: reports/<left>__vs__<right>.<ext>; the certificate and witness go beside it",
+        place_help="default: reports/<left>__vs__<right>.<ext>; the certificate and witness go beside it. - is stdout",
     )
     options.add_claim_options(parser)
     options.add_search_options(parser, jobs_help="solver processes (default: one a core)")
@@ -44,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from onnxproof import compare
     from onnxproof.report.document import document, summary
-    from onnxproof.report.files import Destination, Written
+    from onnxproof.report.files import STDOUT, Destination, Written
     from onnxproof.report.terminal import Screen, progress_bar, summary_text, warning_text
     from onnxproof.report.verdict import exit_code
 
@@ -53,12 +54,15 @@ def run(args: argparse.Namespace) -> int:
     if not args.no_report:
         destination = Destination.choose(args.report, args.left, args.right, args.report_format, args.json_sidecar)
         destination.prepare(inputs=[args.left, args.right, *args.encodings])
+    takes_stdout = destination is not None and destination.named == STDOUT
+    if takes_stdout and args.json:
+        raise InputError("--json and the report cannot both go to stdout")
     with progress_bar() as progress:
         result = compare(args.left, args.right, method=args.method, jobs=args.jobs, progress=progress, **settings)
     written = destination.write(result) if destination else Written()
     sys.stderr.write(warning_text(list(result.warnings), Screen.of(sys.stderr)))
     if args.json:
         print(json.dumps(summary(result, written), indent=2))
-    else:
+    elif not takes_stdout:
         print(summary_text(document(result, written), written, Screen.of(sys.stdout)))
     return exit_code(result.conclusion.code, args.fail_on)

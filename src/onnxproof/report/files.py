@@ -6,6 +6,7 @@ import io
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 DEFAULT_FOLDER = Path("reports")
+STDOUT = Path("/dev/stdout")
 _SUFFIXES = {"html": ".html", "markdown": ".md", "json": ".json"}
 _FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "markdown", ".json": "json"}
 _LONGEST_STEM = 100  # Bytes. Two of these and a suffix must fit a file name.
@@ -55,7 +57,7 @@ class Destination:
         if report is None or os.path.isdir(report) or os.fspath(report).endswith(("/", os.sep)):
             name = f"{file_stem(Path(left).stem)}__vs__{file_stem(Path(right).stem)}"
             return cls.at(Path(report or DEFAULT_FOLDER) / name, format or "html", json_sidecar)
-        path = Path(report)
+        path = STDOUT if report == "-" else Path(report)
         if not path.name:
             raise InputError("the report's path is empty")
         implied = _FORMATS.get(path.suffix.lower())
@@ -128,7 +130,10 @@ class Destination:
         if witness and result.witness:
             write_atomic(witness, witness_bytes(result.witness))
         for path, text in texts.items():
-            write_atomic(path, text.encode(errors="backslashreplace"))
+            if path == STDOUT:  # If that is redirected to a file, the file must not be replaced.
+                sys.stdout.write(text)
+            else:
+                write_atomic(path, text.encode(errors="backslashreplace"))
         return written
 
     def _remove_outdated(self, stamp: str) -> None:
@@ -234,9 +239,7 @@ def _model_files(result: Result) -> list[StrPath]:
 
 
 def _is_stream(path: Path) -> bool:
-    if str(path) in ("/dev/stdout", "/dev/stderr"):
-        return True
-    return os.path.exists(path) and (path.is_fifo() or path.is_char_device())
+    return path == STDOUT or (os.path.exists(path) and (path.is_fifo() or path.is_char_device()))
 
 
 def _stamp_of(path: Path) -> str | None:

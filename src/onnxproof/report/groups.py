@@ -30,13 +30,16 @@ class Group:
 
 
 def group_regions(regions: list[Json]) -> list[Group]:
-    """Problems first, in the model's order, since the first is the likeliest cause; then the most frequent."""
+    """Problems first, in the model's order, as the first is the likeliest cause; then rewrites; then removals."""
     groups: dict[tuple[object, ...], Group] = {}
     for region in regions:
         reason = region["proof_details"]["reason"] if region["status"] == "rejected" else ""  # No fault hides another.
         key = region["status"], tuple(region["left_op_chain"]), tuple(region["right_op_chain"]), region["rule_id"]
         groups.setdefault((*key, reason), Group([])).regions.append(region)
-    return sorted(
-        groups.values(),
-        key=lambda group: (STATUSES.index(group.status), -len(group.regions) * (group.status == "proven")),
-    )
+    return sorted(groups.values(), key=_rank)
+
+
+def _rank(group: Group) -> tuple[int, ...]:
+    if group.status != "proven":
+        return (STATUSES.index(group.status),)
+    return STATUSES.index(group.status), not group.first["right_node_ids"], -len(group.regions)

@@ -21,10 +21,12 @@ from markupsafe import Markup
 from onnxproof.model.findings import counted
 from onnxproof.report import text, verdict
 from onnxproof.report.groups import Group, group_regions
+from onnxproof.report.legend import Legend, two_lines
 from onnxproof.report.model_map import WIDTH, map_models
 from onnxproof.report.pictures import MOST_NODES, Gallery
 
 if TYPE_CHECKING:
+    from onnxproof.model.graph import Graph
     from onnxproof.report.document import Json
     from onnxproof.report.files import Written
     from onnxproof.result import Result
@@ -67,6 +69,10 @@ def to_html(report: Json, result: Result, written: Written, evidence: Mapping[st
             json_report=written.reports["json"].name if "json" in written.reports else None,
             map=map_models(report, result.left.graph, result.right.graph),
             map_width=WIDTH,
+            opsets=[
+                _opsets(report["left_model"], result.left.graph),
+                _opsets(report["right_model"], result.right.graph),
+            ],
             operators=sorted(operators, key=lambda row: (row[1] == row[2], -max(row[1:]), row[0])),
             entries=entries,
             drawn=drawn,
@@ -152,7 +158,6 @@ def _ledger(
     """The entries, and the title of each region that is on the page."""
     entries = [_Entry(group, []) for group in groups]
     titles = [group.title(40).split(" × ", 1)[-1] for group in groups]
-    interface = {port["name"] for end in ("inputs", "outputs") for port in report["left_model"][end]}
     drawn: dict[int, str] = {}
     size = 0
     for number, region in _by_turns(groups):
@@ -162,7 +167,7 @@ def _ledger(
             environment()
             .get_template("region.html")
             .render(
-                _view(region, gallery, interface),
+                _view(region, gallery),
                 region=region,
                 details=region["proof_details"],
                 first=not entries[number].bodies,
@@ -177,23 +182,23 @@ def _ledger(
     return entries, drawn
 
 
-def _view(region: Json, gallery: Gallery, interface: set[str]) -> dict[str, Any]:
-    """Values that are taken to be equal get one label in both pictures."""
-    boundary = []
-    numbers: Counter[str] = Counter()
-    for edge in region["boundary_mapping"]:
-        numbers[edge["role"]] += 1
-        generic = f"{'in' if edge['role'] == 'entry' else 'out'} {numbers[edge['role']]}"
-        boundary.append(edge | {"label": edge["left"] if edge["left"] in interface else generic})
+def _view(region: Json, gallery: Gallery) -> dict[str, Any]:
+    constants = (name for side in ("left", "right") for name in gallery.constants(side, region[f"{side}_node_ids"]))
+    legend = Legend(region["boundary_mapping"], constants)
     sides = []
     for side in "left", "right":
-        entries, exits = (
-            {edge[side]: edge["label"] for edge in boundary if edge["role"] == role} for role in ("entry", "exit")
-        )
-        if not exits and region[f"{side}_anchor"]:
-            exits = {region[f"{side}_anchor"]: "out"}
-        node_ids = region[f"{side}_node_ids"]
-        picture = gallery.draw(side, node_ids, entries, exits)
+        node_ids, anchor = region[f"{side}_node_ids"], region[f"{side}_anchor"]
+        exits = legend.labels(side, "exit") or ({anchor: anchor} if anchor else {})
+        picture = gallery.draw(side, node_ids, legend.labels(side, "entry"), exits)
         chain = text.chain(region[f"{side}_op_chain"], 600)
         sides.append({"name": side, "ids": node_ids, "chain": chain, "picture": picture})
-    return {"boundary": boundary, "sides": sides, "most_nodes": MOST_NODES}
+    identities = [text.clip(legend.shorten(line), 2500) for line in region["proof_details"]["identities"][:6]]
+    return {"legend": legend, "sides": sides, "identities": map(two_lines, identities), "most_nodes": MOST_NODES}
+
+
+def _opsets(model: Json, graph: Graph) -> str:
+    """onnxruntime declares every domain that it knows, so those without a node are only counted."""
+    used = {"ai.onnx", *(node.domain for node in graph.nodes)}
+    shown = [f"{domain} {version}" for domain, version in model["opsets"].items() if domain in used]
+    others = len(model["opsets"]) - len(shown)
+    return ", ".join(shown) + f" (and {others} more declared)" * bool(others)

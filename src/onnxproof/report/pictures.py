@@ -53,6 +53,10 @@ class Gallery:
         found = self._nodes[side].get(node_id)
         return found and found[1]
 
+    def constants(self, side: str, node_ids: Sequence[str]) -> list[str]:
+        nodes = filter(None, (self.node(side, node_id) for node_id in node_ids))
+        return [name for node in nodes for name in node.inputs if name in self._graphs[side].constants]
+
     def draw(
         self, side: str, node_ids: Sequence[str], entries: Mapping[str, str], exits: Mapping[str, str]
     ) -> Picture | None:

@@ -47,10 +47,11 @@ def tally(report: Json) -> str:
     parts = [f"{comparison['exact_pair_count']:,} matched exactly"]
     if comparison["region_count"]:
         statuses = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
-        parts.append(f"{counted(comparison['region_count'], 'region')} ({statuses})")
+        alike = counts["proven"] == comparison["region_count"]
+        parts.append(counted(counts["proven"], "proven region") if alike else f"regions: {statuses}")
     if comparison["unmatched_left_count"] or comparison["unmatched_right_count"]:
         parts.append(f"{comparison['unmatched_left_count']:,} → {comparison['unmatched_right_count']:,} unmatched")
-    return f"{report['left_model']['node_count']:,} → {report['right_model']['node_count']:,} nodes: {', '.join(parts)}"
+    return f"{report['left_model']['node_count']:,} → {report['right_model']['node_count']:,} nodes; {'; '.join(parts)}"
 
 
 def grade(report: Json) -> str:
@@ -126,14 +127,14 @@ def _ways_to_decide(report: Json) -> list[Step]:
     reasons = [report["conclusion"]["detail"], *(region["proof_details"]["reason"] for region in report["regions"])]
     if any("no encoding" in reason for reason in reasons):
         steps.append(Step("Say what the unknown operator means:", "--encodings PATH"))
-    elif not report["suggestions"]:
+    elif any("limit" in reason for reason in reasons) and not report["suggestions"]:
         axes = [
             size for port in report["left_model"]["inputs"] for size in port["shape"] or () if isinstance(size, str)
         ]
         fixed = report["comparison"]["configuration"].get("dims") or {}
         if axis := next((axis for axis in axes if axis not in fixed), None):
             steps.append(Step("Try the sizes that you deploy, such as:", shlex.join(["--dim", f"{axis}=1"])))
-    return [*steps, Step("Until it is decided, test the open regions by running both models.")]
+    return [*steps, Step("Until it is decided, test what is open by running both models.")]
 
 
 def _claim_flags(report: Json) -> list[str]:
