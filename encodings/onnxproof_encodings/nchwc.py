@@ -10,7 +10,20 @@ from collections.abc import Sequence
 from fractions import Fraction
 from math import prod
 
-from onnxproof.encoding import DType, Float, Tensor, encoding, equal, narrow, require, reshape, static, transpose, where
+from onnxproof.encoding import (
+    DType,
+    Float,
+    Tensor,
+    encoding,
+    equal,
+    narrow,
+    require,
+    reshape,
+    size_of,
+    static,
+    transpose,
+    where,
+)
 from onnxproof_encodings import pooling
 from onnxproof_encodings.operand_checks import expect, flag
 from onnxproof_encodings.resizing import Method, Stretch, resampled
@@ -109,6 +122,11 @@ def conv(
     return _blocked(y, block_size)
 
 
+def _pooled(y: Tensor, block: int) -> Tensor:
+    require(size_of(y.shape[2:]) >= 1, "a pooled image is not empty")  # The kernel would divide by zero.
+    return _blocked(y, block)
+
+
 @encoding("MaxPool", domain=NCHWC)
 def max_pool(
     x: Tensor,
@@ -132,7 +150,7 @@ def max_pool(
         storage_order=storage_order,
         strides=strides,
     )
-    return _blocked(y, block_size)
+    return _pooled(y, block_size)
 
 
 @encoding("AveragePool", domain=NCHWC)
@@ -152,8 +170,8 @@ def average_pool(
     image = _plain(x, block_size)
     axes, shape = pooling.layout(image, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     if flag(count_include_pad):
-        return _blocked(pooling.window_sums(image, axes, shape) / prod(kernel_shape), block_size)
-    return _blocked(pooling.averages(image, axes, shape, with_pads=False), block_size)
+        return _pooled(pooling.window_sums(image, axes, shape) / prod(kernel_shape), block_size)
+    return _pooled(pooling.averages(image, axes, shape, with_pads=False), block_size)
 
 
 @encoding("GlobalAveragePool", domain=NCHWC)

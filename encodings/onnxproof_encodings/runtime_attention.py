@@ -282,17 +282,17 @@ def group_query_attention(
     k, v = _appended(past_key, k, length, kept), _appended(past_value, v, length, kept)
 
     def is_visible(b: Term, i: Term, j: Term) -> Term:
-        own = kept(b) + i
-        return (j <= own) & (j <= last[b]) & (own - j < local_window_size if local_window_size > 0 else TRUE)
+        own = minimum(kept(b) + i, last[b])
+        return (j <= own) & (own - j < local_window_size if local_window_size > 0 else TRUE)
 
-    def has_key(b: Term, _: Term, i: Term) -> Term:
-        return kept(b) + i - last[b] < local_window_size if local_window_size > 0 else TRUE
+    if local_window_size > 0:  # The kernel's code paths disagree on where the window of a padding token lies.
+        require_each([batch], lambda b: last[b] >= queries - 1, "a windowed prompt has no padding", necessary=False)
 
     scores = capped(_scores(q, k, scale), softcap)
     bias = Tensor(q.dtype, scores.shape, lambda b, _, i, j: where(is_visible(b, i, j), 0.0, MINUS_INFINITY))
     read = Tensor(q.dtype, scores.shape, lambda b, h, i, j: _ignored_unless(is_visible(b, i, j), scores[b, h, i, j]))
     used = Tensor(v.dtype, v.shape, lambda b, h, j, d: _ignored_unless(j <= last[b], v[b, h, j, d]))
-    return merge_heads(matmul(shares(read, bias, has_key), shared_by(used, heads))), k, v
+    return merge_heads(matmul(shares(read, bias, lambda *_: TRUE), shared_by(used, heads))), k, v
 
 
 def _ignored_unless(is_read: Term, x: Float) -> Float:
