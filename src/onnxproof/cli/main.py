@@ -17,6 +17,7 @@ from onnxproof.errors import InputError
 # Each names a module of this package, with `-` for `_`.
 COMMANDS = (
     "diff",
+    "check",
     "batch",
     "demo",
     "lint",

@@ -63,7 +63,7 @@ class _Section:
     def lines(self, screen: Screen) -> list[str]:
         lines = [line for entry in self.entries[: self.shown] for line in entry]
         if len(self.entries) > self.shown and self.label != "Next":
-            lines.append(f"and {len(self.entries) - self.shown:,} more in the report")
+            lines.append(f"and {len(self.entries) - self.shown:,} more, which a report lists")
         margins = [screen.paint(self.label.ljust(_MARGIN), "label"), *[" " * _MARGIN] * len(lines)]
         return [margin + line for margin, line in zip(margins, lines, strict=False)]
 
@@ -105,7 +105,7 @@ def warning_text(warnings: list[str], screen: Screen) -> str:
         first, *rest = screen.wrap(warning, 2) or [""]
         lines += [f"{screen.paint('warning:', 'warning')}  {first}", *(" " * _MARGIN + line for line in rest)]
     if len(warnings) > _SHOWN_WARNINGS:
-        lines.append(f"{' ' * _MARGIN}and {len(warnings) - _SHOWN_WARNINGS:,} more in the report")
+        lines.append(f"{' ' * _MARGIN}and {len(warnings) - _SHOWN_WARNINGS:,} more, which a report lists")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -149,8 +149,12 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
         nonlocal bar, due
         if time.monotonic() < due:
             return
-        bar = bar or stack.enter_context(_new_bar())
-        bar.update(bar.task_ids[0], description=clip(phase, 40), completed=done, total=total or None, refresh=True)
+        bar = bar or _new_bar()
+        bar.update(bar.task_ids[0], description=clip(phase, 40), completed=done, total=total or None)
+        if bar.live.is_started:
+            bar.refresh()
+        else:
+            stack.enter_context(bar)
         due = time.monotonic() + 0.1
 
     with ExitStack() as stack:

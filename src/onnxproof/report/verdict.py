@@ -103,8 +103,12 @@ def next_steps(report: Json, written: Written) -> list[Step]:
             if written.certificate and all(paths):
                 words = ["onnxproof", "check", str(written.certificate), *paths, *_claim_flags(report)]
                 steps.append(Step("Keep the certificate. Anyone can re-check it, with no search:", shlex.join(words)))
+            elif written.certificate:
+                steps.append(
+                    Step("Keep the certificate with the two models, so that `onnxproof check` can confirm it.")
+                )
             else:
-                steps.append(Step("Nothing: within the claim, the right model can replace the left."))
+                steps.append(Step("To keep a certificate that others can check, write the report to a file."))
         case "rejected":
             if report["witness"] and report["witness"]["scope"] == "model" and "json" in written.reports and all(paths):
                 command = shlex.join(["onnxproof", "replay", str(written.reports["json"])])
