@@ -13,6 +13,7 @@ from onnxproof.kernel.kernel import Accepted, Kernel
 from onnxproof.kernel.solver import query_name
 from onnxproof.kernel.steps import Equal, Fact, Refused, Runs
 
+FORMAT = "onnxproof-certificate"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
@@ -85,7 +86,7 @@ def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -
     registry, claim = kernel.world.registry, kernel.claim
     used = {registry.find(node) for model in (kernel.left, kernel.right) for node in model.graph.nodes}
     manifest = {
-        "format": "onnxproof-certificate",
+        "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "release": __version__,
         "left": dict(sorted(kernel.left.digests.items())),
