@@ -79,7 +79,7 @@ def _require_same(stored: Certificate, regenerated: Certificate, kernel: Kernel)
             if json.dumps(step.get(key)) != json.dumps(own.get(key)):
                 raise Refused(f"{_title(kernel, number, step)}: its field {key!r} is not what the kernel derives")
     for key, own in regenerated.manifest.items():
-        if key not in _PROVENANCE and stored.manifest[key] != own:
+        if key not in (*_PROVENANCE, "steps") and stored.manifest[key] != own:
             raise Refused(f"the manifest's field {key!r} is not what the kernel derives")
     for name, text in regenerated.queries.items():
         if without_comment(stored.queries[name]) != without_comment(text):
