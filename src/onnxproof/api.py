@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.align.rejoin import by_fingerprint
@@ -27,6 +27,9 @@ from onnxproof.verdict import out_of_time, result_of
 if TYPE_CHECKING:
     import onnx
 
+    from onnxproof.llm import LlmSettings
+    from onnxproof.llm.route import LlmRoute
+
 Progress = Callable[[str, int, int], None]
 METHODS = ("fingerprint", "llm", "llm-agent")
 _BLOCK_SIZES = (16, 8)  # Those that onnxruntime's NCHWc layout has, by processor.
@@ -43,6 +46,7 @@ class Comparison:
     deadline: float | None
     progress: Progress
     seconds: dict[str, float] = field(default_factory=dict)
+    guide: LlmRoute | None = None  # Chooses the anchors, in place of fingerprints.
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -75,7 +79,10 @@ class Comparison:
             self.progress("analysing", 0, 1)
             kernel = Kernel(self.left, self.right, claim, self.encodings.registry, solver)
         with self.phase("prove"):
-            sweep = Sweep(kernel, by_fingerprint, unroll=self.unroll)
+            if self.guide is None:
+                sweep = Sweep(kernel, by_fingerprint, unroll=self.unroll)
+            else:
+                sweep = self.guide.sweep(kernel, unroll=self.unroll)
             try:
                 sweep.run(lambda done, total: self.progress("proving", done, total))
             except OutOfTime:
@@ -104,7 +111,7 @@ def compare(
     time_limit: float | None = None,
     jobs: int | None = None,
     reject_structural_unknown: bool = False,
-    llm: Any = None,
+    llm: LlmSettings | None = None,
     progress: Progress | None = None,
 ) -> Result:
     """Proves that `right` computes what `left` does, for all inputs and sizes, or says why not.
@@ -127,11 +134,13 @@ def compare(
         "time_limit": time_limit,
         "reject_structural_unknown": reject_structural_unknown,
     }
+    deadline = None if time_limit is None else started + time_limit
+    route = _llm_route(method, llm, deadline)
     models = [load_model(source) for source in (left, right)]
     for model in models:
         model.prefetch()
-    deadline = None if time_limit is None else started + time_limit
     comparison = Comparison(models[0], models[1], load_registry(encodings), unroll, deadline, progress or _quietly)
+    comparison.guide = None if method == "fingerprint" else route
     comparison.seconds["load"] = time.monotonic() - started
     with exclusive():
         try:
@@ -143,7 +152,16 @@ def compare(
                 result = result_of(
                     sweep, comparison.encodings, completed=completed, structural=not reject_structural_unknown
                 )
-    return replace(result, method=method, configuration=configuration, seconds=comparison.seconds)
+    result = replace(result, method=method, configuration=configuration, seconds=comparison.seconds)
+    return result if route is None else route.finish(result)
+
+
+def _llm_route(method: str, settings: LlmSettings | None, deadline: float | None) -> LlmRoute | None:
+    if method == "fingerprint" and not (settings and settings.explain):
+        return None
+    from onnxproof.llm.route import LlmRoute
+
+    return LlmRoute(method, settings, deadline)
 
 
 def _quietly(phase: str, done: int, total: int) -> None:

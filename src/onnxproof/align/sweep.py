@@ -155,19 +155,31 @@ class Sweep:
         if is_heavy(value):
             self._relate_layouts(value)
         self._depths[value] = is_heavy(value) + max(map(self._depth, self.flow.operands(value)), default=0)
+        self.choose_anchor(value)
+
+    def choose_anchor(self, value: Value) -> None:
+        """Looks for a left partner of a right value that has no exact match. The LLM routes replace this."""
         for candidate in islice(self.candidates(value), _MOST_CANDIDATES):
-            left = node_of(candidate)
-            if left is not None and self.kernel.means_the_same(right, self.kernel.baseline.steps[left]):
-                pairs = self.exact.differing(right, left) or []
-                # The nodes are the same, and the left one's operands took a detour: that is the region.
-                if pairs and not any(is_right(a) or not a.symbols for a, _ in pairs):
-                    if self._match_after_proving_operands(right, [left]):
-                        return
-            outcome = self.prove(value, candidate)
-            if outcome.accepted is not None:
-                self.suspects.pop(value, None)
+            failure = self.try_anchor(value, candidate)
+            if failure is None:
                 return
-            self.suspects.setdefault(value, outcome)
+            self.suspects.setdefault(value, failure)
+
+    def try_anchor(self, value: Value, candidate: Value) -> Outcome | None:
+        """Makes a cut of a right value and a left one. Returns the failure, if there is no proof."""
+        right, left = node_of(value), node_of(candidate)
+        assert right is not None
+        if left is not None and self.kernel.means_the_same(right, self.kernel.baseline.steps[left]):
+            pairs = self.exact.differing(right, left) or []
+            # The nodes are the same, and the left one's operands took a detour: that is the region.
+            if pairs and not any(is_right(a) or not a.symbols for a, _ in pairs):
+                if self._match_after_proving_operands(right, [left]):
+                    return None
+        outcome = self.prove(value, candidate)
+        if outcome.accepted is None:
+            return outcome
+        self.suspects.pop(value, None)
+        return None
 
     def candidates(self, value: Value) -> Iterator[Value]:
         """Left values that a right value seems to equal."""
@@ -232,10 +244,15 @@ class Sweep:
             return False
         if outcome.accepted is None:
             self._take_as_equal(outcome)
-        first = node_of(outcome.later) or 0
+        self.revisit(outcome.later)
+        return True
+
+    def revisit(self, changed: Value) -> None:
+        """Visits the unmatched nodes again, from the one that computes a value."""
+        first = node_of(changed) or 0
         again = [right for right in range(first, self.kernel.next_node) if right not in self.exact.matched]
         stale = [value for right in again for value in self.pending_outputs(right)]
-        self.prints.forget([outcome.later, *stale])
+        self.prints.forget([changed, *stale])
         self._viewed.difference_update(stale)
         self._failed.clear()
         for value in stale:
@@ -243,7 +260,6 @@ class Sweep:
         for right in again:
             if right in self.kernel.entered and (right in self.kernel.not_known_to_run or self.pending_outputs(right)):
                 self._visit(right)
-        return True
 
     def _take_as_equal(self, outcome: Outcome) -> None:
         assert outcome.later is not None and outcome.earlier is not None
