@@ -1,4 +1,4 @@
-"""MatMul, Gemm and Einsum."""
+"""Matrix products and Einsum."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ from onnxproof.encoding import (
     encoding,
     equal,
     f32,
+    in_range,
     require,
+    require_each,
     total,
     transpose,
 )
-from onnxproof_encodings.operand_checks import expect, expect_floats, is_exactly
+from onnxproof_encodings.operand_checks import expect, expect_floats, is_exactly, require_shape
 
 
 @encoding("MatMul")
@@ -110,3 +112,20 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
         return total([sizes[label] for label in summed], product)
 
     return Tensor(operands[0].dtype, [sizes[label] for label in kept], element)
+
+
+@encoding("GroupedMatMul", since=29)
+def grouped_matmul(x: Tensor, w: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int = 0) -> Tensor:
+    expect_floats(x, w, bias)
+    expect(x.rank == groups.rank == 2 and w.rank == 3, "operands of these ranks")
+    products = matmul(x, swap_last_axes(w) if transB else w)
+    count, rows, columns = products.shape
+    require_shape(groups, [rows, groups.shape[1]], "the group indices")
+    require_shape(bias, [count, columns], "the bias")
+    require_each(groups.shape, lambda m, s: in_range(groups[m, s], count), "group indices are in range")
+
+    def element(m: Term, s: Term, n: Term) -> Element:
+        product = products[groups[m, s], m, n]
+        return product if bias is None else product + bias[groups[m, s], n]
+
+    return Tensor(x.dtype, [*groups.shape, columns], element)

@@ -17,6 +17,7 @@ from onnxproof.encoding import (
     encoding,
     equal,
     narrow,
+    replaced,
     require,
     reshape,
     size_of,
@@ -69,7 +70,7 @@ def reorder_input(x: Tensor, *, channels_last: int = 0, block_size: int) -> Tens
     image = transpose(x, [0, 3, 1, 2]) if flag(channels_last) else x
     channels = static(image.shape[1], "a dynamic number of channels")
     require(channels % 4 == 0, "the channels are a multiple of 4")
-    shape = [image.shape[0], channels + -channels % block_size, *image.shape[2:]]
+    shape = replaced(image.shape, 1, channels + -channels % block_size)
     return _blocked(Tensor(x.dtype, shape, lambda *index: where(index[1] < channels, image[index], 0)), block_size)
 
 

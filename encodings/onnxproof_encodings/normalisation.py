@@ -191,8 +191,7 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 @encoding("MeanVarianceNormalization", since=9)
 def mean_variance_norm(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: Float = f32(1e-9)) -> Tensor:
     expect_floats(x)
-    chosen = sorted({x.axis(axis) for axis in axes})
-    expect(chosen, "an empty list of axes")
+    chosen = sorted({x.axis(axis) for axis in axes or range(x.rank)})
     centred = x - mean(x, chosen)
     return centred / (_deviation(centred, chosen, as_float(0)) + epsilon)
 

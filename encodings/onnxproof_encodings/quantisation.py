@@ -1,4 +1,4 @@
-"""Quantisation. Rounding to an integer is exact here: only the float arithmetic before it is over the reals."""
+"""Quantisation. Rounding to an integer is part of the meaning, so a quantised model never equals a float one."""
 
 from __future__ import annotations
 
@@ -50,6 +50,14 @@ def _saturated(x: Float, zero: Element, dtype: DType) -> Element:
     return where(x.nan | x.minus_inf, low, where(x.plus_inf, high, clamp(nearest_even(x) + zero, low, high)))
 
 
+def _steps(x: Float, scale: Float, dtype: DType) -> Float:
+    """`x / scale`. A scale computed from the data causes ties, which the rounding of both to their type decides."""
+    if not any(source.kind == "value" for source in scale.real.sources):
+        return x / scale
+    steps: Float = cast(x / cast(scale, DType.FLOAT64, dtype), DType.FLOAT64, dtype)
+    return steps
+
+
 def _is_single(x: Tensor) -> bool:
     return x.shape in ((), (lift(1),))
 
@@ -98,7 +106,9 @@ def quantize(
     zeros, scales = (_spread(p, x, axis, block_size) for p in (_zero_point(zero, scale, dtype), scale))
     if dtype.is_float:
         return Tensor(dtype, x.shape)
-    return elementwise(lambda v, offset: _saturated(v, offset, dtype), x / scales, zeros, dtype=dtype)
+    return elementwise(
+        lambda v, s, offset: _saturated(_steps(v, s, x.dtype), offset, dtype), x, scales, zeros, dtype=dtype
+    )
 
 
 @encoding("DequantizeLinear", since=10)
@@ -123,9 +133,8 @@ def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     above = maximum(largest(x.shape, lambda *i: x[i], empty=0.0), 0)
     below = maximum(largest(x.shape, lambda *i: -x[i], empty=0.0), 0)
     unit = where(equal(above + below, 0), 1.0, (above + below) / 255)
-    inverse = Float(reciprocal(unit).real)
-    zero = _saturated(below * inverse, 0, DType.UINT8)
-    y = x.map(lambda v: _saturated(v * inverse, zero, DType.UINT8), DType.UINT8)
+    zero = _saturated(below * Float(reciprocal(unit).real), 0, DType.UINT8)
+    y = x.map(lambda v: _saturated(Float(_steps(v, unit, x.dtype).real), zero, DType.UINT8), DType.UINT8)
     return y, Tensor(x.dtype, [], lambda: unit), Tensor(DType.UINT8, [], lambda: zero)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnxproof.encoding import Tensor, Unsupported, encoding, in_range, require_each
+from onnxproof.encoding import Tensor, Term, Unsupported, encoding, in_range, require_each
 from onnxproof_encodings.operand_checks import expect_floats, flag, require_shape
 
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
@@ -26,10 +26,10 @@ def _shapes(
     require_shape(lengths, [batch], "the lengths")
     if lengths is not None:
         require_each([batch], lambda b: in_range(lengths[b], steps + 1), "lengths are within the sequence")
-    state = [batch, ways, hidden] if layout else [ways, batch, hidden]
+    state: list[Term | int] = [batch, ways, hidden] if layout else [ways, batch, hidden]
     for initial in states:
         require_shape(initial, state, "an initial state")
-    history = [batch, steps, ways, hidden] if layout else [steps, ways, batch, hidden]
+    history: list[Term | int] = [batch, steps, ways, hidden] if layout else [steps, ways, batch, hidden]
     return Tensor(x.dtype, history), Tensor(x.dtype, state)
 
 

@@ -42,6 +42,7 @@ from onnxproof_encodings.operand_checks import expect, flag
 
 _SHORT = 1024  # With a scale whose denominator is no larger, float32 arithmetic on coordinates is exact enough.
 _NEAR = Fraction(1, 10_000)
+_WHOLE = (Fraction(0), Fraction(1))
 Quotient = tuple[Term, Term]  # The denominator is positive.
 
 
@@ -53,7 +54,7 @@ class Stretch:
     target: Term
     up: Term
     down: Term
-    crop: tuple[Fraction, Fraction] = (Fraction(0), Fraction(1))
+    crop: tuple[Fraction, Fraction] = _WHOLE
 
     @staticmethod
     def by(size: Term, scale: Fraction) -> Stretch:
@@ -196,7 +197,7 @@ def _filtered(read: Callable[[Term], Element], axis: Stretch, i: Term, method: M
 def _require_a_kernel(stretches: Sequence[Stretch], method: Method) -> None:
     """onnxruntime interpolates only over the axes that an image has, and takes the others' scales for granted."""
     rank, kept = len(stretches), [axis.is_kept for axis in stretches]
-    choices = (
+    choices: dict[int, list[tuple[int, ...]]] = (
         {2: [()], 3: [()], 4: [(0, 1), (0, 3)], 5: [(0, 1)]} if method.mode == "linear" else {2: [()], 4: [(0, 1)]}
     )
     supported = any_of(all_of(kept[axis] for axis in choice) for choice in choices.get(rank, ()))
@@ -214,7 +215,9 @@ def resampled(x: Tensor, stretches: Sequence[Stretch], method: Method) -> Tensor
             _linear if method.mode == "linear" and not method.antialias else _filtered,
             x.dtype.is_float,
         )
-    if not has_values:
+    # If a scaled length is not whole, the standard aligns corners with that length, and onnxruntime with its floor.
+    is_whole = all_of(equal(axis.size * axis.up, axis.target * axis.down) for axis in stretches if axis.up.is_const)
+    if not has_values or (method.coordinates == "align_corners" and not known(is_whole)):
         return Tensor(x.dtype, shape)
 
     def along(source: Tensor, number: int, axis: Stretch) -> Tensor:
@@ -275,7 +278,7 @@ def _unless_empty(x: Tensor | None) -> Tensor | None:
 def _cropped(x: Tensor, stretches: Sequence[Stretch], method: Method, outside: Float) -> Tensor:
     expect(x.dtype.is_float and not method.antialias, "cropping of integers, or with antialiasing")
     for axis in stretches:  # onnxruntime ignores the crop of an axis that keeps its size.
-        given(axis.crop == (0, 1) or known(~equal(axis.size, axis.target)), "a crop that may keep an axis's size")
+        given(axis.crop == _WHOLE or known(~equal(axis.size, axis.target)), "a crop that may keep an axis's size")
     y = resampled(x, stretches, method)
 
     def element(*index: Term) -> Element:

@@ -54,7 +54,7 @@ def _require_features(x: Tensor, cos: Tensor, sin: Tensor, count: int) -> None:
     expect(x.rank == 4 and count >= 0 and count % 2 == 0, "an input of this rank, or an odd number of features")
     require_shape(sin, cos.shape, "the sine cache")
     require(count <= x.shape[3], "a head has the features that are to be rotated")
-    require(equal(2 * cos.shape[-1], count or x.shape[3]), "the caches have an angle for each pair", necessary=False)
+    require(equal((count or x.shape[3]) % 2, 0), "the features to rotate come in pairs", necessary=False)
     require(equal(cos.shape[-1], (count or x.shape[3]) // 2), "the caches have an angle for each pair")
 
 

@@ -139,7 +139,7 @@ def packed_attention(
     expect_floats(x, weights, bias, past, attention_bias)
     expect(x.rank == 3 and weights.rank == 2 and bias is not None, "operands of these ranks, or no bias")
     expect(not (do_rotary or past_present_share_buffer) and past_length is None, "rotation or a shared buffer")
-    widths = qkv_hidden_sizes or [settle(weights.shape[1] // 3)] * 3
+    widths: Sequence[Term | int] = qkv_hidden_sizes or (settle(weights.shape[1] // 3),) * 3
     q, k, v = (split_heads(part, num_heads) for part in _thirds(with_last_axis_bias(matmul(x, weights), bias), widths))
     require_matching(q, k, v)
     seen = lift(0)
@@ -282,7 +282,7 @@ def group_query_attention(
     k, v = _appended(past_key, k, length, kept), _appended(past_value, v, length, kept)
 
     def is_visible(b: Term, i: Term, j: Term) -> Term:
-        own = minimum(kept(b) + i, last[b])
+        own: Term = minimum(kept(b) + i, last[b])
         return (j <= own) & (own - j < local_window_size if local_window_size > 0 else TRUE)
 
     if local_window_size > 0:  # The kernel's code paths disagree on where the window of a padding token lies.

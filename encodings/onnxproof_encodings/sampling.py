@@ -156,7 +156,7 @@ def roi_align(
     require(size_of(x.shape[2:]) >= 1, "the image is not empty", necessary=False)
     require_each(batches.shape, lambda r: in_range(batches[r], x.shape[0]), "batch indices are in range")
     bins, shift = (output_height, output_width), _HALF if transformation == "half_pixel" else 0
-    shape = [rois.shape[0], x.shape[1], *bins]
+    shape = [rois.shape[0], x.shape[1], *map(lift, bins)]
     if not is_finite(rois) or spatial_scale.finite is not TRUE:
         return Tensor(x.dtype, shape)
 
