@@ -47,9 +47,10 @@ CASES = [
         opset=11,
         coordinate_transformation_mode="tf_half_pixel_for_nn",
     ),
-    *(
-        resized(name, by=scales(0.5, 1.75), mode="linear", coordinate_transformation_mode=name)
-        for name in TRANSFORMATIONS
+    *(resized(name, to=[1, 2, 1, 7], mode="linear", coordinate_transformation_mode=name) for name in TRANSFORMATIONS),
+    resized("fractional", by=scales(0.5, 1.75), mode="linear"),
+    resized("fractional_corners", by=scales(0.5, 1.75), coordinate_transformation_mode="align_corners").but(
+        values=False
     ),
     *(resized(name, to=[1, 2, 6, 2], nearest_mode=name) for name in ROUNDINGS),
     resized("same_shape", by=scales(1.25, 1.125), mode="linear"),

@@ -42,6 +42,10 @@ CASES = [
     case("Gemm", floats(3, 2), floats(4, 3), floats(2, 1), transA=1, transB=1, alpha=0.3, beta=-2.0),
     case("Gemm", A, B, np.float32([NAN]), beta=0.0, name="unread"),
     as_composed(case("Gemm", floats(2, 2, 3), B, C, opset=29), "p = MatMul(x0, x1) y0 = Add(p, x2)"),
+    as_composed(
+        case("GroupedMatMul", A, floats(3, 3, 2), np.int64([[2], [0]]), floats(3, 2), opset=29),
+        'w = Gather(x1, x2) p = Einsum<equation="mk,mskn->msn">(x0, w) b = Gather(x3, x2) y0 = Add(p, b)',
+    ),
     case("Einsum", A, B, equation="ij, jk", opset=12),
     case("Einsum", floats(2, 3, 3), equation="...ii->...i", name="diagonal"),
     case("Einsum", A, equation="aB->Ba", name="capitals"),
