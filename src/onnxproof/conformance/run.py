@@ -119,11 +119,12 @@ def _stored_inputs(inputs: Mapping[str, Weight]) -> Iterator[set[str]]:
 
 
 def _forms(model: Model, inputs: Mapping[str, Weight], stored: Collection[str]) -> Iterator[Model]:
-    """The model with static axes, and with dynamic ones: those that it declares or, if there are none, most."""
+    """The model with static axes, and with dynamic ones: those that it declares or, of a single node, most."""
     graph = model.graph
     fed = [port for port in graph.inputs if port.name in inputs and port.name not in stored]
     static = [replace(port, shape=inputs[port.name].shape) for port in fed]
-    dynamic = [_dynamic(port, inputs[port.name], declared=fed != static) for port in fed]
+    declared = fed != static or len(graph.nodes) > 1
+    dynamic = [_dynamic(port, inputs[port.name], declared=declared) for port in fed]
     constants = {**graph.constants, **graph.defaults, **{name: inputs[name] for name in stored}}
     for ports in [static] if dynamic == static else [dynamic, static]:
         yield replace(model, graph=replace(graph, inputs=tuple(ports), constants=constants, defaults={}))
