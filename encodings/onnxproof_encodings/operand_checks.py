@@ -1,10 +1,22 @@
-"""Checks of operands that the neural-network operators share."""
+"""Checks of operands, and small helpers, that the neural-network operators share."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnxproof.encoding import FALSE, TRUE, Float, Tensor, Term, Unsupported, equal, exists, require
+from onnxproof.encoding import (
+    FALSE,
+    TRUE,
+    Float,
+    Tensor,
+    Term,
+    Unsupported,
+    as_float,
+    equal,
+    exists,
+    reciprocal,
+    require,
+)
 
 MICROSOFT = "com.microsoft"
 
@@ -56,3 +68,8 @@ def require_shape(x: Tensor | None, shape: Sequence[Term | int], name: str, *, n
 def along(vector: Tensor, axis: int, like: Tensor) -> Tensor:
     """A vector laid along one axis of another tensor's shape. The caller has checked its length."""
     return Tensor(vector.dtype, like.shape, lambda *index: vector[index[axis]])
+
+
+def inverse_of_count(count: Term) -> Float:
+    """Visibly finite, for a count that the caller knows not to be 0 where it matters."""
+    return Float(reciprocal(as_float(count)).real)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from math import prod
 from operator import mul
 
 from onnxproof.encoding import (
@@ -35,7 +36,7 @@ from onnxproof.encoding import (
 )
 from onnxproof_encodings.activations import greatest_float
 from onnxproof_encodings.normalisation import mean
-from onnxproof_encodings.operand_checks import expect, expect_floats, flag
+from onnxproof_encodings.operand_checks import expect, expect_floats, flag, inverse_of_count
 from onnxproof_encodings.windows import Ints, Window, inside, padded_read, sources, windows
 
 
@@ -131,10 +132,11 @@ def _counted(axis: Window, place: Term, with_pads: bool) -> Term:
 
 
 def averages(x: Tensor, axes: Sequence[Window], shape: Sequence[Term], *, with_pads: bool) -> Tensor:
-    def count(_n: Term, _c: Term, *place: Term) -> Float:
-        return as_float(size_of([_counted(axis, i, with_pads) for axis, i in zip(axes, place, strict=True)]))
+    def share(_n: Term, _c: Term, *place: Term) -> Float:
+        count = size_of([_counted(axis, i, with_pads) for axis, i in zip(axes, place, strict=True)])
+        return inverse_of_count(count)
 
-    return window_sums(x, axes, shape) / Tensor(x.dtype, shape, count)
+    return window_sums(x, axes, shape) * Tensor(x.dtype, shape, share)
 
 
 @encoding("AveragePool", since=7)
@@ -148,8 +150,13 @@ def average_pool(
     dilations: Ints | None = None,
     pads: Ints | None = None,
     strides: Ints | None = None,
+    opset: int,
 ) -> Tensor:
     axes, shape = layout(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    if (
+        opset < 19 and flag(count_include_pad) and not ceil_mode
+    ):  # Even a kernel too large for the image counts in full.
+        return window_sums(x, axes, shape) / prod(kernel_shape)
     return averages(x, axes, shape, with_pads=flag(count_include_pad))
 
 

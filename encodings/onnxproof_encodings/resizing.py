@@ -38,9 +38,9 @@ from onnxproof.encoding import (
     total,
     where,
 )
-from onnxproof_encodings.operand_checks import expect, flag
+from onnxproof_encodings.operand_checks import expect, flag, inverse_of_count
 
-_SHORT = 1024  # With a scale whose denominator is no larger, float32 arithmetic on coordinates is exact enough.
+_SHORT = 1024  # A scale whose denominator divides this is exact in float32, and so is a coordinate at a jump.
 _NEAR = Fraction(1, 10_000)
 _WHOLE = (Fraction(0), Fraction(1))
 Quotient = tuple[Term, Term]  # The denominator is positive.
@@ -130,14 +130,16 @@ def _rounded(axis: Stretch, i: Term, method: Method) -> Quotient:
 
 def _is_decisive(axis: Stretch, method: Method) -> bool:
     """Whether rounding at run time cannot pick another position, as it does with a stored scale of 1/3."""
-    if method.coordinates == "align_corners" or not axis.down.is_const or axis.down.data <= _SHORT:
+    if method.coordinates == "align_corners" or not (axis.up.is_const and axis.down.is_const):
+        return True
+    if _SHORT % axis.down.data == 0:
         return True
     if not axis.target.is_const:
         return False
+    jump = Fraction(1, 2) if method.rounding.startswith("round") else 0
     for i in range(axis.target.data):
-        over, under = (static(part, "a dynamic size") for part in _rounded(axis, lift(i), method))
-        is_exact = _coordinate(axis, lift(i), method.coordinates)[0] is lift(0)
-        if not is_exact and not _NEAR < Fraction(over, under) % 1 < 1 - _NEAR:
+        place = Fraction(*(static(part, "a dynamic size") for part in _coordinate(axis, lift(i), method.coordinates)))
+        if place > 0 and not _NEAR < (place - jump) % 1 < 1 - _NEAR:
             return False
     return True
 
@@ -148,7 +150,7 @@ def _clamped(position: Term, size: Term) -> Term:
 
 
 def _ratio(over: Term, under: Term) -> Float:
-    return as_float(over) * Float(reciprocal(as_float(under)).real)
+    return as_float(over) * inverse_of_count(under)
 
 
 def _nearest(read: Callable[[Term], Element], axis: Stretch, i: Term, method: Method) -> Element:
@@ -217,7 +219,12 @@ def resampled(x: Tensor, stretches: Sequence[Stretch], method: Method) -> Tensor
         )
     # If a scaled length is not whole, the standard aligns corners with that length, and onnxruntime with its floor.
     is_whole = all_of(equal(axis.size * axis.up, axis.target * axis.down) for axis in stretches if axis.up.is_const)
-    if not has_values or (method.coordinates == "align_corners" and not known(is_whole)):
+    # With antialiasing, onnxruntime skips an axis that keeps its size, whatever its scale.
+    skips_right = all_of(implies(equal(axis.size, axis.target), axis.is_kept) for axis in stretches)
+    is_disputed = (method.coordinates == "align_corners" and not known(is_whole)) or (
+        method.antialias and not known(skips_right)
+    )
+    if not has_values or is_disputed:
         return Tensor(x.dtype, shape)
 
     def along(source: Tensor, number: int, axis: Stretch) -> Tensor:

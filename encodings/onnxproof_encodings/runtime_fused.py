@@ -165,6 +165,7 @@ def fused_matmul(
 ) -> Tensor:
     expect_floats(a, b)
     expect(not (transBatchA or transBatchB) or a.rank == b.rank >= 3, "transposed batches of these ranks")
+    expect(not (transA and a.rank > b.rank == 1), "a transposed matrix times a vector, which the kernel gets wrong")
     return matmul(_turned(a, transA, transBatchA), _turned(b, transB, transBatchB)) * alpha
 
 

@@ -22,7 +22,6 @@ from onnxproof.encoding import (
     lift,
     maximum,
     minimum,
-    reciprocal,
     require,
     require_each,
     size_of,
@@ -30,17 +29,20 @@ from onnxproof.encoding import (
     where,
 )
 from onnxproof_encodings.activations import clamp
-from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, flag, is_finite, require_shape
+from onnxproof_encodings.operand_checks import (
+    MICROSOFT,
+    expect,
+    expect_floats,
+    flag,
+    inverse_of_count,
+    is_finite,
+    require_shape,
+)
 from onnxproof_encodings.quantisation import nearest_even
 from onnxproof_encodings.resizing import cubic_weight
 
 _HALF = Fraction(1, 2)
 Tap = tuple[Term, Float]  # A position and its weight.
-
-
-def _inverse(count: Term) -> Float:
-    """Of a count that is not 0 where it matters."""
-    return Float(reciprocal(as_float(count)).real)
 
 
 def _linear_taps(coordinate: Float) -> list[Tap]:
@@ -125,7 +127,11 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tenso
         *place, row = index
         result = theta[n, row, count]
         for column, (i, extent) in enumerate(zip(place[::-1], sizes[::-1], strict=True)):
-            share = as_float(2 * i) * _inverse(extent - 1) if aligned else as_float(2 * i + 1) * _inverse(extent)
+            share = (
+                as_float(2 * i) * inverse_of_count(extent - 1)
+                if aligned
+                else as_float(2 * i + 1) * inverse_of_count(extent)
+            )
             result = result + theta[n, row, column] * (share - 1)
         return result
 
@@ -166,13 +172,21 @@ def roi_align(
         step = (stop - start if shift else maximum(stop - start, 1)) / bins[axis]
         return start, step, lift(sampling_ratio) if sampling_ratio else maximum(-floor(-step), 0)
 
+    if not sampling_ratio and shift:
+        require_each(
+            batches.shape,
+            lambda r: all_of(span(r, axis)[1] > -1 for axis in (0, 1)),
+            "no region is reversed",
+            necessary=False,
+        )
+
     def element(r: Term, c: Term, *place: Term) -> Element:
         spans = [span(r, axis) for axis in (0, 1)]
 
         def terms(*sample: Term) -> list[Element]:
             taps, inside = [], TRUE
             for (start, step, count), i, k, size in zip(spans, place, sample, x.shape[2:], strict=True):
-                at = start + step * (as_float(i) + (as_float(k) + _HALF) * _inverse(count))
+                at = start + step * (as_float(i) + (as_float(k) + _HALF) * inverse_of_count(count))
                 inside = inside & (k < count) & (at >= -1) & (at <= as_float(size))
                 near = _linear_taps(clamp(at, 0, as_float(size - 1)))
                 taps.append([(minimum(position, size - 1), weight) for position, weight in near])
@@ -180,7 +194,7 @@ def roi_align(
 
         counts = [count for _, _, count in spans]
         if mode == "avg":
-            return total(counts, lambda *k: sum(terms(*k), as_float(0))) * _inverse(size_of(counts))
+            return total(counts, lambda *k: sum(terms(*k), as_float(0))) * inverse_of_count(size_of(counts))
         return largest(counts, lambda *k: reduce(maximum, terms(*k)), empty=0.0)
 
     # The number of samples must not depend on the region, since a sum's length cannot depend on an index.
