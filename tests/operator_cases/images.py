@@ -30,6 +30,18 @@ CASES = [
     case("NhwcMaxPool", integers(1, 3, 3, 2, dtype=np.int8), kernel_shape=[2, 2], pads=[1, 0, 0, 0], **MICROSOFT),
     case("AveragePool", IMAGE, kernel_shape=[2, 3], pads=[1, 1, 0, 2], opset=7),
     case("AveragePool", LINE, kernel_shape=[3], pads=[1, 1], strides=[2], ceil_mode=1, count_include_pad=1),
+    *(
+        case(
+            "AveragePool",
+            floats(1, 1, 2),
+            kernel_shape=[3],
+            strides=[2],
+            count_include_pad=1,
+            opset=opset,
+            name="overhanging",
+        )
+        for opset in (18, 19)
+    ),
     case("AveragePool", LINE, kernel_shape=[3], pads=[2, 1], dilations=[2], name="dilated"),
     case("AveragePool", np.float32([[[INF, -INF, 1, NAN]]]), kernel_shape=[2], name="special"),
     *(case("LpPool", LINE, kernel_shape=[2], pads=[1, 0], p=p, name=str(p)) for p in (1, 2, 3)),
@@ -111,6 +123,7 @@ def global_pool(rng):
 
 
 def resize(rng):
+    """With dynamic sizes, the nearest pixel at a tie is a matter of rounding at run time, so those stay static."""
     shape = [*sizes(rng, 2, 1, 2), *sizes(rng, pick(rng, 1, 2, 2, 2, 3), 1, 5)]
     mode = pick(rng, "nearest", "nearest", "linear", "linear", "cubic")
     factors = scales(*(pick(rng, 0.5, 0.6, 0.75, 1.0, 1.25, 1.7, 2.0, 3.0) for _ in shape[2:]))
@@ -118,7 +131,7 @@ def resize(rng):
     antialias = None if mode == "nearest" else maybe(rng, 1, 0.3)
     return resized(
         "",
-        fed(normal(rng, *shape), dynamic=() if antialias else None),
+        fed(normal(rng, *shape), dynamic=() if antialias or (to and mode == "nearest") else None),
         by=by,
         to=to,
         mode=mode,
