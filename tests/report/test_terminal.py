@@ -42,6 +42,10 @@ def test_a_rejection_says_where_and_why():
         assert part in text
 
 
+def test_an_explanation_is_marked_as_no_evidence():
+    assert "LLM says  (not evidence) The explanation" in shown(full_result("proven"), Screen())
+
+
 def test_a_proof_gives_its_groups_grade_and_worst_deviation():
     text = shown(result("proven", layers=12), Screen())
     assert "12 × MatMul, Add → Gemm" in text

@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 
-from onnxproof.cli import options
+from onnxproof.cli import llm_options, options
 from onnxproof.errors import InputError
 
 HELP = "Prove that two models compute the same function, or show where they differ."
@@ -40,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     options.add_claim_options(parser)
     options.add_search_options(parser, jobs_help="solver processes (default: one a core)")
+    llm_options.add_llm_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -50,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
     from onnxproof.report.verdict import exit_code
 
     settings = options.claim_options(args) | options.search_options(args)
+    settings["llm"] = llm_options.llm_settings(args)
     destination = None
     if not args.no_report:
         destination = Destination.choose(args.report, args.left, args.right, args.report_format, args.json_sidecar)

@@ -18,6 +18,7 @@ from onnxproof.errors import InputError
 COMMANDS = (
     "diff",
     "check",
+    "rule",
     "batch",
     "demo",
     "lint",

@@ -59,10 +59,11 @@ class _Section:
     label: str
     entries: list[list[str]]
     shown: int = ROWS
+    whole: bool = True  # Whether to say how many entries are left out.
 
     def lines(self, screen: Screen) -> list[str]:
         lines = [line for entry in self.entries[: self.shown] for line in entry]
-        if len(self.entries) > self.shown and self.label != "Next":
+        if len(self.entries) > self.shown and self.whole:
             lines.append(f"and {len(self.entries) - self.shown:,} more, which a report lists")
         margins = [screen.paint(self.label.ljust(_MARGIN), "label"), *[" " * _MARGIN] * len(lines)]
         return [margin + line for margin, line in zip(margins, lines, strict=False)]
@@ -84,16 +85,20 @@ def summary_text(report: Json, written: Written, screen: Screen) -> str:
     assumed = _Section("Assumes", [screen.wrap(text, 2) for text in report["assumptions"]])
     limits = [verdict.grade(report), "floats are taken as real numbers, so run-time rounding is not covered"]
     grade = _Section("Grade", [screen.wrap(text, 2) for text in limits] if outcome == "proven" else [])
-    steps = _Section("Next", [_step(step, screen) for step in verdict.next_steps(report, written)], 2)
+    steps = _Section("Next", [_step(step, screen) for step in verdict.next_steps(report, written)], 2, whole=False)
     files = _Section("Report", [[clip(path)] for path in list(written.reports.values())[:1]])
     witness = _Section("Witness", [[clip(written.witness)]] if written.witness else [])
-    sections = [nodes, regions, assumed, grade, witness, files, steps]
+    explanation = " ".join((report["llm"]["final_explanation"] or "").split())
+    account = _Section(
+        "LLM says", [screen.wrap(f"(not evidence) {explanation}", 4)] if explanation else [], whole=False
+    )
+    sections = [nodes, regions, assumed, grade, account, witness, files, steps]
 
     def lines() -> list[str]:
         return head + [line for section in sections for line in section.lines(screen)]
 
     room = ROWS - len(warning_text(report["warnings"], screen).splitlines())
-    for section, least in (regions, 3), (assumed, 6), (steps, 1), (regions, 1), (assumed, 1), (steps, 0):
+    for section, least in (regions, 3), (account, 0), (assumed, 6), (steps, 1), (regions, 1), (assumed, 1), (steps, 0):
         while section.shown > least and sum(_rows(line, screen) for line in lines()) > room:
             section.shown -= 1
     return "\n".join(lines())
