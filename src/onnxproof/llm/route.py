@@ -67,7 +67,7 @@ class LlmRoute:
     def _notes(self) -> Iterator[str]:
         if given_up := sum(len(sweep.given_up) for sweep in self._sweeps):
             asked = sum(sweep.mismatch_count for sweep in self._sweeps)
-            yield f"the language model closed no region at {given_up} of {asked} mismatches; fingerprints took those over"
+            yield f"the language model failed at {given_up} of {asked} mismatches, so fingerprints were used"
         if self._method == "llm" and self._settings.prompt_variant != ANCHOR_PROMPT:
             yield f"the prompt {self._settings.prompt_variant} is an alias of {ANCHOR_PROMPT}, which was used"
         if self._method == "llm-agent" and self._settings.agent_prompt != AGENT_PROMPT:
