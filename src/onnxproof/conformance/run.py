@@ -25,6 +25,7 @@ Status = Literal["passed", "failed", "unsupported"]
 STATUSES: tuple[Status, ...] = ("passed", "failed", "unsupported")
 SEVERAL = "(several)"
 _LARGEST_PARAMETER = 16
+_MOST_FREED_AXES = 8  # With more unrelated sizes, one vector takes the solver seconds.
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,11 @@ def _stored_inputs(inputs: Mapping[str, Weight]) -> Iterator[set[str]]:
 
 
 def _forms(model: Model, inputs: Mapping[str, Weight], stored: Collection[str]) -> Iterator[Model]:
-    """The model with static axes, and with dynamic ones: those that it declares or, of a single node, most."""
+    """The model with static axes, and with dynamic ones: those that it declares or, of a simple node, most."""
     graph = model.graph
     fed = [port for port in graph.inputs if port.name in inputs and port.name not in stored]
     static = [replace(port, shape=inputs[port.name].shape) for port in fed]
-    declared = fed != static or len(graph.nodes) > 1
+    declared = fed != static or len(graph.nodes) > 1 or sum(len(p.shape or ()) for p in fed) > _MOST_FREED_AXES
     dynamic = [_dynamic(port, inputs[port.name], declared=declared) for port in fed]
     constants = {**graph.constants, **graph.defaults, **{name: inputs[name] for name in stored}}
     for ports in [static] if dynamic == static else [dynamic, static]:
@@ -150,6 +151,8 @@ def _compare(
             compare_form(evaluated.execution, value, wanted)
         shapes_agree = True
         for value, wanted in sorted(pairs, key=lambda pair: not pair[0].definition):  # The unknown ones last.
+            if not value.definition and value.producer and value.producer.opaque:
+                raise Unknowable(value.producer.opaque)
             compare_values(evaluated.execution, value, wanted, tolerances)
     except Mismatch as mismatch:
         return Outcome("failed", str(mismatch))
