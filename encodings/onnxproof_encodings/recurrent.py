@@ -33,7 +33,7 @@ def _shapes(
     return Tensor(x.dtype, history), Tensor(x.dtype, state)
 
 
-@encoding("RNN", since=7)
+@encoding("RNN", since=7, zero_if_omitted=(3, 5))
 def rnn(
     x: Tensor,
     w: Tensor,
@@ -53,7 +53,7 @@ def rnn(
     return _shapes(1, [x, w, r, bias, lengths, initial], hidden_size, direction, layout)
 
 
-@encoding("GRU", since=7)
+@encoding("GRU", since=7, zero_if_omitted=(3, 5))
 def gru(
     x: Tensor,
     w: Tensor,
@@ -74,7 +74,7 @@ def gru(
     return _shapes(3, [x, w, r, bias, lengths, initial], hidden_size, direction, layout)
 
 
-@encoding("LSTM", since=7)
+@encoding("LSTM", since=7, zero_if_omitted=(3, 5, 6, 7))
 def lstm(
     x: Tensor,
     w: Tensor,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxproof.encoding import (
+    FALSE,
     DType,
     Element,
     Float,
@@ -54,7 +55,9 @@ def _require_features(x: Tensor, cos: Tensor, sin: Tensor, count: int) -> None:
     expect(x.rank == 4 and count >= 0 and count % 2 == 0, "an input of this rank, or an odd number of features")
     require_shape(sin, cos.shape, "the sine cache")
     require(count <= x.shape[3], "a head has the features that are to be rotated")
-    require(equal((count or x.shape[3]) % 2, 0), "the features to rotate come in pairs", necessary=False)
+    in_pairs = equal((count or x.shape[3]) % 2, 0)  # If not, onnxruntime reads beyond its buffers.
+    expect(in_pairs is not FALSE, "an odd number of features")
+    require(in_pairs, "the features to rotate come in pairs", necessary=False)
     require(equal(cos.shape[-1], (count or x.shape[3]) // 2), "the caches have an angle for each pair")
 
 
