@@ -68,6 +68,13 @@ def holds_all_of(wide: DType, narrow: DType) -> bool:
     return wide is narrow or (wide in ROUNDED_TYPES and a.nmant >= b.nmant and float(a.max) >= float(b.max))
 
 
+def roundings_that_keep(dtype: DType) -> tuple[str, ...]:
+    """The named roundings that leave every value of a float type as it is."""
+    narrow = dtype is not DType.FLOAT32 and dtype is not DType.FLOAT64
+    candidates = ROUNDED_TYPES if narrow else (DType.FLOAT32, DType.FLOAT64)
+    return tuple(f"round_{wide.label}" for wide in candidates if holds_all_of(wide, dtype))
+
+
 def cast(value: Element, source: DType, target: DType) -> Element:
     """Conversion between types. A conversion to a float type that can lose information is a named rounding.
 

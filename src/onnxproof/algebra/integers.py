@@ -81,8 +81,6 @@ def _divide_with_rest(x: Term, d: Term) -> tuple[Term, Term]:
     expect("int", x, d)
     if bounds(d)[1] <= 0:
         return const(0, "int"), x
-    if bounds(d)[0] < 1:
-        return make("div", "int", (x, d)), make("mod", "int", (x, d))
     divisor = expand(d)
     quotient, rest = long_division(expand(x), divisor)
     if d.is_const:
@@ -92,6 +90,8 @@ def _divide_with_rest(x: Term, d: Term) -> tuple[Term, Term]:
         digit = plus(rest, divisor, shift)
         if _is_digit(digit, divisor):
             return collect(plus(quotient, {(): -shift})), collect(digit)
+    if bounds(d)[0] < 1:
+        return make("div", "int", (x, d)), make("mod", "int", (x, d))
     high, low = _divide_rest(rest, d)
     return collect(plus(quotient, expand(high))), low
 

@@ -65,6 +65,8 @@ def apply(name: str, *operands: Term) -> Term:
             return const(value, "real")
     if name.startswith("round_") and operands[0].op == "apply" and operands[0].data == name:
         return operands[0]
+    if operands and operands[0].op == "read" and name in operands[0].data.roundings:
+        return operands[0]
     return make("apply", "real", operands, name)
 
 

@@ -53,6 +53,7 @@ class Source:
     shape: tuple[Term, ...] = ()
     bounds: tuple[float, float] = (-float("inf"), float("inf"))
     signs: int = ANY_SIGN
+    roundings: tuple[str, ...] = ()  # The named roundings that leave its elements as they are.
     label: str = ""  # The model's own name for it: untrusted text, for people only.
     data: Callable[[], NDArray[Any]] | None = field(default=None, repr=False)  # Of `stored`.
     uniform: Number | None = None  # Of `stored`: the value, if all elements are equal.

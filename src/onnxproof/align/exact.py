@@ -86,11 +86,12 @@ class ExactMatches:
 
     def differing(self, right: int, left: int) -> list[tuple[Value, Value]] | None:
         """The pairs of operands that are not known to be equal, or None if the nodes do not have the same inputs."""
-        own, others = self._kernel.operands(right), self._kernel.baseline.steps[left].operands
-        if [value is None for value in own] != [value is None for value in others]:
+        try:
+            given = self._kernel.operand_pairs(right, self._kernel.baseline.steps[left])
+        except Refused:
             return None
         find = self._kernel.cuts.find
-        pairs = [(find(a), find(b)) for a, b in zip(own, others, strict=True) if a and b]
+        pairs = [(find(a), find(b)) for a, b in given]
         pairs = [
             pair
             for a, b in pairs

@@ -22,6 +22,7 @@ _MOST_WORK_WHOLE = 40_000_000
 MOST_WORK_A_POINT = 600_000
 _WORK_WORTH_A_CUT = 200_000
 _DEEPEST = 30
+_HIGHEST_RANK = 16
 _TOLERANCE = 2e-3
 
 
@@ -41,7 +42,7 @@ class Fingerprints:
         self._kernel, self._sizes = kernel, sizes
         self._noisy: set[Source] = set()
         self._arrays: dict[Source, Array] = {}
-        self._depths: dict[Source, int] = {}
+        self._owed: dict[Source, tuple[int, int]] = {}
         self._supposed: dict[Source, Term] = {}
         self._reads: dict[Term, dict[Source, int]] = {}
         self._extents: dict[Term, int] = {}
@@ -103,6 +104,8 @@ class Fingerprints:
                 return noise(source, index)
             if self._cost(source):
                 inside = [np.clip(i, 0, n - 1) for i, n in zip(index, self.extents(source.shape), strict=True)]
+                if max(map(np.ndim, inside), default=0) > _HIGHEST_RANK:
+                    raise TooLarge
                 return self._at(source.shape, [body], inside)[0]
             extents = self.extents(source.shape)
             self._arrays[source] = np.broadcast_to(self._at(source.shape, [body], grid(extents))[0], extents)
@@ -139,18 +142,26 @@ class Fingerprints:
     def note_cut(self, value: Value) -> None:
         """A left value that both sides now share. If it would be costly to compute, noise stands for it."""
         symbol = value.symbols[0] if value.symbols else None
-        body = None if symbol is None or symbol in self._arrays or symbol.sort != "real" else self._body(symbol)
-        if symbol is None or body is None:
+        if symbol is None or symbol.sort != "real":
             return
-        reads = self._reads_of(body)
-        depth = 1 + max((self._depths.get(s, 0) for s in reads if s not in self._arrays), default=0)
-        work = prod(self.extents(symbol.shape)) * max(reads.values(), default=1)
-        if depth > _DEEPEST or (is_costly(body) and work > _WORK_WORTH_A_CUT):
+        work, depth = self._still_to_compute(symbol, _DEEPEST)
+        if depth >= _DEEPEST or work > _WORK_WORTH_A_CUT:
             self._noisy.update(value.symbols)
+            self._owed.clear()
             self._costs.clear()
             self._prints.clear()
-        else:
-            self._depths[symbol] = depth
+
+    def _still_to_compute(self, symbol: Source, reach: int) -> tuple[int, int]:
+        """The most work in one reduction, and the longest chain of tensors, between a symbol and what is at hand."""
+        body = None if symbol.kind != "value" or symbol in self._arrays else self._body(symbol)
+        if body is None or not reach:
+            return 0, 0
+        if symbol not in self._owed:
+            reads = self._reads_of(body)
+            own = prod(self.extents(symbol.shape)) * max(reads.values(), default=1) * is_costly(body)
+            upstream = [self._still_to_compute(source, reach - 1) for source in reads]
+            self._owed[symbol] = max([own, *(w for w, _ in upstream)]), 1 + max([0, *(d for _, d in upstream)])
+        return self._owed[symbol]
 
     def forget(self, values: Sequence[Value]) -> None:
         """For right values whose operands have changed their meaning."""

@@ -25,20 +25,25 @@ def declared_types(graph: Graph) -> Mapping[str, Port]:
 
 
 class Baseline:
-    """`fixed` names the inputs that are taken to keep their defaults."""
+    """`fixed` names the inputs that are taken to keep their defaults.
+
+    If `tight`, a condition that an axis be large enough may end up in that axis's bounds, and in no step.
+    """
 
     inputs: dict[str, Value]
     scope: dict[str, Value | Weight]
     steps: list[Step]  # One a node. A node that repeats an earlier one has the same outputs.
     givens: list[Condition]
 
-    def __init__(self, world: World, graph: Graph, claim: Claim, fixed: Collection[str] = ()) -> None:
+    def __init__(self, world: World, graph: Graph, claim: Claim, fixed: Collection[str] = (), *, tight: bool = False) -> None:
         self.world, self.graph = world, graph
         self._stored = {**graph.constants, **{name: graph.defaults[name] for name in fixed}}
         self.declared = Inputs(world, [port for port in graph.inputs if port.name not in fixed], claim)
         self._budget = len(graph.nodes) + _SPARE_NODES
         while not self._analyse():
             world.sizes.keep_only(self.declared.size_sources)
+            if tight:
+                self.declared.raise_lower_bounds()
 
     def _analyse(self) -> bool:
         """False if it learned something that simplifies what it has already analysed."""

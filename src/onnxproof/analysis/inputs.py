@@ -7,9 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+import numpy as np
+
+from onnxproof.algebra.evaluation import Evaluator
 from onnxproof.algebra.ranges import signs_between
-from onnxproof.algebra.rewriting import axes
-from onnxproof.algebra.scalars import any_of, equal, ite, to_real
+from onnxproof.algebra.rewriting import axes, unfolder
+from onnxproof.algebra.scalars import all_of, any_of, equal, ite, to_real
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Source, Term, const, lift, read
 from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression
@@ -18,6 +21,8 @@ from onnxproof.analysis.values import Value, give_symbols
 from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Port
+
+_MOST_RAISED = 1024
 
 
 @dataclass
@@ -48,6 +53,22 @@ class Inputs:
     @property
     def size_sources(self) -> set[Source]:
         return {source for shape in self.shapes.values() for n in shape for source in n.sources}
+
+    def raise_lower_bounds(self) -> None:
+        """Swaps each axis for one whose bounds show the least size at which the model runs, to simplify by."""
+        sizes = self.world.sizes
+        raised: dict[Source, Term] = {}
+        for axis in sorted(self.size_sources, key=lambda source: source.name):
+            low = int(axis.bounds[0])
+            tried = np.arange(low, low + _MOST_RAISED)
+            evaluate = Evaluator(lambda *_, tried=tried: tried, rank=1)  # type: ignore[misc]
+            least = low + int(np.argmax(evaluate(all_of(h for h in sizes.hypotheses if h.sources == {axis}))))
+            if least > low and sizes.known(read(axis) >= least):
+                raised[axis] = self.world.size(axis.name, axis.label, least)
+        swap = unfolder(raised.get)
+        self.axes = {name: swap(size) for name, size in self.axes.items()}
+        self.shapes = {name: tuple(map(swap, shape)) for name, shape in self.shapes.items()}
+        sizes.keep_only(self.size_sources, swap)
 
     def _size(self, place: int, port: Port, axis: int) -> Term:
         declared = (port.shape or ())[axis]

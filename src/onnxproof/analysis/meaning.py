@@ -23,7 +23,8 @@ def encoded_meaning(node: Node, encoding: Encoding) -> Hashable:
     defaults = {name: p.default for name, p in encoding.keywords.items() if p.default is not p.empty}
     attributes = {name: _attribute(value, scope, 0) for name, value in {**defaults, **node.attributes}.items()}
     version = node.opset if "opset" in encoding.keywords else None
-    return encoding.meaning, version, _wanted(node), frozenset(attributes.items())
+    outputs = _wanted(node) if encoding.keywords.keys() & {"outputs", "wanted"} else None
+    return encoding.meaning, version, outputs, frozenset(attributes.items())
 
 
 def _wanted(node: Node) -> tuple[bool, ...]:

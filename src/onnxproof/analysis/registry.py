@@ -25,6 +25,7 @@ class Encoding:
     until: int
     meaning: Callable[..., Any]
     any_rank: bool
+    zero_if_omitted: tuple[int, ...] = ()
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -40,7 +41,7 @@ class Encoding:
 
 
 def encoding(
-    op_type: str, *, since: int = 1, until: int | None = None, domain: str = "", any_rank: bool = False
+    op_type: str, *, since: int = 1, until: int | None = None, domain: str = "", any_rank: bool = False, zero_if_omitted: tuple[int, ...] = ()
 ) -> Callable[[Meaning], Meaning]:
     """Marks a module-level function as an operator's meaning for opsets `since` to `until`. Can be stacked.
 
@@ -50,12 +51,13 @@ def encoding(
     omitted, `opset` gets the version, and `block_size` that of NCHWc. The result is one output, or a tuple of them.
 
     `any_rank` promises that the operator is elementwise, so that it also applies to tensors of unknown rank.
+    `zero_if_omitted` lists the inputs that, if they hold only zeros, can be left out with no effect on any output.
     """
 
     def mark(meaning: Meaning) -> Meaning:
         last = until or max(NEWEST_REVIEWED.get(domain, since), since)
         marks = meaning.__dict__.setdefault("onnx_encodings", [])
-        marks.append(Encoding(domain, op_type, since, last, meaning, any_rank))
+        marks.append(Encoding(domain, op_type, since, last, meaning, any_rank, zero_if_omitted))
         return meaning
 
     return mark

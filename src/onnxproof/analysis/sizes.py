@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from onnxproof.algebra.evaluation import Evaluator
@@ -48,10 +48,10 @@ class SizeFacts:
         self._canonical: dict[Term, Term] = {}
         self._simplify = Rewriter(self._decide, skip=lambda term: term.is_const)
 
-    def keep_only(self, sources: set[Source]) -> None:
+    def keep_only(self, sources: set[Source], rewrite: Callable[[Term], Term] = lambda term: term) -> None:
         """Forgets what mentions other sources, so that a model can be analysed afresh."""
-        self.hypotheses = [claim for claim in self.hypotheses if claim.sources <= sources]
-        self._counts = {count: None for count in self._counts if count.sources <= sources}
+        self.hypotheses = [h for h in map(rewrite, self.hypotheses) if h.sources <= sources and h is not TRUE]
+        self._counts = {count: None for count in map(rewrite, self._counts) if count.sources <= sources}
         self._overflows = []
         self._reset()
 

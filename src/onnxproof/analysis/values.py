@@ -9,7 +9,7 @@ from itertools import count, product
 from math import prod
 from typing import Any, Protocol
 
-from onnxproof.algebra.elements import Element
+from onnxproof.algebra.elements import Element, roundings_that_keep
 from onnxproof.algebra.exactness import direct_sources
 from onnxproof.algebra.floats import Float
 from onnxproof.algebra.ranges import bounds, signs
@@ -59,6 +59,10 @@ class Value:
             return self.dtype, self.shape, "listed", *(at(self.element[0], self.shape, place) for place in places)
         return self.dtype, self.shape, self.element
 
+    @property
+    def is_zero(self) -> bool:
+        return bool(self.element) and all(part.is_const and not part.data for part in self.element)
+
     def tensor(self) -> Tensor:
         assert self.shape is not None
         shape, parts = self.shape, self.element
@@ -102,7 +106,7 @@ def from_parts(parts: Sequence[Term]) -> Element:
 
 
 def give_symbols(value: Value, *, finite: bool = False) -> None:
-    """Makes consumers see the value as a symbol, of which they know kinds, signs and bounds."""
+    """Makes consumers see the value as a symbol, of which they know kinds, signs and bounds. Inputs are `finite`."""
     dtype, shape = value.dtype, value.shape
     if dtype is None or shape is None or not dtype.is_numeric:
         return
@@ -120,6 +124,7 @@ def give_symbols(value: Value, *, finite: bool = False) -> None:
             symbol.sort, symbol.bounds = "int", (min(max(low, known[0]), high), max(min(high, known[1]), low))
         elif dtype.is_float and not part:
             symbol.sort = "real"
+            symbol.roundings = roundings_that_keep(dtype) if finite else ()
             if body is not None:
                 symbol.signs, symbol.fed_by = signs(body), direct_sources([body])
         symbols.append(symbol)

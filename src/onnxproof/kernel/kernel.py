@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from onnxproof.algebra.exactness import RoundingAmplified
 from onnxproof.algebra.rewriting import Rewriter
@@ -49,7 +50,7 @@ class Kernel:
         self.left, self.right, self.claim, self.solver = left, right, claim, solver
         self.interface = Interface(left, right, claim)
         self.world = World(registry, SizeFacts(solver), claim.block_size)
-        self.baseline = Baseline(self.world, left.graph, claim, self.interface.fixed)
+        self.baseline = Baseline(self.world, left.graph, claim, self.interface.fixed, tight=True)
         self.left_outputs = {name: self.baseline.output(name) for name in self.interface.outputs}
         self.example_sizes = exhibit_sizes(self.baseline, solver, left.name)
         self.interface.check_declarations(self.baseline)
@@ -114,12 +115,12 @@ class Kernel:
 
     def _advance(self, outputs: Sequence[Value | None]) -> None:
         node = self.right.graph.nodes[self.next_node]
-        self.scope |= {name: value for name, value in zip(node.outputs, outputs, strict=True) if value}
+        self.scope |= {name: value for name, value in zip(node.outputs, outputs, strict=False) if name and value}
         self.next_node += 1
         self._name_what_is_next()
 
     def _match(self, step: Match) -> None:
-        operands, entered = self.operands(step.right), self.entered.get(step.right)
+        entered = self.entered.get(step.right)
         if step.left < 0 or (entered is None and step.right != self.next_node):
             raise Refused("no such node is left to match")
         node, partner = self.right.graph.nodes[step.right], self.baseline.steps[step.left]
@@ -128,13 +129,9 @@ class Kernel:
         if partner.random and partner in self._drawn:
             raise Refused("a random draw pairs with one draw only")
         keep = {*entered.uses, *partner.uses} if entered else set()
-        for own, other in zip(operands, partner.operands, strict=True):
-            if (own is None) != (other is None):
-                raise Refused("an input is omitted on one side only")
-            if own and other:
-                keep |= self.cuts.uses_to_keep(
-                    own, other, unread=entered is None and own.id.startswith(f"R{step.right}<")
-                )
+        for own, other in self.operand_pairs(step.right, partner):
+            unread = entered is None and own.id.startswith(f"R{step.right}<")
+            keep |= self.cuts.uses_to_keep(own, other, unread=unread)
         self.cuts.keep_stored(keep)
         self._drawn.add(partner)
         if entered is None:
@@ -142,21 +139,37 @@ class Kernel:
             return
         if len(entered.sizes) == len(partner.sizes) and entered.encoded == partner.encoded:
             self.cuts.rebound |= {own: read(other) for own, other in zip(entered.sizes, partner.sizes, strict=True)}
-        for own, other in zip(entered.outputs, partner.outputs, strict=True):
+        for own, other in zip(entered.outputs, partner.outputs, strict=False):
             if own and other and own.producer is entered and own not in self.cuts.merged:
                 self.cuts.merge(own, other)
         self.not_known_to_run.pop(step.right, None)
 
     def means_the_same(self, right: int, partner: Step) -> bool:
+        """Whether a right node, given the left node's operands, computes outputs that the left node has."""
         node, other = self.right.graph.nodes[right], partner.node
-        if len(node.inputs) != len(other.inputs):
+        if node.op_type != other.op_type:
             return False
         if written_meaning(node) == written_meaning(other):
             return True
         own, theirs = self.world.registry.find(node), self.world.registry.find(other)
-        return bool(
-            own and theirs and not partner.opaque and encoded_meaning(node, own) == encoded_meaning(other, theirs)
-        )
+        if own is None or theirs is None or not partner.encoded:
+            return False
+        offered = all(not mine or its for mine, its in zip_longest(node.outputs, other.outputs))
+        return offered and encoded_meaning(node, own) == encoded_meaning(other, theirs)
+
+    def operand_pairs(self, right: int, partner: Step) -> list[tuple[Value, Value]]:
+        """The operands that must be equal for congruence. Refuses if one side has an input that the other lacks."""
+        node, own, others = self.right.graph.nodes[right], self.operands(right), partner.operands
+        inputs, other_inputs = len(node.inputs), len(partner.node.inputs)
+        encoding = self.world.registry.find(partner.node) if partner.encoded else None
+        pairs = []
+        given = zip_longest(own[:inputs], others[:other_inputs])
+        for slot, (a, b) in enumerate([*given, *zip_longest(own[inputs:], others[other_inputs:])]):
+            if a and b:
+                pairs.append((a, b))
+            elif a or (b and not (encoding and slot in encoding.zero_if_omitted and b.is_zero)):
+                raise Refused("an input is omitted on one side only")
+        return pairs
 
     def _enter(self, right: int) -> None:
         if right != self.next_node:

@@ -218,7 +218,9 @@ def split_inner_branches(search: Search, difference: Poly, case: Case) -> Progre
 def separate(search: Search, difference: Poly, case: Case) -> Progress | None:
     """Shows that the constant coefficient of a product of data vanishes, or what multiplies a common factor."""
     rest, support = difference, Support()
-    for factors, coefficient in grouped(difference, is_data).items():
+    # An equation with fewer constants to choose is solved first, since it may settle one of the next.
+    groups = grouped(difference, is_data).items()
+    for factors, coefficient in sorted(groups, key=lambda group: len(as_term(group[1]).sources & search.unknowns.uses)):
         if coefficient != difference and case.vanishes(coefficient):
             found = search.zero(coefficient, case)
             if found is not None:

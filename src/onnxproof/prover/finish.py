@@ -129,6 +129,9 @@ def _searches(search: Search, visible: Sequence[Term]) -> Support:
         every = extent.is_const and extent.data <= (_SHORT if search.unroll or best.args[1] is not TRUE else 0)
         own = map(lift, range(extent.data)) if every else (lift(0), *(v for v in variables if v.args[0] is extent))
         tries += [(best, i) for i in own]
+        k = indices.fresh(extent, best, *variables)
+        demands = (p.args for p in _visible(parts_at(best, k)[:1]) if p.op == "eq" and p.args[0].sort == "int")
+        tries += [(best, i) for i in indices.solve([k], [(a - b, lift(0)) for a, b in demands]).values()]
     for best, other in permutations(found, 2):
         tries += [(best, other)] * (best.args[0] is other.args[0])
         k = indices.fresh(best.args[0], best, other, *variables)

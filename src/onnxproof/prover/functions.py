@@ -136,6 +136,21 @@ def rewrite_functions(search: Search, difference: Poly, case: Case) -> Progress 
     )
 
 
+def weigh_extremes(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """c·max(a, b) against d·max(a', b'), for numbers of one sign: the operands are in that ratio too."""
+    if len(difference) != 2 or any(len(monomial) != 1 for monomial in difference):
+        return None
+    ((first,), c), ((second,), d) = difference.items()
+    if first.op != second.op or first.op not in ("max", "min") or c * d > 0:
+        return None
+    for operands in (second.args, second.args[::-1]):
+        claims = [equal(a * c, b * -d) for a, b in zip(first.args, operands, strict=True)]
+        support = search.all_hold(claims, case)
+        if support is not None:
+            return Progress({}, support)
+    return None
+
+
 def scale_extremes(search: Search, difference: Poly, case: Case) -> Progress | None:
     """max(r·a, 0) = r·max(a, 0) for a constant r > 0, which is read off the operands' first coefficients."""
     clamps = [atom for atom in atoms(difference) if atom.op in ("max", "min") and NOUGHT in atom.args]

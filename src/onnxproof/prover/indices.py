@@ -72,7 +72,19 @@ def _linear(left: Term, right: Term, unknowns: set[Term]) -> tuple[dict[Term, Te
         else:
             others = tuple(atom for atom in monomial if atom is not open_atoms[0])
             coefficients.setdefault(open_atoms[0], {})[others] = coefficient
-    return {atom: collect(c) for atom, c in coefficients.items()}, right - collect(rest)
+    return _over_digits({atom: collect(c) for atom, c in coefficients.items()}), right - collect(rest)
+
+
+def _over_digits(coefficients: dict[Term, Term]) -> dict[Term, Term]:
+    """Where `x`, `x div 8` and `x div 16` overlap, writes them over the digits of `x`, which do not."""
+    for x in [atom for atom in coefficients if atom.op == "var"]:
+        quotients = {a.args[1].data: a for a in coefficients if a.op == "div" and a.args[0] is x and a.args[1].is_const}
+        places = [1, *sorted(quotients)]
+        weight = lift(0)
+        for low, high, below in zip(places, [*places[1:], 0], [1, *places], strict=False) if quotients else ():
+            weight = weight * (low // below) + coefficients.pop(quotients.get(low, x))
+            coefficients[(x // low) % (high // low) if high else x // low] = weight
+    return coefficients
 
 
 def _digits(coefficients: dict[Term, Term], value: Term) -> dict[Term, Term]:

@@ -35,6 +35,7 @@ MOVES: tuple[Move, ...] = (
     cofactors.cancel,
     sums.split_sums,
     sums.align_sums,
+    functions.weigh_extremes,
     functions.scale_extremes,
     congruence.split_inner_branches,
     cofactors.clear_denominator,

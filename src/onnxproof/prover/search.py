@@ -19,7 +19,7 @@ from onnxproof.prover.samples import Points
 from onnxproof.prover.unknowns import Unknowns
 
 _MOST_MOVES = 1500
-_MOST_MISSES = 60  # Solver calls that showed nothing.
+_MOST_MISSES = 40  # Solver calls that showed nothing.
 _DEEPEST = 60
 
 
@@ -99,11 +99,12 @@ class Search:
         as_it_stands = self.unknowns.resolve
         goal = Fact(variables_of([guarded], cited), as_it_stands(guarded))
         text = query(self.kernel.world, goal, [as_it_stands(use.claim) for use in cited])
-        if text is None or self.kernel.solver.answer(text, FULL_EFFORT // share) == "unsat":
+        answer = "unsat" if text is None else self.kernel.solver.answer(text, FULL_EFFORT // share)
+        if answer == "unsat":
             return self.lemma(claim, case, cited)
-        self._misses += 1
+        self._misses += 1 if answer == "sat" else 5
         if self._misses > _MOST_MISSES:
-            raise GaveUp(f"the solver was asked {_MOST_MISSES} questions in vain")
+            raise GaveUp(f"the solver showed too little, last not that {claim}")
         return None
 
     def holds(self, claim: Term, case: Case) -> Support | None:
