@@ -22,6 +22,8 @@ from onnxproof.kernel.vacuity import NeverRuns
 from onnxproof.model.graph import Model
 from onnxproof.model.load import load_model
 from onnxproof.result import Result
+from onnxproof.rules import Rule
+from onnxproof.rules.cross_check import all_rules, cross_checked
 from onnxproof.verdict import out_of_time, result_of
 
 if TYPE_CHECKING:
@@ -111,6 +113,7 @@ def compare(
     time_limit: float | None = None,
     jobs: int | None = None,
     reject_structural_unknown: bool = False,
+    rules: Sequence[Rule] = (),
     llm: LlmSettings | None = None,
     progress: Progress | None = None,
 ) -> Result:
@@ -136,6 +139,7 @@ def compare(
     }
     deadline = None if time_limit is None else started + time_limit
     route = _llm_route(method, llm, deadline)
+    pattern_rules = all_rules(rules)
     models = [load_model(source) for source in (left, right)]
     for model in models:
         model.prefetch()
@@ -153,6 +157,7 @@ def compare(
                     sweep, comparison.encodings, completed=completed, structural=not reject_structural_unknown
                 )
     result = replace(result, method=method, configuration=configuration, seconds=comparison.seconds)
+    result = cross_checked(result, pattern_rules)
     return result if route is None else route.finish(result)
 
 

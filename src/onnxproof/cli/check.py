@@ -4,39 +4,222 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from onnxproof import __version__
 from onnxproof.cli import options
+from onnxproof.errors import InputError
+
+if TYPE_CHECKING:
+    from onnxproof.kernel.certificate import Certificate
+    from onnxproof.model.graph import Model
 
 HELP = "Re-check a certificate against the two models, with no search."
 
+SCHEMA_VERSION = 1
+_EXIT_CODES = {"valid": 0, "refused": 1, "outdated": 3, "unconfirmed": 3}
+_EPILOG = """\
+examples:
+  onnxproof check reports/a__vs__b.certificate a.onnx b.onnx
+  onnxproof check reports/a__vs__b.certificate a.onnx b.onnx --dim batch=1     repeat the options of the claim
+  onnxproof check reports/a__vs__b.certificate a.onnx b.onnx --solver cvc5 --proof-objects cpc
+  onnxproof check fusion.certificate fusion.onnxtxt                            of `onnxproof rule`
+
+exit codes: 0 valid, 1 refused, 2 bad usage or input, 3 from another release, or cvc5 reached its limit"""
+
+
+@dataclass
+class _Outcome:
+    """What is printed. All but `status` and `reason` is filled in only for a valid certificate."""
+
+    status: str
+    reason: str = ""
+    grade: str | None = None
+    steps: int = 0
+    queries: int = 0
+    solvers: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    trusted: list[str] = field(default_factory=list)
+    proof_objects: str | None = None
+    upgraded: str | None = None
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("certificate", metavar="CERTIFICATE", help="the folder that `diff` wrote")
-    parser.add_argument("left", metavar="LEFT", help="the baseline model")
-    parser.add_argument("right", metavar="RIGHT", help="the model that should equal it")
-    parser.add_argument("--solver", choices=["z3"], default="z3")
+    parser.usage = "%(prog)s CERTIFICATE LEFT RIGHT [options]"
+    parser.epilog = _EPILOG
+    parser.add_argument("certificate", metavar="CERTIFICATE", help="the folder that `diff` or `rule` wrote")
+    parser.add_argument("left", metavar="LEFT", help="the baseline model; or, without RIGHT, the file of a rewrite")
+    parser.add_argument("right", metavar="RIGHT", nargs="?", help="the model that should equal it")
+    parser.add_argument(
+        "--solver", choices=["z3", "cvc5"], help="default: z3; with cvc5 (an extra), both must confirm every query"
+    )
+    parser.add_argument("--proof-objects", type=Path, metavar="DIR", help="write cvc5's proof of each query there")
+    parser.add_argument(
+        "--upgrade",
+        action="store_true",
+        help="for a certificate of another release: prove its claim again, and write CERTIFICATE.upgraded",
+    )
     parser.add_argument("--json", action="store_true", help="print the outcome as one JSON object")
     options.add_claim_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxproof.analysis.assumptions import Claim
-    from onnxproof.analysis.custom import load_registry
-    from onnxproof.kernel.check import check
-    from onnxproof.kernel.manifest import read_certificate
+    from onnxproof.kernel.check import Outdated, Unconfirmed
     from onnxproof.kernel.steps import Refused
     from onnxproof.model.findings import printable
+
+    if args.proof_objects and args.solver == "z3":
+        raise InputError("--proof-objects writes the proofs of cvc5: use it with --solver cvc5")
+    if args.proof_objects and os.path.exists(args.proof_objects) and not os.path.isdir(args.proof_objects):
+        raise InputError(f"{printable(args.proof_objects)}: cannot be written: it is a file, not a folder")
+    try:
+        outcome = _check(args)
+    except Refused as refusal:
+        outcome = _Outcome("refused", str(refusal))
+    except Unconfirmed as cause:
+        outcome = _Outcome("unconfirmed", str(cause))
+    except Outdated as cause:
+        outcome = _Outcome("outdated", str(cause))
+    if args.json:
+        print(json.dumps({"schema_version": SCHEMA_VERSION, **asdict(outcome)}, indent=2))
+    else:
+        print("\n".join(map(printable, _lines(outcome, args))))
+    return _EXIT_CODES[outcome.status]
+
+
+def _check(args: argparse.Namespace) -> _Outcome:
+    from importlib.metadata import version
+
+    from onnxproof.analysis.assumptions import Claim
+    from onnxproof.analysis.custom import load_registry
+    from onnxproof.kernel.check import Outdated, check, other_writer
+    from onnxproof.kernel.manifest import read_certificate
+    from onnxproof.kernel.second_solver import cvc5_version
+
+    second = [f"cvc5 {cvc5_version()}"] if args.solver == "cvc5" or args.proof_objects else []
+    stored, settings = read_certificate(args.certificate), options.claim_options(args)
+    left, right, assumed = _models(args)
+    settings["assume"] += assumed
+    encodings = load_registry(settings.pop("encodings"))
+    claim, outcome = Claim(**settings), _Outcome("valid", solvers=[f"Z3 {version('z3-solver')}", *second])
+    try:
+        certificate = check(stored, left, right, claim, encodings)
+    except Outdated:
+        if not args.upgrade:
+            raise
+        certificate = check(_prove_again(stored, args, with_cvc5=bool(second)), left, right, claim, encodings)
+    if second:
+        _ask_cvc5(certificate, args.proof_objects)
+        outcome.proof_objects = args.proof_objects and str(args.proof_objects)
+    if writer := other_writer(stored, encodings):
+        outcome.reason = f"written by {writer}"
+        outcome.upgraded = str(_write_beside(certificate, args.certificate)) if args.upgrade else None
+    manifest = certificate.manifest
+    outcome.grade, outcome.assumptions = manifest["grade"], manifest["assumptions"]
+    outcome.steps, outcome.queries = len(manifest["steps"]), len(certificate.queries)
+    outcome.trusted = [
+        f"the model reader, algebra, analysis and kernel of onnxproof {__version__}, with its axioms",
+        f"the encodings of {len(manifest['encodings']['used'])} operators (SHA-256 of all: {encodings.digest[:16]})",
+        f"numpy {version('numpy')}, for facts about stored constants",
+        f"at least one of {' and '.join(outcome.solvers)}" if second else outcome.solvers[0],
+    ]
+    return outcome
+
+
+def _models(args: argparse.Namespace) -> tuple[Model, Model, tuple[str, ...]]:
+    """The two models, and what the file of a rewrite assumes."""
     from onnxproof.model.load import load_model
 
-    stored, settings = read_certificate(args.certificate), options.claim_options(args)
+    if args.right is None:
+        from onnxproof.rewrite_file import read_rewrite
+
+        try:
+            rewrite = read_rewrite(args.left)
+        except InputError as error:
+            raise InputError(f"RIGHT is missing, and LEFT is not a rewrite: {error}") from None
+        return rewrite.left, rewrite.right, rewrite.assume
     left, right = load_model(args.left), load_model(args.right)
-    encodings = load_registry(settings.pop("encodings"))
-    try:
-        check(stored, left, right, Claim(**settings), encodings)
-    except Refused as refusal:
-        print(
-            json.dumps({"status": "refused", "reason": str(refusal)}) if args.json else printable(f"Refused: {refusal}")
-        )
-        return 1
-    print(json.dumps({"status": "valid"}) if args.json else "Valid.")
-    return 0
+    for model in (left, right):
+        model.prefetch()
+    return left, right, ()
+
+
+def _ask_cvc5(certificate: Certificate, folder: Path | None) -> None:
+    from onnxproof.kernel.check import require_unsat
+    from onnxproof.kernel.second_solver import Cvc5
+    from onnxproof.kernel.solver import query_name
+    from onnxproof.model.files import write_atomic
+
+    proofs = {}
+
+    def ask(text: str) -> str:
+        reply = solver.ask(text)
+        proofs[query_name(text)] = reply.proof
+        return reply.answer
+
+    with closing(Cvc5(proofs=folder is not None)) as solver:
+        require_unsat(certificate, "cvc5", ask)
+    for name, proof in proofs.items():
+        if folder is not None:
+            write_atomic((folder / name).with_suffix(".cpc"), proof.encode())
+
+
+def _prove_again(stored: Certificate, args: argparse.Namespace, *, with_cvc5: bool) -> Certificate:
+    """The one place where `check` runs the search. What it finds is checked like any other certificate."""
+    from onnxproof.api import compare
+    from onnxproof.cli.rule import prove_rewrite
+    from onnxproof.kernel.check import Outdated, require_unsat
+    from onnxproof.kernel.solver import Solver
+    from onnxproof.kernel.steps import Refused
+
+    require_unsat(stored, "Z3", Solver().answer)
+    if with_cvc5:
+        _ask_cvc5(stored, None)
+    settings = options.claim_options(args)
+    result = prove_rewrite(args.left, **settings) if args.right is None else compare(args.left, args.right, **settings)
+    if result.certificate is None:
+        failure = Refused if result.conclusion.code == "rejected" else Outdated
+        raise failure(f"the stored queries hold, but this release does not prove the claim: {result.conclusion.detail}")
+    return result.certificate
+
+
+def _write_beside(certificate: Certificate, stored: str) -> Path:
+    from onnxproof.kernel.manifest import certificate_folder
+    from onnxproof.model.files import write_folder_atomic
+    from onnxproof.model.findings import printable
+
+    folder = Path(os.path.abspath(certificate_folder(stored)) + ".upgraded")
+    if any(file.name != "manifest.json" and file.suffix != ".smt2" for file in folder.glob("*")):
+        raise InputError(f"{printable(folder)}: exists and is not just a certificate; move it")
+    write_folder_atomic(folder, certificate.files())
+    return folder
+
+
+def _lines(outcome: _Outcome, args: argparse.Namespace) -> list[str]:
+    if outcome.status != "valid":
+        can_upgrade = outcome.status == "outdated" and not args.upgrade
+        advice = ["Add --upgrade to solve its stored queries and prove its claim with this release."] * can_upgrade
+        return [f"{outcome.status.capitalize()}: {outcome.reason}", *advice]
+    claim = f"the rewrite {args.left} holds" if args.right is None else f"{args.right} computes what {args.left} does"
+    lines = [
+        f"Valid: {claim}, over the real numbers.",
+        f"Grade: {outcome.grade}. Steps replayed: {outcome.steps:,}. Queries: {outcome.queries:,}, "
+        f"each `unsat` for {' and '.join(outcome.solvers)}.",
+        "Assumed:" if outcome.assumptions else "Assumed: nothing.",
+        *(f"  {line}" for line in outcome.assumptions),
+        "Trusted:",
+        *(f"  {line}" for line in outcome.trusted),
+    ]
+    if outcome.reason:
+        lines.append(f"The certificate was {outcome.reason}.")
+    if outcome.upgraded:
+        lines.append(f"Upgraded certificate: {outcome.upgraded}")
+    elif args.upgrade:
+        lines.append("The certificate is from this release, so there is nothing to upgrade.")
+    if outcome.proof_objects:
+        lines.append(f"Proof objects: {outcome.proof_objects}" if outcome.queries else "No query, so no proof object.")
+    return lines

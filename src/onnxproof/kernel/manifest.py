@@ -96,12 +96,13 @@ def certificate_folder(path: str | os.PathLike[str]) -> Path:
 
 
 def read_certificate(path: str | os.PathLike[str]) -> Certificate:
-    """The manifest, and the queries that it lists. Raises InputError for a folder that is corrupt."""
+    """The manifest and the queries. Raises InputError for a folder that is corrupt."""
     folder = certificate_folder(path)
     if os.path.isfile(folder):
         raise InputError(f"{printable(folder)}: is a file; a certificate is a folder that holds {MANIFEST}")
     manifest = parse_manifest(_read(folder / MANIFEST), printable(folder / MANIFEST))
     listed = {*manifest["size_queries"], *(name for step in manifest["steps"] for name in step.get("queries", ()))}
+    listed |= {file.name for file in folder.glob("[!.]*.smt2")}
     # Version control may have changed the line ends. Any byte outside ASCII makes the query differ from the kernel's.
     texts = {name: _read(folder / name).decode("latin-1").replace("\r\n", "\n") for name in sorted(listed)}
     return Certificate(manifest, texts)

@@ -1,0 +1,16 @@
+; Part of the proof that y equals y.
+; `unsat` shows: i0 + 1 <= A + B or A <= i0
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(declare-fun n3 () Int)
+(assert (>= n3 1))
+(assert (<= n3 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 (+ n1 n2 n3))))
+(assert (not (or (<= (+ 1 i1) (+ n1 n2)) (<= n1 i1))))
+(check-sat)

@@ -1,0 +1,13 @@
+; Part of the proof that y equals y.
+; `unsat` shows: not(k1 + 1 <= A and A <= k1)
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 (+ n1 n2))))
+(assert (and (<= (+ 1 i1) n1) (<= n1 i1)))
+(check-sat)

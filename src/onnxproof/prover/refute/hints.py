@@ -1,0 +1,89 @@
+"""Numbers that the unproven regions single out: thresholds, failing indices, rows in which weights differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxproof.algebra.scalars import all_of, equal
+from onnxproof.algebra.terms import Term, subterms
+from onnxproof.align.regions import Group
+from onnxproof.analysis.values import Step
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.stored import FailsAt
+from onnxproof.model.graph import Weight
+
+_MOST = 12
+_LARGEST = 1e12
+
+
+@dataclass(frozen=True)
+class Hints:
+    places: list[int]  # Indices at which stored tensors differ.
+    integers: list[int]
+    reals: list[float]
+    size_wishes: list[Term]  # Each says that a condition on sizes, which was not shown, fails.
+
+
+def steps_of(kernel: Kernel, group: Group) -> tuple[list[Step], list[Step]]:
+    right = [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
+    return [kernel.baseline.steps[place] for place in sorted(group.left)], right
+
+
+def altered_weights(kernel: Kernel, group: Group) -> Iterator[tuple[str, Weight, Weight]]:
+    """Stored tensors that only one side of a region has, paired by type and shape, under the right one's name."""
+    left, right = (
+        {v.weight.digest: (v.name, v.weight) for step in steps for v in step.operands if v and v.weight}
+        for steps in steps_of(kernel, group)
+    )
+    unpaired = [weight for digest, (_, weight) in left.items() if digest not in right and weight.dtype.is_numeric]
+    for name, weight in (held for digest, held in right.items() if digest not in left):
+        alike = [other for other in unpaired if (other.dtype, other.shape) == (weight.dtype, weight.shape)][:4]
+        if alike:
+            nearest = min(alike, key=lambda other: np.count_nonzero(other.read() != weight.read()))
+            unpaired.remove(nearest)
+            yield name, nearest, weight
+
+
+def gather_hints(kernel: Kernel, groups: Sequence[Group]) -> Hints:
+    places: list[int] = []
+    terms: list[Term] = []
+    wishes: list[Term] = []
+    for group in groups[:_MOST]:
+        for _, left, right in altered_weights(kernel, group):
+            differs = np.asarray(left.read() != right.read())
+            if 0 < np.count_nonzero(differs) <= differs.size // 2:
+                places += map(int, np.unravel_index(np.argmax(differs), differs.shape))
+        for step in (step for steps in steps_of(kernel, group) for step in steps):
+            terms += (part for value in step.outputs if value for part in value.definition)
+            terms += (condition.claim for condition in step.conditions)
+        for outcome in group.failures:
+            places += (i for cause in outcome.refusals if isinstance(cause, FailsAt) for i in cause.place.values())
+            terms += (part for value in outcome.through[-20:] for part in value.definition)
+            conditions = kernel.not_known_to_run.get(-1 if outcome.node is None else outcome.node, ())
+            wishes += (~condition.claim for condition in conditions)
+            a, b = (value.shape if value else None for value in (outcome.later, outcome.earlier))
+            if a is not None and b is not None and len(a) == len(b) and outcome.view is None:
+                wishes.append(~all_of(map(equal, a, b)))
+    integers, reals = _numbers(terms)
+    wishes = [w for w in dict.fromkeys(wishes) if w.sources and all(source.kind == "size" for source in w.sources)]
+    return Hints(list(dict.fromkeys(places))[:_MOST], integers, reals, wishes[:_MOST])
+
+
+def _numbers(terms: Sequence[Term]) -> tuple[list[int], list[float]]:
+    integers: dict[int, None] = {}
+    reals: dict[float, None] = {}
+    parts = list(subterms(terms))
+    compared = [arg for term in parts if term.op in ("eq", "le", "max", "min") for arg in term.args]
+    for term in (*compared, *parts):
+        if term.op == "read" and term.data.stored is not None and term.data.stored.uniform is not None:
+            reals[float(term.data.stored.uniform)] = None
+        elif term.op == "poly":
+            integers |= dict.fromkeys(abs(c) for monomial, c in term.data if not monomial)
+        elif term.is_const and term.sort == "int":
+            integers[term.data] = None
+        elif term.is_const and term.sort == "real" and abs(term.data) < _LARGEST:
+            reals[float(term.data)] = None
+    return [n for n in integers if 1 < abs(n) < 2**62][:_MOST], [x for x in reals if 0 < abs(x) < _LARGEST][:_MOST]

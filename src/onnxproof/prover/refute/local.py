@@ -1,0 +1,103 @@
+"""Differences within one region, given that its entries are what the left model computes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onnxproof.algebra.evaluation import Array, TooLarge
+from onnxproof.algebra.terms import Source
+from onnxproof.align.attempts import Outcome
+from onnxproof.align.flow import in_order, is_right
+from onnxproof.align.regions import Group
+from onnxproof.analysis.execution import Unknowable
+from onnxproof.analysis.values import Value
+from onnxproof.prover.refute.confirm import Finding, Gap, Sighting, confirm, real_gap, relative_gap
+from onnxproof.prover.refute.hints import steps_of
+from onnxproof.prover.refute.pair import Pair, Sides, hits_a_pole
+from onnxproof.prover.refute.runs import ROUNDOFF, Run, Shake
+from onnxproof.prover.refute.search import sighting
+
+_FAINT = 1e-3  # A larger gap that does not reach the outputs is made up for downstream: the anchor was wrong.
+_SCALES = (1e-2, 1e-4, 1e-6, 1e-8)
+_GROWTH = 100
+
+
+def _exits(run: Run, outcomes: Sequence[Outcome]) -> Iterator[Sides]:
+    for outcome in outcomes:
+        later, earlier, view = outcome.later, outcome.earlier, outcome.view
+        if later is None or earlier is None or later.items is not None or earlier.items is not None:
+            continue
+        try:
+            left, right = run.value(earlier), run.own(later) if is_right(later) else run.value(later)
+            if view is not None:
+                right = right.reshape(run.extents(view.split)).transpose(view.permutation)
+                right = right.reshape(run.extents(view.merged))[tuple(map(slice, left.shape))]
+        except (Unknowable, TooLarge, ValueError):  # Past a wrong shape, the sizes of a view need not fit.
+            continue
+        yield Sides(earlier.name, left, right, (earlier.dtype, later.dtype))
+
+
+def region_gap(pair: Pair, run: Run, group: Group, *, arithmetic: bool = True) -> Gap | None:
+    """How the region's exits really differ in this run."""
+    steps = {step for side in steps_of(pair.kernel, group) for step in side}
+    through = {value for outcome in group.failures for value in outcome.through}
+
+    def inside(value: Value) -> bool:
+        return is_right(value) or value.producer in steps or value in through
+
+    def observe(shake: Shake) -> list[Sides]:
+        return list(_exits(Run(pair.kernel, pair.budget, run.trial, shake, run, inside), group.failures))
+
+    return real_gap(pair, list(_exits(run, group.failures)), observe, arithmetic=arithmetic)
+
+
+def entries(pair: Pair, group: Group) -> list[Value]:
+    """The computed values that the region reads from outside."""
+    steps = [step for side in steps_of(pair.kernel, group) for step in side]
+    read = {pair.kernel.cuts.find(value) for step in steps for value in step.operands if value and value.symbols}
+    return in_order(value for value in read if value.producer not in steps and not is_right(value))
+
+
+@dataclass(frozen=True)
+class Faint:
+    """A region that differs on an ordinary input, by too little to stand out at the outputs."""
+
+    group: Group
+    gap: Gap
+    finding: Finding  # With its entry scaled down, if that is what it takes.
+    visible: bool  # Whether the ordinary input moves an output by enough for float32 to tell.
+
+
+def faint_difference(pair: Pair, seen: Sighting, group: Group) -> Faint | None:
+    """The region must differ on a real input by more than its constants' rounding, and that must reach an output."""
+    gap = None if hits_a_pole(seen.run) else region_gap(pair, seen.run, group, arithmetic=False)
+    if gap is None or relative_gap(gap.sides) > _FAINT:
+        return None
+    visible = any(16 * ROUNDOFF < relative_gap(sides) for sides in seen.compared)
+    if region_gap(pair, seen.run, group) and (finding := confirm(pair, seen, arithmetic=False)):
+        return Faint(group, gap, finding, visible)
+    for entry in entries(pair, group)[:2]:
+        for scale in _SCALES if entry.dtype and entry.dtype.is_float and entry.producer else ():
+            scaled = sighting(pair, replace(seen.run.trial, injected=_injection(pair, seen.run, entry, scale)))
+            if scaled is None or scaled.failure or scaled.clarity < 1:
+                continue
+            grown = region_gap(pair, scaled.run, group)
+            if grown and relative_gap(grown.sides) > _GROWTH * relative_gap(gap.sides):
+                if finding := confirm(pair, scaled):
+                    return Faint(group, gap if visible else grown, finding, visible)
+    return None
+
+
+def _injection(pair: Pair, run: Run, entry: Value, scale: float) -> dict[Source, Array]:
+    """A multiple of a value that really occurs, in both models. It keeps signs, and any linear constraint."""
+    assert entry.dtype is not None
+    kernel = pair.kernel
+    array = (run.value(entry) * scale).astype(entry.dtype.numpy).astype(np.float64)
+    names = (name for name, held in kernel.scope.items() if isinstance(held, Value) and kernel.cuts.find(held) is entry)
+    twins = [entry, *(pair.scope.get(name) for name in names)]
+    return {
+        symbol: array for twin in twins if isinstance(twin, Value) for symbol in twin.symbols if symbol.sort == "real"
+    }

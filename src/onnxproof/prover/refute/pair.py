@@ -1,0 +1,173 @@
+"""Both models, each as it really is, and what a run of them shows."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxproof.algebra.evaluation import Array
+from onnxproof.algebra.scope import Condition
+from onnxproof.algebra.terms import subterms
+from onnxproof.analysis.baseline import declared_types
+from onnxproof.analysis.execution import Unknowable
+from onnxproof.analysis.meaning import written_meaning
+from onnxproof.analysis.nodes import analyse_node
+from onnxproof.analysis.values import Step, Value
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Node, Weight
+from onnxproof.prover.refute.runs import Budget, Run, Shake, Trial
+
+_MASKS_ADDED = 4  # Models add several masks of the lowest float, and mean no overflow by it.
+
+
+@dataclass(frozen=True)
+class Sides:
+    """What should be one tensor, as each model has it."""
+
+    name: str
+    left: Array
+    right: Array
+    types: tuple[DType | None, DType | None]
+
+    @property
+    def same_form(self) -> bool:
+        return self.types[0] is self.types[1] and self.left.shape == self.right.shape
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The right model does not run. `node` is None if it refuses the input itself."""
+
+    node: int | None
+    text: str
+    condition: Condition | None = None
+
+
+def _key(node: Node, operands: Sequence[Value | None]) -> Hashable:
+    return written_meaning(node), len(node.inputs), *(value and value.identity for value in operands)
+
+
+class Pair:
+    """The sweep's right values read left ones past each cut, so the right model is analysed again, with no cuts."""
+
+    def __init__(self, kernel: Kernel, budget: Budget, *, narrow_types: bool = True) -> None:
+        self.kernel, self.budget, self.narrow_types = kernel, budget, narrow_types
+        world, graph = kernel.world, kernel.right.graph
+        for use in kernel.cuts.chosen:
+            use.replaced = False  # The proof is over, and here each constant is what is stored.
+        self.scope: dict[str, Value | Weight] = {**graph.constants, **graph.defaults}
+        self.scope |= {name: kernel.baseline.inputs[partner] for name, partner in kernel.interface.inputs.items()}
+        self.steps: list[Step] = []
+        known = {_key(step.node, step.operands): step for step in kernel.baseline.steps if not step.random}
+        hints = declared_types(graph)
+        for place, node in enumerate(graph.nodes):
+            names = enumerate((*node.inputs, *node.captures))
+            operands = [world.operand(f"T{place}<{n}", name, self.scope[name]) if name else None for n, name in names]
+            step = known.get(_key(node, operands)) or analyse_node(world, f"T{place}", node, operands, hints)
+            self.steps.append(step)
+            self.scope |= {name: value for name, value in zip(node.outputs, step.outputs, strict=True) if value}
+        self.outputs = {
+            left: (kernel.left_outputs[left], world.operand(f"T>{place}", right, self.scope[right]))
+            for place, (left, right) in enumerate(kernel.interface.outputs.items())
+        }
+        left_steps = dict.fromkeys(kernel.baseline.steps)
+        self.unchecked = [step for step in left_steps if not step.encoded]  # Nothing says when these run.
+        conditions = (*kernel.baseline.givens, *(c for step in left_steps for c in step.conditions))
+        self._left_conditions = list(dict.fromkeys(conditions))
+        self._about: dict[Value, list[Condition]] = {}
+        self.float_types = {value.dtype for value in world.values.values() if value.dtype and value.dtype.is_float}
+
+    def run(self, trial: Trial, shake: Shake | None = None) -> Run:
+        return Run(self.kernel, self.budget, trial, shake)
+
+    def left_runs(self, run: Run) -> bool:
+        """Whether the assumptions and the left model's run conditions hold.
+
+        What hangs on an opaque operator is taken to hold of an ordinary input, and of no other.
+        """
+        ordinary = run.trial.generic
+        hypotheses = (Condition((), claim, "") for claim in self.kernel.world.sizes.hypotheses)
+        for condition in (*hypotheses, *self._left_conditions):
+            try:
+                if not run.holds(condition):
+                    return False
+            except Unknowable:
+                if not ordinary:
+                    return False
+        return ordinary or not self.unchecked
+
+    def accepts(self, run: Run, subject: Value) -> bool:
+        """Whether the left model's conditions on one integer input hold, as far as no float or other input is read."""
+        if subject not in self._about:
+            reached = set(subject.symbols)
+            for value in (value for step in self.kernel.baseline.steps for value in step.outputs if value):
+                read = {source for part in value.definition for source in part.sources if source.kind == "value"}
+                if read and read <= reached and len(value.definition) == 1:
+                    reached.update(value.symbols)
+            reads = ((c, {s for s in c.claim.sources if s.kind == "value"}) for c in self._left_conditions)
+            self._about[subject] = [condition for condition, read in reads if read and read <= reached]
+        return all(map(run.holds, self._about[subject]))
+
+    def right_failure(self, run: Run) -> Failure | None:
+        for port in self.kernel.right.graph.inputs:
+            fed = run.trial.feeds.get(self.kernel.interface.inputs.get(port.name, ""))
+            if fed is not None and port.shape is not None:
+                sizes = zip(port.shape, fed.shape, strict=False)
+                if len(port.shape) != fed.ndim or any(isinstance(own, int) and own != n for own, n in sizes):
+                    declared = ", ".join("?" if n is None else str(n) for n in port.shape)
+                    return Failure(None, f"it declares the input {port.name!r} as [{declared}]")
+        for place, step in enumerate(self.steps):
+            for condition in step.conditions if step.id.startswith("T") else ():
+                with suppress(Unknowable):
+                    if condition.necessary and not run.holds(condition):
+                        return Failure(place, condition.text, condition)
+        return None
+
+    def compared(self, run: Run) -> list[Sides]:
+        """The outputs that can be evaluated, and are not one and the same value."""
+        return [sides for name, values in self.outputs.items() for sides in _sides(run, name, *values)]
+
+
+def _sides(run: Run, name: str, left: Value, right: Value) -> Iterator[Sides]:
+    if left.items is not None and right.items is not None:
+        if len(left.items) != len(right.items):
+            lengths = (np.asarray(len(value.items or ())) for value in (left, right))
+            yield Sides(f"the length of {name}", next(lengths), next(lengths), (DType.INT64, DType.INT64))
+        for place, items in enumerate(zip(left.items, right.items, strict=False)):
+            yield from _sides(run, f"{name}[{place}]", *items)
+    elif left is not right and left.any_rank == right.any_rank and left.items is None and right.items is None:
+        try:
+            yield Sides(name, run.value(left), run.value(right), (left.dtype, right.dtype))
+        except Unknowable:
+            with suppress(Unknowable):
+                if left.shape is not None and right.shape is not None and left.dtype and right.dtype:
+                    blanks = [np.broadcast_to(0, run.extents(value.shape or ())) for value in (left, right)]
+                    sides = Sides(name, blanks[0], blanks[1], (left.dtype, right.dtype))
+                    yield from [sides] * (not sides.same_form and not left.any_rank)
+
+
+def overflows(run: Run) -> bool:
+    """Whether some value computed so far is too large for its type, which is outside the claim."""
+    for symbol, array in run.arrays.items():
+        owner = run.world.owners.get(symbol)
+        if symbol.sort == "real" and owner is not None and owner.dtype is not None and np.size(array):
+            most = float(owner.dtype.float_info.max)
+            if not (float(np.max(array)) <= most and float(np.min(array)) / _MASKS_ADDED >= -most):
+                return True
+    return False
+
+
+def hits_a_pole(run: Run) -> bool:
+    """Whether a division by zero gave an infinity, whose sign is that of the zero and so outside the claim."""
+    if not run.divided_by_zero:
+        return False
+    for symbol, array in run.arrays.items():
+        if symbol.name.endswith("inf") and np.any(array):
+            definition = run.world.owners[symbol].definition[:1]
+            if any(term.op == "apply" and term.data == "inv" for term in subterms(definition)):
+                return True
+    return False

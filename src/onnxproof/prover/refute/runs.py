@@ -1,0 +1,245 @@
+"""Evaluations of analysed values on one input: plain, or shaken as rounding would shake them."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, _Scaled
+from onnxproof.algebra.terms import Source, Term
+from onnxproof.analysis.execution import Execution, Unknowable
+from onnxproof.analysis.values import Value
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.model.dtypes import DType
+from onnxproof.prover.refute import recurrent
+
+Feeds = Mapping[str, NDArray[Any]]
+ROUNDOFF = 2.0**-24
+_FLOAT64_ROUNDOFF = 2.0**-52
+_BEYOND_SHORT = np.uint64((1 << 37) - 1)  # The bits of a float64 after the first 16.
+_ELEMENTS_A_UNIT = 1500  # These cost about as much as visiting one term.
+_UNDERFLOWED = 1e-60
+
+
+class Exhausted(Exception):
+    """The search has done all the work that it is allowed."""
+
+
+@dataclass
+class Budget:
+    """Counts work, not time, so that a verdict is the same on every machine. A unit is about 10 microseconds."""
+
+    limit: float
+    check_time: Callable[[], None]
+    spent: float = 0.0
+
+    def check(self) -> None:
+        self.check_time()
+        if self.spent > self.limit:
+            raise Exhausted
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An input of the models. `injected` replaces computed values, for a difference that no known input shows."""
+
+    feeds: Feeds
+    generic: bool = False  # No element was chosen to hit a special value.
+    injected: Mapping[Source, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Shake:
+    """Moves each stored float, and each inexact result, by up to `units` of roundoff.
+
+    Equal stored numbers move alike, since a copy is exact. Without `arithmetic`, results move only as float64 rounds.
+    """
+
+    seed: int
+    units: float  # Negative for the mirror image, so that one of the two crosses any step that is near.
+    arithmetic: bool = True
+    narrow_types: bool = True  # Whether a float16 moves by its own roundoff, and not by float32's.
+
+    def of(self, dtype: DType | None) -> float:
+        is_narrow = self.narrow_types and dtype is not None and dtype.is_float and dtype.precision < 24
+        # Hundreds of units of a narrow type would drown any difference.
+        return float(np.clip(self.units, -4, 4)) * 2.0**-dtype.precision if dtype and is_narrow else self.units * ROUNDOFF
+
+
+class Run(Execution):
+    """Right values that the sweep merged read as their left partners. With `outside`, only `inside` is computed."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        budget: Budget,
+        trial: Trial,
+        shake: Shake | None = None,
+        outside: Run | None = None,
+        inside: Callable[[Value], bool] = lambda value: True,
+    ) -> None:
+        super().__init__(kernel.world)
+        self.kernel, self.budget, self.trial, self.shake = kernel, budget, trial, shake
+        self.divided_by_zero = False
+        self._outside, self._inside = outside, inside
+        self._subject: Value | None = None
+        self.feed(kernel.baseline, trial.feeds)
+        self.arrays |= trial.injected
+
+    def _body(self, symbol: Source) -> Term | None:
+        merged = self.kernel.cuts.rebound.get(symbol) if symbol.name.startswith("R") else None
+        return self.world.definition(symbol) if merged is None else merged
+
+    def _compute(self, wanted: Source) -> None:
+        waiting = [wanted]
+        while waiting:
+            symbol = waiting[-1]
+            value, body = self.world.owners.get(symbol), self._body(symbol)
+            if symbol in self.arrays:
+                waiting.pop()
+            elif symbol.name.endswith(":padding"):
+                self.arrays[symbol] = np.zeros(self.extents(symbol.shape))
+            elif value is None:
+                raise Unknowable(f"no value for {symbol.label}")
+            elif self._outside is not None and not self._inside(value):
+                self._outside._compute(symbol)
+                self.arrays[symbol] = self._outside.arrays[symbol]
+            elif body is None:
+                self._compute_undefined(value)
+            elif missing := [s for s in body.sources if s.kind == "value" and s not in self.arrays]:
+                waiting += missing
+            else:
+                self.arrays[symbol] = self._as(value, symbol.shape, [body])[0]
+
+    def _compute_undefined(self, value: Value) -> None:
+        step = value.producer
+        if step is None or not step.encoded or not recurrent.covers(step.node):
+            raise Unknowable(step.opaque if step else f"no value for {value.name}")
+        operands = [None if operand is None else self.value(operand) for operand in step.operands]
+        self.budget.spent += sum(operand.size for operand in operands if operand is not None) / 20
+        for output, array in zip(step.outputs, recurrent.outputs(step.node, operands), strict=False):
+            for symbol in output.symbols if output else ():
+                self.arrays[symbol] = array if symbol.sort == "real" else np.zeros(array.shape, bool)
+
+    def _as(self, value: Value, shape: Sequence[Term], terms: Sequence[Term]) -> list[Array]:
+        self.budget.check()
+        outer, self._subject = self._subject, value
+        try:
+            return self.over(shape, terms)
+        finally:
+            self._subject = outer
+
+    def value(self, value: Value) -> Any:
+        outer, self._subject = self._subject, value
+        try:
+            return super().value(value)
+        finally:
+            self._subject = outer
+
+    def own(self, value: Value) -> Any:
+        """What a right value's node computes, though the sweep took it to be a left value."""
+        if not value.definition and value.symbols:
+            held = {symbol: self.arrays.pop(symbol) for symbol in value.symbols if symbol in self.arrays}
+            try:
+                self._compute_undefined(value)
+                return self.value(value)
+            finally:
+                self.arrays = {s: array for s, array in self.arrays.items() if s not in value.symbols} | held
+        return self.value(Value(value.id, value.name, value.dtype, value.shape, value.definition or value.element))
+
+    def _over(self, variables: Sequence[Term], places: Sequence[Array], terms: Sequence[Term]) -> list[Array]:
+        extents = tuple(place.size for place in places)
+        given = {v: place for v, place in zip(variables, places, strict=True) if v.op == "var"}
+        try:
+            evaluate = _Shaken(self, given, self.shake, self._subject) if self.shake else _Counted(self, given)
+            results = [np.asarray(evaluate(term)) for term in terms]
+            return [np.broadcast_to(x.reshape(x.shape[max(x.ndim - len(extents), 0) :]), extents) for x in results]
+        except TooLarge:
+            if np.prod(extents, dtype=float) < 64:
+                raise
+        axis = int(np.argmax(extents))
+        halves = [
+            self._over(variables, [*places[:axis], half, *places[axis + 1 :]], terms)
+            for half in np.array_split(places[axis], 2, axis=axis)
+        ]
+        return [np.concatenate(pair, axis=axis) for pair in zip(*halves, strict=True)]
+
+
+class _Counted(Evaluator):
+    def __init__(self, run: Run, variables: Mapping[Term, Array]) -> None:
+        super().__init__(run.read, variables)
+        self._run = run
+
+    def _compute(self, term: Term) -> Array:
+        result = super()._compute(term)
+        self._run.budget.spent += 1 + getattr(result, "size", 1) / _ELEMENTS_A_UNIT
+        if term.op == "apply" and term.data == "inv":
+            divisor = self._get_scaled(term.args[0])
+            self._run.divided_by_zero |= not np.all(divisor.factor if isinstance(divisor, _Scaled) else divisor)
+        return result
+
+
+def _is_short(x: Array) -> Array:
+    return np.asarray(x, np.float64).view(np.uint64) & _BEYOND_SHORT == 0
+
+
+class _Shaken(_Counted):
+    def __init__(self, run: Run, variables: Mapping[Term, Array], shake: Shake, subject: Value | None) -> None:
+        super().__init__(run, variables)
+        self._shake = shake
+        self._step = shake.of(subject and subject.dtype) if shake.arithmetic else shake.units * _FLOAT64_ROUNDOFF
+        self._random = np.random.default_rng([shake.seed, zlib.crc32(subject.id.encode()) if subject else 0])
+        self._summing = False
+
+    def _reduce(self, term: Term) -> Array:
+        outer, self._summing = self._summing, term.op == "sum"
+        try:
+            return super()._reduce(term)
+        finally:
+            self._summing = outer
+
+    def _get(self, term: Term) -> Array:
+        """An exponential that underflows is not 0, and whatever takes it for 0 must be seen to waver."""
+        exact, plain = self._get_scaled(term), super()._get(term)
+        return np.where(plain == 0, np.sign(exact.factor) * _UNDERFLOWED, plain) if exact is not plain else plain
+
+    def _compute(self, term: Term) -> Array:
+        result = super()._compute(term)
+        if term.sort != "real":
+            return result
+        if term.op == "read" and term.data.kind == "use":
+            return self._as_stored(result, term.data.stored)
+        is_rounding = term.op == "apply" and term.data.startswith("round_")
+        computes = term.op in ("add", "mul", "sum", "apply") and not is_rounding
+        if not (computes or (self._summing and term.loose and term.op == "read")):
+            return result
+        if isinstance(result, _Scaled):
+            return _Scaled(result.factor * (1 + self._jitter(np.shape(result.factor))), result.exponent)
+        return np.where(self._is_exact(term, result), result, result * (1 + self._jitter(np.shape(result))))
+
+    def _jitter(self, shape: tuple[int, ...]) -> Array:
+        return self._step * (2 * self._random.random(shape) - 1)
+
+    def _is_exact(self, term: Term, result: Array) -> Array:
+        """Short results of short operands, such as counts and halves, are the same in every float type."""
+        exact = _is_short(result)
+        if term.op in ("sum", "read") or not np.any(exact):
+            return exact
+        operands = [self._get(arg) for arg in term.args]
+        if term.op == "add":
+            return exact & (result - operands[0] == operands[1]) & (result - operands[1] == operands[0])
+        if term.op == "apply" and term.data not in ("inv", "sqrt"):
+            return exact & (operands[0] == 0)
+        return exact
+
+    def _as_stored(self, numbers: Array, stored: Source) -> Array:
+        bits = np.abs(np.asarray(numbers, np.float64)).view(np.uint64) + np.uint64(self._shake.seed)
+        for _ in range(2):
+            bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+        spread = np.asarray(bits).view(np.int64) * 2.0**-64
+        return numbers * (1 + self._shake.of(self._run.world.constants.types[stored]) * (spread + np.sign(spread) / 2))
