@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from onnxproof.align.attempts import Outcome
@@ -79,6 +79,18 @@ class _Grouping:
         home = None if root is None else self.right.groups.get(root)
         exit = (earlier.name, later.name) if is_right(later) else (later.name, earlier.name)
         self.add(left, right, exit, home).outcomes.append(outcome)
+
+
+def joined(groups: Sequence[Group]) -> list[Group]:
+    """The groups, with all that are not proven as one, in the place of the first."""
+    still_open = [found for found in groups if found.failures]
+    whole = Group(
+        {place for found in still_open for place in found.left},
+        {place for found in still_open for place in found.right},
+        [exit for found in still_open for exit in found.exits],
+        [outcome for found in still_open for outcome in found.outcomes],
+    )
+    return [whole if found.failures else found for found in groups if not found.failures or found is still_open[0]]
 
 
 def _position(value: Value | None, end: int) -> int:

@@ -50,7 +50,7 @@ class Gap:
         return Difference(sides.name, index, *written_apart(sides.left[index], sides.right[index]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Finding:
     """A confirmed counterexample: the right model fails, or an output differs."""
 

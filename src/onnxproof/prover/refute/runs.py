@@ -38,6 +38,9 @@ class Budget:
     check_time: Callable[[], None]
     spent: float = 0.0
 
+    def grant(self, work: float) -> None:
+        self.limit = max(self.limit, self.spent + work)
+
     def check(self) -> None:
         self.check_time()
         if self.spent > self.limit:
@@ -68,7 +71,9 @@ class Shake:
     def of(self, dtype: DType | None) -> float:
         is_narrow = self.narrow_types and dtype is not None and dtype.is_float and dtype.precision < 24
         # Hundreds of units of a narrow type would drown any difference.
-        return float(np.clip(self.units, -4, 4)) * 2.0**-dtype.precision if dtype and is_narrow else self.units * ROUNDOFF
+        return (
+            float(np.clip(self.units, -4, 4)) * 2.0**-dtype.precision if dtype and is_narrow else self.units * ROUNDOFF
+        )
 
 
 class Run(Execution):

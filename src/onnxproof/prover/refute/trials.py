@@ -17,7 +17,6 @@ from onnxproof.algebra.terms import Source, Term, read
 from onnxproof.analysis.assumptions import InputAssumptions
 from onnxproof.analysis.values import Value
 from onnxproof.model.dtypes import DType
-from onnxproof.prover.refute.hints import Hints
 from onnxproof.prover.refute.pair import Pair
 from onnxproof.prover.refute.runs import Trial
 
@@ -34,6 +33,16 @@ _RELATIONS = {
 }
 _MOST_ELEMENTS = 30_000_000  # Of all values together, unless the smallest input has more.
 _REDRAWS = 12
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Numbers that the unproven regions single out."""
+
+    places: list[int]  # Indices at which stored tensors differ.
+    integers: list[int]
+    reals: list[float]
+    size_wishes: list[Term]  # Each says that a condition on sizes, which was not shown, fails.
 
 
 @dataclass(frozen=True)
@@ -117,11 +126,6 @@ class Trials:
         self._usual = {axis: usual.get(axis, 2) for axis in self._axes}
         self._usual = self.sizes_near(self._usual) or self._usual
         self._most_elements = max(_MOST_ELEMENTS, 2 * self._elements(self._usual))
-
-    @property
-    def possible(self) -> bool:
-        """Whether every input is a tensor of numbers."""
-        return all(value.symbols for value in self._kernel.baseline.inputs.values())
 
     def __iter__(self) -> Iterator[Trial]:
         """Endless. The left model need not run on them."""

@@ -10,12 +10,12 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array, TooLarge
 from onnxproof.algebra.terms import Source
 from onnxproof.align.attempts import Outcome
+from onnxproof.align.faults.hints import steps_of
 from onnxproof.align.flow import in_order, is_right
 from onnxproof.align.regions import Group
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import Value
 from onnxproof.prover.refute.confirm import Finding, Gap, Sighting, confirm, real_gap, relative_gap
-from onnxproof.prover.refute.hints import steps_of
 from onnxproof.prover.refute.pair import Pair, Sides, hits_a_pole
 from onnxproof.prover.refute.runs import ROUNDOFF, Run, Shake
 from onnxproof.prover.refute.search import sighting
@@ -76,7 +76,7 @@ def faint_difference(pair: Pair, seen: Sighting, group: Group) -> Faint | None:
     gap = None if hits_a_pole(seen.run) else region_gap(pair, seen.run, group, arithmetic=False)
     if gap is None or relative_gap(gap.sides) > _FAINT:
         return None
-    visible = any(16 * ROUNDOFF < relative_gap(sides) for sides in seen.compared)
+    visible = any(relative_gap(sides) > 16 * ROUNDOFF for sides in seen.compared)
     if region_gap(pair, seen.run, group) and (finding := confirm(pair, seen, arithmetic=False)):
         return Faint(group, gap, finding, visible)
     for entry in entries(pair, group)[:2]:

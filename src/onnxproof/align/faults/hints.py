@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,17 +13,10 @@ from onnxproof.analysis.values import Step
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.stored import FailsAt
 from onnxproof.model.graph import Weight
+from onnxproof.prover.refute.trials import Hints
 
 _MOST = 12
 _LARGEST = 1e12
-
-
-@dataclass(frozen=True)
-class Hints:
-    places: list[int]  # Indices at which stored tensors differ.
-    integers: list[int]
-    reals: list[float]
-    size_wishes: list[Term]  # Each says that a condition on sizes, which was not shown, fails.
 
 
 def steps_of(kernel: Kernel, group: Group) -> tuple[list[Step], list[Step]]:

@@ -1,0 +1,105 @@
+"""Puts what the search found into the Result: statuses, reasons, the witness and the conclusion."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from onnxproof.algebra.scalars import equal
+from onnxproof.algebra.terms import read
+from onnxproof.align.faults.causes import cause
+from onnxproof.align.faults.hints import steps_of
+from onnxproof.align.faults.precision import PrecisionChange, change_between
+from onnxproof.align.faults.refutation import GIVING_UP, Refutation
+from onnxproof.align.regions import Group
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.prover.refute.confirm import Finding, relative_gap
+from onnxproof.prover.refute.pair import Pair
+from onnxproof.prover.refute.search import axis_sizes
+from onnxproof.result import Difference, Region
+
+_LISTED = 8  # Elements of an input that is written out.
+
+
+def told(
+    kernel: Kernel, group: Group, region: Region, found: Refutation | None, change: PrecisionChange | None
+) -> Region:
+    """The region, with its cause if it is to blame."""
+    details = region.proof_details
+    if not group.failures:
+        return region
+    if found is None or found.finding is None or group not in found.blamed:
+        change = change or change_between(*steps_of(kernel, group))
+        return region if change is None else replace(region, proof_details=replace(details, reason=change.text))
+    gap = found.blamed[group]
+    if gap is None and found.finding.failure is not None:
+        reason = _failure(found.pair, found.finding)
+    else:
+        reason = cause(kernel, group) if change is None else change.text
+    details = replace(details, reason=reason, difference=gap and gap.difference)
+    return replace(region, status="rejected", proof_details=details)
+
+
+def summary(found: Refutation, regions: Sequence[Region], change: PrecisionChange | None) -> list[str]:
+    """Sentences on the cause, and on what the witness shows."""
+    finding = found.finding
+    assert finding is not None
+    reasons = list(dict.fromkeys(r.proof_details.reason for r in regions if r.status == "rejected"))
+    count = sum(region.status == "rejected" for region in regions)
+    lead = [reasons[0] + (f" (the first of {count} rejected regions)" if count > 1 else "")] if reasons else []
+    if finding.gap is None:
+        failure = _failure(found.pair, finding)
+        return lead if reasons[:1] == [failure] else [*lead, failure]
+    if change is not None and found.search.ordinary is not None:
+        share = max(map(relative_gap, found.search.ordinary.compared), default=0.0)
+        if 0 < share < np.inf:
+            return [*lead, f"on an ordinary input, the outputs differ by {share:.2g} of their largest value"]
+    if found.faint is not None and not found.faint.visible:
+        return [*lead, "on the inputs tried this is less than rounding; it grows where the region's input is small"]
+    return [*lead, f"{_where(found.pair, finding, 'on ')}{', ' if _where(found.pair, finding) else ''}"
+            f"the output {_difference(finding.gap.difference)}"]  # fmt: skip
+
+
+def _difference(difference: Difference) -> str:
+    place = f"{list(difference.index)}" if difference.index else ""
+    return f"{difference.value}{place} is {difference.left} on the left and {difference.right} on the right"
+
+
+def _where(pair: Pair, finding: Finding, lead: str = "") -> str:
+    """The input itself if it is short, or else the sizes of its dynamic axes."""
+    feeds = finding.run.trial.feeds
+    if feeds and sum(array.size for array in feeds.values()) <= _LISTED:
+        texts = {name: np.array2string(x, separator=", ", formatter={"all": str}) for name, x in feeds.items()}
+        return lead + ", ".join(f"{name} = {' '.join(text.split())}" for name, text in texts.items())
+    sizes = ", ".join(f"{axis.label} = {size}" for axis, size in axis_sizes(pair, feeds).items())
+    return f"{lead}a witness with {sizes}" if sizes else ""
+
+
+def _failure(pair: Pair, finding: Finding) -> str:
+    failure = finding.failure
+    assert failure is not None
+    when = _threshold(pair, finding) or _where(pair, finding, "on ") or "on the witness"
+    if failure.node is None:
+        return f"the right model fails {when}: {failure.text}"
+    node = pair.kernel.right.graph.nodes[failure.node]
+    return f"the right model fails {when}: {node.op_type} ({node.id}) needs that {failure.text}"
+
+
+def _threshold(pair: Pair, finding: Finding) -> str:
+    """When the failing condition fails, if the solver shows that to hang on the size of one axis."""
+    condition = finding.failure and finding.failure.condition
+    if condition is None or condition.variables:
+        return ""
+    known = pair.kernel.world.sizes.known
+    with suppress(*GIVING_UP):
+        if known(~condition.claim):
+            return "on every input"
+        for axis, size in axis_sizes(pair, finding.run.trial.feeds).items():
+            if known(~condition.claim | (read(axis) < size)):
+                return f"when {axis.label} > {size - 1}"
+            if known(~condition.claim | ~equal(read(axis), size)):
+                return f"when {axis.label} = {size}"
+    return ""
