@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from onnxproof.encoding import FALSE, Float, Tensor, Term, encoding, exists, exp, log, reciprocal, total
+from onnxproof.encoding import FALSE, Float, Tensor, Term, encoding, exists, exp, is_masked, log, reciprocal, total, where
 from onnxproof_encodings.operand_checks import expect_floats
 
 Finish = Callable[[Float, Float], Float]  # From an element and the sum of its row's exponentials.
@@ -37,14 +37,29 @@ def _over_rows(x: Tensor, first: int, stop: int, finish: Finish) -> Tensor:
     return Tensor(x.dtype, x.shape, element)
 
 
+def _softmax(x: Tensor, first: int, stop: int) -> Tensor:
+    """Where masks are assumed to saturate they count as -inf, but only in a row that keeps an entry."""
+    plain = _over_rows(x, first, stop, _share)
+    masked = x.map(lambda value: where(is_masked(value.real), float("-inf"), value))
+    saturated = _over_rows(masked, first, stop, _share)
+
+    def element(*index: Term) -> Float:
+        if is_masked(x[index].real) is FALSE:
+            return Float(*plain[index].parts)
+        keeps = exists(x.shape[first:stop], lambda *k: ~masked[[*index[:first], *k, *index[stop:]]].minus_inf)
+        return Float(where(keeps, saturated[index].real, plain[index].real), plain[index].nan)
+
+    return Tensor(x.dtype, x.shape, element)
+
+
 @encoding("Softmax", since=13)
 def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    return _over_rows(x, x.axis(axis), x.axis(axis) + 1, _share)
+    return _softmax(x, x.axis(axis), x.axis(axis) + 1)
 
 
 @encoding("Softmax", until=12)
 def softmax_from_axis(x: Tensor, *, axis: int = 1) -> Tensor:
-    return _over_rows(x, x.axis(axis), x.rank, _share)
+    return _softmax(x, x.axis(axis), x.rank)
 
 
 @encoding("LogSoftmax", since=13)

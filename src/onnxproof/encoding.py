@@ -42,7 +42,17 @@ from onnxproof.algebra.reductions import (
     unflatten,
 )
 from onnxproof.algebra.scalars import all_of, any_of, apply, implies, in_range
-from onnxproof.algebra.scope import Unsupported, draws, given, known, require, require_each, settle, unknown_size
+from onnxproof.algebra.scope import (
+    Unsupported,
+    draws,
+    given,
+    is_masked,
+    known,
+    require,
+    require_each,
+    settle,
+    unknown_size,
+)
 from onnxproof.algebra.tensors import Tensor, broadcast_shape, broadcast_to, elementwise, size_of, static
 from onnxproof.algebra.terms import FALSE, TRUE, Term, lift
 from onnxproof.analysis.registry import encoding
@@ -95,6 +105,7 @@ __all__ = [
     "given",
     "implies",
     "in_range",
+    "is_masked",
     "is_stored_as",
     "known",
     "largest",

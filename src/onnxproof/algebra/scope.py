@@ -32,6 +32,7 @@ class Scope(Protocol):
     def settle(self, term: Term) -> Term: ...
     def unknown_size(self) -> Term: ...
     def draw(self) -> None: ...
+    def is_masked(self, real: Term) -> Term: ...
 
 
 _current: ContextVar[Scope] = ContextVar("scope")
@@ -87,6 +88,11 @@ def settle(size: Term | int) -> Term:
 def unknown_size() -> Term:
     """A size, 0 or more, that depends on the data in a way that the encoding does not state."""
     return _current.get().unknown_size()
+
+
+def is_masked(real: Term) -> Term:
+    """Where a Softmax's operand counts as minus infinity under `masks saturate`. FALSE without that assumption."""
+    return _current.get().is_masked(real)
 
 
 def draws() -> None:

@@ -128,7 +128,7 @@ class Flow:
             if not value.definition:
                 return False
             is_cut = value in self.shared
-            return is_right(value) or (value in sides[0]) != (value in sides[1]) and (not is_cut or spare > 0)
+            return is_right(value) or ((value in sides[0]) != (value in sides[1]) and (not is_cut or spare > 0))
 
         for level in range(look_through + 1):
             for value in in_order(sides[0] | sides[1])[::-1] if level else ():

@@ -35,7 +35,9 @@ class Baseline:
     steps: list[Step]  # One a node. A node that repeats an earlier one has the same outputs.
     givens: list[Condition]
 
-    def __init__(self, world: World, graph: Graph, claim: Claim, fixed: Collection[str] = (), *, tight: bool = False) -> None:
+    def __init__(
+        self, world: World, graph: Graph, claim: Claim, fixed: Collection[str] = (), *, tight: bool = False
+    ) -> None:
         self.world, self.graph = world, graph
         self._stored = {**graph.constants, **{name: graph.defaults[name] for name in fixed}}
         self.declared = Inputs(world, [port for port in graph.inputs if port.name not in fixed], claim)

@@ -16,6 +16,7 @@ from onnxproof.algebra.scalars import all_of, any_of, equal, ite, to_real
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Source, Term, const, lift, read
 from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression
+from onnxproof.analysis.masks import Masks
 from onnxproof.analysis.nodes import World
 from onnxproof.analysis.values import Value, give_symbols
 from onnxproof.errors import InputError
@@ -36,6 +37,8 @@ class Inputs:
     def __post_init__(self) -> None:
         names = list(dict.fromkeys(n for port in self.ports for n in port.shape or () if isinstance(n, str)))
         self.assumptions = read_assumptions(self.claim, {port.name for port in self.ports}, set(names))
+        if self.assumptions.masks_saturate:
+            self.world.masks = Masks(self.world.definition)
         for place, name in enumerate(names):
             least = int(name not in self.assumptions.may_be_empty)
             fixed = self.claim.dims.get(name)

@@ -13,8 +13,9 @@ from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scalars import implies
 from onnxproof.algebra.scope import Condition, Unsupported, entered
 from onnxproof.algebra.tensors import Tensor, ValuesUnknown
-from onnxproof.algebra.terms import MAX_SIZE, TRUE, Source, Term, read, subterms
+from onnxproof.algebra.terms import FALSE, MAX_SIZE, TRUE, Source, Term, read, subterms
 from onnxproof.analysis.constants import Constants
+from onnxproof.analysis.masks import Masks
 from onnxproof.analysis.meaning import may_draw
 from onnxproof.analysis.registry import Encoding, Registry
 from onnxproof.analysis.sizes import SizeFacts
@@ -35,6 +36,7 @@ class World:
     sources: dict[str, Source] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)
     owners: dict[Source, Value] = field(default_factory=dict)
+    masks: Masks | None = None  # If they are assumed to saturate.
 
     def __post_init__(self) -> None:
         self.constants = Constants(self.sources)
@@ -111,6 +113,9 @@ class _Run:
 
     def draw(self) -> None:
         self.step.random = True
+
+    def is_masked(self, real: Term) -> Term:
+        return FALSE if self.world.masks is None else self.world.masks.where(real)
 
     def unknown_size(self) -> Term:
         size = self.world.size(

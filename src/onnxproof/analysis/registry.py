@@ -41,7 +41,13 @@ class Encoding:
 
 
 def encoding(
-    op_type: str, *, since: int = 1, until: int | None = None, domain: str = "", any_rank: bool = False, zero_if_omitted: tuple[int, ...] = ()
+    op_type: str,
+    *,
+    since: int = 1,
+    until: int | None = None,
+    domain: str = "",
+    any_rank: bool = False,
+    zero_if_omitted: tuple[int, ...] = (),
 ) -> Callable[[Meaning], Meaning]:
     """Marks a module-level function as an operator's meaning for opsets `since` to `until`. Can be stacked.
 

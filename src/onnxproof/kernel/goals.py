@@ -36,6 +36,9 @@ class _Collector:
     def draw(self) -> None:
         raise Unsupported("random draws")
 
+    def is_masked(self, real: Term) -> Term:
+        raise Unsupported("masks")
+
 
 @dataclass(frozen=True)
 class Equality:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from onnxproof.algebra.rewriting import Rewriter, parts_at, substitute, sum_over
-from onnxproof.algebra.scalars import all_of, equal, implies, in_range, ite, maximum, to_real
+from onnxproof.algebra.scalars import all_of, equal, implies, in_range, ite, maximum, minimum, to_real
 from onnxproof.algebra.terms import TRUE, Term, const, expect, lift
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.kernel.steps import Fact, Lemma, Refused
@@ -59,21 +59,21 @@ def linear(lemma: Lemma) -> Inference:
     """terms: guard, e, then pairs c, Σf. If c₀·f₀ = c₁·f₁ + ... + e at each index, the sums agree, with n·e for e."""
     guard, rest, *pairs = lemma.terms
     _independent((*lemma.bound, *lemma.onto), *lemma.terms)
-    count = lift(1)
+    length = lift(1)
     for variable in lemma.bound:
-        count = count * maximum(variable.args[0], 0)
+        length = length * maximum(variable.args[0], 0)
     sums = [c * total for c, total in zip(pairs[::2], pairs[1::2], strict=True)]
     bodies = [c * body_of(total, lemma.bound) for c, total in zip(pairs[::2], pairs[1::2], strict=True)]
     return Inference(
-        implies(guard, equal(sums[0], sum(sums[1:], to_real(count) * rest))),
+        implies(guard, equal(sums[0], sum(sums[1:], to_real(length) * rest))),
         implies(guard, equal(bodies[0], sum(bodies[1:], rest))),
     )
 
 
 def _maps(lemma: Lemma) -> tuple[dict[Term, Term], dict[Term, Term]]:
-    maps, count = lemma.terms[3:], len(lemma.bound)
+    maps, split = lemma.terms[3:], len(lemma.bound)
     expect("int", *maps)
-    return dict(zip(lemma.bound, maps[:count], strict=True)), dict(zip(lemma.onto, maps[count:], strict=True))
+    return dict(zip(lemma.bound, maps[:split], strict=True)), dict(zip(lemma.onto, maps[split:], strict=True))
 
 
 def _returns(there: dict[Term, Term], back: dict[Term, Term]) -> Term:
@@ -108,6 +108,17 @@ def dominate(lemma: Lemma) -> Inference:
     body = body_of(total, lemma.bound)
     return Inference(
         implies(guard, (total >= 0) & instance(Fact(lemma.bound, total >= body), index)), implies(guard, body >= 0)
+    )
+
+
+def count(lemma: Lemma) -> Inference:
+    """terms: guard, a sum, c, low, high. A sum whose terms are c from `low` up to `high`, and else 0, counts them."""
+    (guard, total, value, low, high), (k,) = lemma.terms, lemma.bound
+    _independent((k, *lemma.onto), *lemma.terms)
+    length = maximum(minimum(high, k.args[0]) - maximum(low, 0), 0)
+    return Inference(
+        implies(guard, equal(total, to_real(length) * value)),
+        implies(guard, equal(body_of(total, [k]), ite((low <= k) & (k < high), value, 0))),
     )
 
 
@@ -157,5 +168,5 @@ def unroll_index(lemma: Lemma) -> Inference:
 
 RULES: dict[str, Callable[[Lemma], Inference]] = {
     rule.__name__: rule
-    for rule in (solve, axiom, linear, reindex, dominate, best, substitution, unroll_sum, unroll_index)
+    for rule in (solve, axiom, linear, reindex, dominate, count, best, substitution, unroll_sum, unroll_index)
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from onnxproof.algebra.rewriting import parts_at
 from onnxproof.algebra.scalars import all_of, equal
-from onnxproof.algebra.terms import TRUE, Term, const, subterms
+from onnxproof.algebra.terms import TRUE, Source, Term, const, subterms
 from onnxproof.kernel.rules import body_of, replace
 from onnxproof.prover.book import Support
 from onnxproof.prover.constants import stored_fact
@@ -219,7 +219,9 @@ def separate(search: Search, difference: Poly, case: Case) -> Progress | None:
     """Shows that the constant coefficient of a product of data vanishes, or what multiplies a common factor."""
     rest, support = difference, Support()
     # An equation with fewer constants to choose is solved first, since it may settle one of the next.
-    groups = grouped(difference, is_data).items()
+    unknowns = as_term(difference).sources & search.unknowns.uses
+    only_numbers = bool(unknowns) and all(use.stored and use.stored.uniform is not None for use in unknowns)
+    groups = grouped(difference, lambda atom: is_data(atom) or (only_numbers and _varies(atom, unknowns))).items()
     for factors, coefficient in sorted(groups, key=lambda group: len(as_term(group[1]).sources & search.unknowns.uses)):
         if coefficient != difference and case.vanishes(coefficient):
             found = search.zero(coefficient, case)
@@ -231,6 +233,10 @@ def separate(search: Search, difference: Poly, case: Case) -> Progress | None:
     factors, quotient = common_factor(difference)
     found = search.zero(quotient, case) if factors and () not in (quotient if len(quotient) == 1 else ()) else None
     return None if found is None else Progress({}, _times(search, quotient, factors, found))
+
+
+def _varies(atom: Term, unknowns: frozenset[Source]) -> bool:
+    return bool(atom.free) and atom.sources.isdisjoint(unknowns)
 
 
 def _times(search: Search, zero: Poly, factors: Sequence[Term], support: Support) -> Support:

@@ -74,8 +74,7 @@ def choose_constant(search: Search, difference: Poly, case: Case) -> Progress | 
     involved = [t.data for t in subterms([equation]) if t.op == "read" and t.data in unknowns.uses]
     if not involved or is_data(equation):
         return None
-    as_it_stands = unknowns.resolve(equation)
-    if not (as_it_stands.is_const and as_it_stands.data == 0):
+    if search.ring.expand(unknowns.resolve(equation)):
         solutions = sorted(_solutions(search, difference), key=lambda solution: solution[0])
         if not any(_define(search, read, value, case) for _, read, value in solutions):
             # All are chosen already. The second search tells whether the choices fit.
@@ -155,6 +154,9 @@ def _define(search: Search, read: Term, value: Term, case: Case) -> bool:
     if not (_only_stored(value) and _only_stored(where) and value.free | where.free <= set(place)):
         return False
     search.unknowns.define(use, substitute(where, standard), substitute(value, standard))
+    for source in sorted(value.sources - {use, *chosen}, key=lambda source: source.name):
+        if search.unknowns.is_open(source):
+            search.unknowns.keep(source)  # The value speaks of it as stored.
     return True
 
 

@@ -12,8 +12,9 @@ from onnxproof.algebra.terms import BINDERS, NEGATIVE, TRUE, Term, lift, subterm
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.prover import indices
 from onnxproof.prover.book import Support, Use
-from onnxproof.prover.congruence import equal_pairs
+from onnxproof.prover.congruence import closed_parts, equal_pairs
 from onnxproof.prover.constants import stored_fact
+from onnxproof.prover.counting import counted
 from onnxproof.prover.givens import relevant_givens
 from onnxproof.prover.search import Case, Search
 
@@ -44,7 +45,8 @@ def _visible(terms: Sequence[Term]) -> list[Term]:
 
 def _ever_more(search: Search, claim: Term, case: Case) -> Iterator[Support]:
     terms = [claim, *case.conditions]
-    support = relevant_givens(search, terms)
+    counts = sum((found[1] for part in closed_parts(terms, "sum") if (found := counted(search, part, case))), Support())
+    support = counts + relevant_givens(search, [*terms, *(use.claim for use in counts)])
     visible = _visible(terms)
     if not any(
         part.op in ("apply", *BINDERS) or (part.op == "read" and part.data.kind == "stored") for part in visible

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.rewriting import Rewriter, unfolder
-from onnxproof.algebra.terms import Source, Term
+from onnxproof.algebra.terms import Source, Term, read
 from onnxproof.analysis.sizes import is_about_sizes
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.cuts import uses_in
 from onnxproof.kernel.kernel import Kernel, rewritten
 from onnxproof.kernel.steps import Fact, Proof
-from onnxproof.prover import cofactors, congruence, constants, functions, sums
+from onnxproof.prover import cofactors, congruence, constants, counting, functions, sums
 from onnxproof.prover.book import Support, given, write_out
 from onnxproof.prover.finish import finish
 from onnxproof.prover.ring import GaveUp
@@ -34,6 +34,7 @@ MOVES: tuple[Move, ...] = (
     functions.rewrite_functions,
     cofactors.cancel,
     sums.split_sums,
+    counting.count_terms,
     sums.align_sums,
     functions.weigh_extremes,
     functions.scale_extremes,
@@ -45,6 +46,13 @@ MOVES: tuple[Move, ...] = (
 
 class NotFound(Exception):
     """No proof was found. The message says where the search stopped."""
+
+
+def _twins(uses: Sequence[Source]) -> dict[Source, Source]:
+    """Uses of one stored number, each with the first of them: they stand for the same value."""
+    first: dict[Source | None, Source] = {}
+    numbers = [use for use in uses if not use.shape and not use.pinned]
+    return {use: first[use.stored] for use in numbers if first.setdefault(use.stored, use) is not use}
 
 
 @dataclass
@@ -63,18 +71,23 @@ class Prover:
         unfold = cuts.unfolding(through)
         posed = [rewritten(goal, unfold) for goal in goals]
         replacements: dict[Source, Term] = {}
-        unknowns = Unknowns(self._may_be_rounded(posed))
+        open_uses = self._may_be_rounded(posed)
+        twins = _twins(open_uses)
+        unknowns = Unknowns([use for use in open_uses if use not in twins])
         if unknowns.uses:
             as_stored, as_chosen = unfolder(stored_value), cuts.resolving({})
 
             def settled(use: Source) -> Term | None:
                 if use.kind != "use" or use in unknowns.uses:
                     return None
+                if use in twins:
+                    return read(twins[use])
                 chosen = cuts.chosen.get(use)
                 return stored_value(use) if chosen is None else as_stored(chosen)
 
             self._search(posed, unfolder(settled), (unfold, as_chosen), unknowns, unroll)
             replacements = unknowns.replacements()
+            replacements |= {use: replacements[first] for use, first in twins.items() if first in replacements}
         resolve = cuts.resolving(replacements)
         lemmas, citations = write_out(self._search(posed, resolve, (unfold, resolve), Unknowns(), unroll))
         chosen = tuple((use.name, exact) for use, exact in replacements.items())
@@ -82,7 +95,7 @@ class Prover:
 
     def _may_be_rounded(self, goals: Sequence[Fact]) -> list[Source]:
         """The uses on which nothing relies yet, unless both sides hold the same tensor."""
-        uses = uses_in(goal.claim for goal in goals)
+        uses = sorted(uses_in(goal.claim for goal in goals), key=lambda use: use.name)
         held = {side: {use.stored for use in uses if use.name[0] == side} for side in "LR"}
         shared = held["L"] & held["R"]
         return [use for use in uses if use not in self.kernel.cuts.chosen and use.stored not in shared]
