@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from report_samples import save_pairs
 
@@ -21,6 +23,7 @@ def cli(capsys):
             status = entry([str(word) for word in words])
         except SystemExit as stop:
             status = stop.code
+        gc.unfreeze()  # A command expects its process to end.
         return status, *capsys.readouterr()
 
     return run

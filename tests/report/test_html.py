@@ -90,7 +90,7 @@ def test_layout_keeps_boxes_apart_and_edges_downward(seed):
     draw = random.Random(seed)
     sizes = [(draw.randint(30, 200), draw.randint(20, 60)) for _ in range(draw.randint(1, 25))]
     edges = [pair for pair in itertools.combinations(range(len(sizes)), 2) if draw.random() < 0.15]
-    layout = lay_out(sizes, edges)
+    layout = lay_out(tuple(sizes), tuple(edges))
     for a, b in itertools.combinations(layout.boxes, 2):
         assert abs(a.x - b.x) > (a.width + b.width) / 2 or abs(a.y - b.y) > (a.height + b.height) / 2
     assert all(box.width / 2 < box.x < layout.width - box.width / 2 for box in layout.boxes)

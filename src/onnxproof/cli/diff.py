@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import sys
 
@@ -61,6 +62,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--json and the report cannot both go to stdout")
     with progress_bar() as progress:
         result = compare(args.left, args.right, method=args.method, jobs=args.jobs, progress=progress, **settings)
+    gc.freeze()  # A collection while the report is written would walk the whole proof, and free nothing.
     written = destination.write(result) if destination else Written()
     sys.stderr.write(warning_text(list(result.warnings), Screen.of(sys.stderr)))
     if args.json:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import json
 import os
@@ -90,6 +92,9 @@ def guarded(program: str, work: Callable[[], int], *, as_json: bool) -> int:
     """Run a command, and return its exit code whatever happens."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
+    # Nearly all that a command allocates stays in use to its end, so looking for garbage mostly costs time.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
     try:
         status = work()
         sys.stdout.flush()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 
 _ACROSS, _DOWN, _BORDER = 14.0, 22.0, 4.0
@@ -30,7 +31,8 @@ class Layout:
     routes: list[list[Point]]  # For each edge, where it enters and leaves each layer that it touches.
 
 
-def lay_out(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> Layout:
+@lru_cache(256)  # Repeated layers differ only in their labels.
+def lay_out(sizes: tuple[Point, ...], edges: tuple[tuple[int, int], ...]) -> Layout:
     """`sizes` are (width, height) in topological order: every edge goes from a lower number to a higher one."""
     boxes = [Box(*size) for size in sizes]
     depths = _depths(len(boxes), edges)

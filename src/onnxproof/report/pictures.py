@@ -143,7 +143,7 @@ def _size(shape: _Shape) -> Point:
 
 def _paint(name: str, sketch: _Sketch) -> Picture:
     shapes, edges = sketch
-    layout = lay_out([_size(shape) for shape in shapes], edges)
+    layout = lay_out(tuple(map(_size, shapes)), edges)
     parts = [f'<path class="edge" d="{_route(route)}"/>' for route in layout.routes]
     parts += [_box(shape, box) for shape, box in zip(shapes, layout.boxes, strict=True)]
     return Picture(name, math.ceil(layout.width), math.ceil(layout.height), "".join(parts))
