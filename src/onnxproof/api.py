@@ -19,6 +19,7 @@ from onnxproof.kernel.interface import all_nodes
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.solver import OutOfTime, Solver
 from onnxproof.kernel.vacuity import NeverRuns
+from onnxproof.kernel.z3_process import Z3
 from onnxproof.model.graph import Model
 from onnxproof.model.load import load_model
 from onnxproof.result import Result
@@ -119,7 +120,7 @@ def compare(
 ) -> Result:
     """Proves that `right` computes what `left` does, for all inputs and sizes, or says why not.
 
-    The arguments are left unchanged, and no file is written. Raises InputError for a model or option that cannot be used.
+    The arguments are left unchanged, and no file is written. Raises InputError for an unusable model or option.
     """
     started = time.monotonic()
     if method not in METHODS:
@@ -140,6 +141,7 @@ def compare(
     deadline = None if time_limit is None else started + time_limit
     route = _llm_route(method, llm, deadline)
     pattern_rules = all_rules(rules)
+    Z3.start()
     models = [load_model(source) for source in (left, right)]
     for model in models:
         model.prefetch()

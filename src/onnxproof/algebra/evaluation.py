@@ -17,6 +17,7 @@ Array = Any  # A numpy array or scalar.
 Reader = Callable[[Source, Sequence[Array]], Array]
 MOST_ELEMENTS = 1 << 27
 _SAFE = 2**62
+_WORTH_A_VIEW = 2048  # Elements.
 _PLAIN_EXPONENT = 100
 _UFUNCS: dict[str, Callable[..., Array]] = {
     "and": np.logical_and,
@@ -58,7 +59,8 @@ def _at_scale(x: _Scaled, exponent: Array) -> Array:
 
 
 def _reach(x: Array) -> int:
-    return max(-int(np.min(x, initial=0)), int(np.max(x, initial=0)))
+    x = np.asarray(x)
+    return max(-int(x.min(initial=0)), int(x.max(initial=0))) if x.ndim else abs(int(x))
 
 
 def _integers(x: Array) -> Array:
@@ -73,7 +75,7 @@ def _unbounded(x: Array) -> Array:
 
 
 def _broadcast(*arrays: Array) -> tuple[int, ...]:
-    shape = np.broadcast_shapes(*map(np.shape, arrays))
+    shape = np.broadcast(*arrays).shape if 0 < len(arrays) <= 32 else np.broadcast_shapes(*map(np.shape, arrays))
     if prod(shape) > MOST_ELEMENTS:
         raise TooLarge
     return shape
@@ -84,10 +86,11 @@ def gather(array: Array, index: Sequence[Array]) -> Array:
     shape = _broadcast(*index)
     if array.size == 0 or not prod(shape):
         return np.zeros(shape, array.dtype)
-    view = _as_view(array, index, len(shape))
+    view = _as_view(array, index, len(shape)) if prod(shape) >= _WORTH_A_VIEW else None
     if view is not None:
         return view
-    return array[tuple(np.asarray(np.clip(i, 0, n - 1), np.intp) for i, n in zip(index, array.shape, strict=True))]
+    inside = (np.minimum(np.maximum(i, 0), n - 1) for i, n in zip(index, array.shape, strict=True))
+    return array[tuple(np.asarray(i, np.intp) for i in inside)]
 
 
 def _as_view(array: Array, index: Sequence[Array], rank: int) -> Array | None:
@@ -154,7 +157,9 @@ class Evaluator:
     def _compute(self, term: Term) -> Array:
         op = term.op
         if op == "const":
-            return _integers(term.data) if term.sort == "int" else _constant(term)
+            if "array" not in term.cache:
+                term.cache["array"] = _integers(term.data) if term.sort == "int" else _constant(term)
+            return term.cache["array"]
         if op == "bound":
             return self._binders[-1 - term.data][0]
         if op == "var":

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from onnxproof.algebra import integers
+from onnxproof.algebra import integers, rewriting
 
 _RECURSION_LIMIT = 12_000
 _lock = threading.RLock()  # The table of terms is shared, and a term must not be made twice.
@@ -26,3 +26,4 @@ def exclusive() -> Iterator[None]:
             sys.setrecursionlimit(limit)
             gc.set_threshold(*thresholds)
             integers.forget()
+            rewriting.forget()

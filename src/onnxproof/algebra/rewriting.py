@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from onnxproof.algebra import integers, scalars
@@ -66,8 +67,7 @@ def _binder(op: str, extent: Term, *parts: Term) -> Term:
 
 
 def with_args(term: Term, args: Sequence[Term]) -> Term:
-    unchanged = all(new is old for new, old in zip(args, term.args, strict=True))
-    return term if unchanged else build(term.op, args, term.data)
+    return term if tuple(args) == term.args else build(term.op, args, term.data)
 
 
 class Rewriter:
@@ -159,11 +159,23 @@ def sum_over(variables: Sequence[Term], body: Term) -> Term:
 
 def axes(shape: Sequence[Term]) -> tuple[Term, ...]:
     """The standard index of a tensor, in which definitions are written. An axis of size 1 needs no variable."""
-    return tuple(const(0, "int") if scalars.is_number(n, 1) else var(f"i{axis}", n) for axis, n in enumerate(shape))
+    return tuple([_axis(place, n) for place, n in enumerate(shape)])
+
+
+@lru_cache(maxsize=1 << 12)
+def _axis(place: int, n: Term) -> Term:
+    return const(0, "int") if scalars.is_number(n, 1) else var(f"i{place}", n)
+
+
+def forget() -> None:
+    """Lets go of remembered terms, and with them of the models that they read."""
+    _axis.cache_clear()
 
 
 def at(body: Term, shape: Sequence[Term], index: Sequence[Term]) -> Term:
     """A definition written in the standard index, at another index."""
+    if not body.free:
+        return body
     return substitute(body, {axis: i for axis, i in zip(axes(shape), index, strict=True) if axis.op == "var"})
 
 
@@ -181,5 +193,5 @@ def unfolder(definition: Callable[[Source], Term | None]) -> Rewriter:
         found = body_of(term.data) if term.op == "read" else None
         return term if found is None else at(*found, term.args)
 
-    unfold = Rewriter(change, skip=lambda term: not any(body_of(source) for source in term.sources))
+    unfold = Rewriter(change, skip=lambda term: not any(map(body_of, term.sources)))
     return unfold

@@ -49,6 +49,8 @@ def multiply(a: Term, b: Term) -> Term:
     expect("real", a, b)
     if a.is_const and b.is_const:
         return const(a.data * b.data, "real")
+    if not (a.is_const or b.is_const):
+        return make("mul", "real", (a, b))
     if is_number(a, 0) or is_number(b, 1):
         return a
     return b if is_number(b, 0) or is_number(a, 1) else make("mul", "real", (a, b))

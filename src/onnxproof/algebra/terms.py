@@ -24,8 +24,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
-from weakref import WeakValueDictionary
+from weakref import KeyedRef
 
 from numpy.typing import NDArray
 
@@ -64,12 +65,13 @@ class Source:
 
 
 class Term:
-    __slots__ = ("__weakref__", "args", "cache", "data", "free", "loose", "op", "sort", "sources")
+    __slots__ = ("__weakref__", "args", "cache", "data", "free", "is_const", "loose", "op", "sort", "sources")
 
     op: str
     sort: Sort
     args: tuple[Term, ...]
     data: Any
+    is_const: bool
     free: frozenset[Term]  # Its `var`s.
     loose: int  # How many enclosing binders it refers to.
     sources: frozenset[Source]
@@ -82,10 +84,6 @@ class Term:
         from onnxproof.algebra.text import show
 
         return show(self)
-
-    @property
-    def is_const(self) -> bool:
-        return self.op == "const"
 
     def __add__(self, other: Operand) -> Term:
         return _binary(scalars.add, self, other)
@@ -143,22 +141,32 @@ class Term:
 
 
 def _binary(build: Callable[[Term, Term], Term], a: Any, b: Any) -> Term:
+    if type(a) is type(b) is Term and a.sort == b.sort:
+        return build(a, b)
     if not isinstance(a, _OPERANDS) or not isinstance(b, _OPERANDS):
         return NotImplemented  # type: ignore[no-any-return]
     return build(*alike(a, b))
 
 
 _OPERANDS = (Term, int, Fraction)
-_interned: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()
+_interned: dict[tuple[Any, ...], KeyedRef[Any, Term]] = {}
 _NOTHING: frozenset[Any] = frozenset()
+
+
+def _forget(dead: KeyedRef[Any, Term], table: dict[Any, Any] = _interned) -> None:
+    if table.get(dead.key) is dead:
+        del table[dead.key]
 
 
 def make(op: str, sort: Sort, args: tuple[Term, ...] = (), data: Any = None) -> Term:
     """The raw constructor, for the simplifying ones only."""
     key = (op, sort, args, data)
-    term = _interned.get(key)
+    known = _interned.get(key)
+    term = None if known is None else known()
     if term is None:
-        term = _interned[key] = Term()
+        term = Term()
+        _interned[key] = KeyedRef(term, _forget, key)
+        term.is_const = op == "const"
         term.op, term.sort, term.args, term.data, term.cache = op, sort, args, data, {}
         free = frozenset([term]) if op == "var" else _NOTHING
         sources = frozenset([data]) if op == "read" else _NOTHING
@@ -175,6 +183,7 @@ def make(op: str, sort: Sort, args: tuple[Term, ...] = (), data: Any = None) -> 
     return term
 
 
+@lru_cache(maxsize=1 << 12)
 def const(value: Number, sort: Sort) -> Term:
     if sort == "real":
         return make("const", sort, (), Fraction(value))

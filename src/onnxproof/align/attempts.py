@@ -78,7 +78,7 @@ class Attempts:
     ) -> Outcome:
         for through, unroll in self._cones(sides):
             try:
-                outcome.accepted = self._kernel.apply(step(self._prover.prove(goals, through, unroll=unroll)))
+                outcome.accepted = self._first_accepted(map(step, self._prover.proofs(goals, through, unroll=unroll)))
             except (NotFound, Refused, RecursionError) as cause:
                 if isinstance(cause, Refused):
                     outcome.refusals.append(cause)
@@ -88,6 +88,15 @@ class Attempts:
                 outcome.through, outcome.reason = through, ""
                 break
         return outcome
+
+    def _first_accepted(self, steps: Iterator[ProofStep]) -> Accepted:
+        refusal = Refused("no step was offered")
+        for step in steps:
+            try:
+                return self._kernel.apply(step)
+            except Refused as cause:
+                refusal = cause
+        raise refusal
 
     def _explain(self, cause: Exception, through: Sequence[Value], sides: tuple[list[Value], list[Value]]) -> str:
         """An operator without an encoding, if one side stops at it; else where the search stopped."""

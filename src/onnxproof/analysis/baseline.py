@@ -15,9 +15,8 @@ from onnxproof.analysis.nodes import World, analyse_node
 from onnxproof.analysis.values import Step, Value
 from onnxproof.model.graph import Graph, Port, Weight
 
-_SPARE_NODES = (
-    4000  # Analysis starts afresh on news about sizes, until it has done this many more than twice the nodes.
-)
+# Analysis starts afresh on news about sizes, until it has done this many more than twice the nodes.
+_SPARE_NODES = 4000
 
 
 def declared_types(graph: Graph) -> Mapping[str, Port]:
@@ -56,6 +55,7 @@ class Baseline:
         hints = declared_types(self.graph)
         earlier: dict[Hashable, Step] = {}
         for place, node in enumerate(self.graph.nodes):
+            self.world.sizes.check_time()
             id = f"L{place}"
             operands = tuple(
                 self.world.operand(f"{id}<{slot}", name, self.scope[name]) if name else None

@@ -16,6 +16,9 @@ Sizes = Mapping[Source, int]
 
 
 class Oracle(Protocol):
+    def check_time(self) -> None:
+        """Raises once the time limit has passed."""
+
     def follows(self, claim: Term, hypotheses: Sequence[Term]) -> bool:
         """True only if the solver shows the claim for all values of its variables."""
 
@@ -35,7 +38,7 @@ def is_about_sizes(term: Term) -> bool:
 
 class SizeFacts:
     def __init__(self, oracle: Oracle) -> None:
-        self._oracle = oracle
+        self._oracle, self.check_time = oracle, oracle.check_time
         self.hypotheses: list[Term] = []
         self._counts: dict[Term, None] = {}  # Numbers of elements of left tensors, so each is below 2^63.
         self._overflows: list[Term] = []

@@ -216,7 +216,7 @@ class Kernel:
         for use, exact in replacements.items():
             if use in self.cuts.chosen:
                 raise Refused(f"an earlier step relies on the value of {use.label}")
-            accepted.deviations[use] = check_rounding(use, exact, self.world.constants.types)
+            accepted.deviations[use] = check_rounding(use, exact, self.world.constants.types, self.solver.check_time)
             if use.pinned and not accepted.deviations[use].exact:
                 raise Refused(f"{use.label} is rounded, and reaches an operator that makes rounding matter")
         unfold = self.cuts.unfolding({self.world.values[id] for id in proof.through})

@@ -44,7 +44,7 @@ class Lemmas:
             expect("bool", conclusion)
             if any(source.kind != "stored" for source in conclusion.sources):
                 raise Refused("a constant fact mentions something other than stored tensors")
-            check_fact(lemma.variables, conclusion, self._world.constants.types)
+            check_fact(lemma.variables, conclusion, self._world.constants.types, self._solver.check_time)
         else:
             inference = RULES[lemma.rule](lemma)
             self.show(Fact((*lemma.variables, *lemma.bound), inference.premise), lemma.citations)

@@ -6,10 +6,11 @@ import hashlib
 import re
 import time
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from onnxproof.algebra.terms import Source, Term, order
 from onnxproof.kernel.smtlib import script
+from onnxproof.kernel.z3_process import Z3
 
 Answer = Literal["unsat", "sat", "unknown"]
 # Z3's own measure of work, which unlike a time limit gives the same verdict on every machine.
@@ -32,7 +33,7 @@ class Solver:
         self.seconds = 0.0
         self._answers: dict[str, tuple[Answer, int]] = {}
         self._models: dict[str, str] = {}
-        self._context: Any = None
+        self._not_shown: set[str] = set()
 
     def check_time(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:
@@ -47,24 +48,18 @@ class Solver:
         return known
 
     def _run(self, text: str, effort: int) -> str:
-        import z3
-
         self.check_time()
         started = time.monotonic()
         seconds = min(_BACKSTOP_SECONDS, (self.deadline or float("inf")) - started)
-        self._context = self._context or z3.Context()
-        limits = f"(set-option :rlimit {effort})(set-option :timeout {max(int(seconds * 1000), 1)})"
-        try:
-            return str(z3.Z3_eval_smtlib2_string(self._context.ref(), f"(reset){limits}{text}"))
-        except z3.Z3Exception:
-            self._context = None
-            return "unknown"
-        finally:
-            self.seconds += time.monotonic() - started
+        said = Z3.run(f"(set-option :rlimit {effort}){text}", seconds)
+        self.seconds += time.monotonic() - started
+        self.check_time()
+        return said
 
     def follows(self, claim: Term, hypotheses: Sequence[Term]) -> bool:
         text = script([*hypotheses, ~claim], sorted(claim.free, key=order)).text
-        if self.answer(text, FULL_EFFORT // 10) != "unsat":
+        if text in self._not_shown or self.answer(text, FULL_EFFORT // 10) != "unsat":
+            self._not_shown.add(text)  # A replay could not follow an answer that changes on the way.
             return False
         self.size_queries.setdefault(text, claim)
         return True

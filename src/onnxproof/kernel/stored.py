@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import inf, prod
@@ -18,10 +18,12 @@ from onnxproof.kernel.steps import Refused
 from onnxproof.model.dtypes import DType
 
 CAP = 16  # In units of roundoff of the tensor's largest magnitude.
-_CHUNK = 1 << 17
+_CHUNK = 1 << 16
 _MOST_INDICES = 1 << 36
 _FLOAT64_BITS = 53
+_TOO_FAR = "differs by more than rounding from what it should be"
 Types = Mapping[Source, DType]
+Tick = Callable[[], None]  # Called between chunks, to enforce a time limit.
 
 
 class FailsAt(Refused):
@@ -41,7 +43,7 @@ class Deviation:
     exact: bool
 
 
-def _chunks(variables: Sequence[Term], terms: Sequence[Term]) -> Iterator[dict[Term, Array]]:
+def _chunks(variables: Sequence[Term], terms: Sequence[Term], tick: Tick) -> Iterator[dict[Term, Array]]:
     """Index arrays that together cover the range of the variables."""
     if any(source.kind not in ("stored", "use") for term in (*variables, *terms) for source in term.sources):
         raise Refused("a constant fact mentions something other than stored tensors")
@@ -54,11 +56,12 @@ def _chunks(variables: Sequence[Term], terms: Sequence[Term]) -> Iterator[dict[T
         raise Refused("a constant fact has too many indices")
     waiting = [ranges] if all(ranges) else []
     while waiting:
+        tick()
         ranges = waiting.pop()
         if prod(map(len, ranges)) <= _CHUNK:
             yield dict(zip(variables, np.ix_(*(np.arange(r.start, r.stop) for r in ranges)), strict=True))
         else:
-            axis = max(range(len(ranges)), key=lambda axis: len(ranges[axis]))
+            axis = next(axis for axis, part in enumerate(ranges) if len(part) > 1)
             whole, half = ranges[axis], len(ranges[axis]) // 2
             waiting += [[*ranges[:axis], part, *ranges[axis + 1 :]] for part in (whole[half:], whole[:half])]
 
@@ -95,11 +98,11 @@ def is_decidable(term: Term, types: Types) -> bool:
     return all(_bits(arg, types) <= _FLOAT64_BITS for part in deciding for arg in part.args if arg.sort == "real")
 
 
-def check_fact(variables: Sequence[Term], claim: Term, types: Types) -> None:
+def check_fact(variables: Sequence[Term], claim: Term, types: Types, tick: Tick = lambda: None) -> None:
+    if not is_decidable(claim, types):
+        raise Refused("a constant fact cannot hold arithmetic that rounds")
     try:
-        for chunk in _chunks(variables, [claim]):
-            if not is_decidable(claim, types):
-                raise Refused("a constant fact cannot hold arithmetic that rounds")
+        for chunk in _chunks(variables, [claim], tick):
             _demand(Evaluator(read_stored, chunk)(claim), chunk, "the stored tensors differ from what is claimed")
     except TooLarge:
         raise Refused("a constant fact is too large to evaluate") from None
@@ -139,33 +142,34 @@ def _branches(term: Term) -> list[Term]:
 def _per_branch(term: Term, evaluate: Evaluator, dtype: DType) -> Array:
     """The number of roundings at each index, so that a part which is only copied earns no allowance."""
     if term.op != "ite":
-        return _operations(term, dtype)
+        return term.cache.get(dtype.label) or term.cache.setdefault(dtype.label, _operations(term, dtype))
     return np.where(evaluate(term.args[0]), *(_per_branch(arg, evaluate, dtype) for arg in term.args[1:]))
 
 
-def check_rounding(use: Source, exact: Term, types: Types) -> Deviation:
+def check_rounding(use: Source, exact: Term, types: Types, tick: Tick = lambda: None) -> Deviation:
     """Refuses unless the stored tensor is `exact`, but for the rounding of computing that in the stored type."""
     if use.stored is None or use.stored.data is None or exact.sort != "real":
         raise Refused("only a use of a stored float tensor can be replaced, and by a real")
+    if any(source.kind not in ("stored", "use") for source in exact.sources) or not is_decidable(exact, types):
+        raise Refused("a replacement can mention only stored tensors, and cannot branch on arithmetic that rounds")
     index = axes(use.shape)
     dtype, data = types[use.stored], use.stored.data()
     info = dtype.float_info
     roundoff, tiny = float(info.eps) / 2, float(info.smallest_normal)
     cap = CAP * roundoff * max(abs(float(data.min())), abs(float(data.max())), tiny)
+    stored, magnitude = read(use, index), _magnitude(exact)
     units = worst = 0.0
     try:
-        for chunk in _chunks([i for i in index if i.op == "var"], [exact]):
-            if not is_decidable(exact, types):
-                raise Refused("a replacement cannot branch on arithmetic that rounds")
+        for chunk in _chunks([i for i in index if i.op == "var"], [exact], tick):
             evaluate = Evaluator(read_stored, chunk)
-            value, operations = evaluate(exact), _per_branch(exact, evaluate, dtype)
-            _demand(np.isfinite(value), chunk, f"what {use.label} stands for is not finite")
-            gap, scale = np.abs(evaluate(read(use, index)) - value), np.maximum(np.abs(value), tiny)
-            relative = gap / scale
-            if np.any(relative > operations * roundoff):
-                relative = gap / np.maximum(evaluate(_magnitude(exact)), tiny)
-            within = (relative <= operations * roundoff) & (gap <= cap)
-            _demand(within, chunk, f"{use.label} differs by more than rounding from what it should be")
+            value, allowed = evaluate(exact), _per_branch(exact, evaluate, dtype) * roundoff
+            with np.errstate(all="ignore"):
+                gap = np.abs(evaluate(stored) - value)
+                relative = gap / np.maximum(np.abs(value), tiny)
+                if not np.all(relative <= allowed):
+                    relative = gap / np.maximum(evaluate(magnitude), tiny)
+                    _demand(relative <= allowed, chunk, f"{use.label} {_TOO_FAR}")
+            _demand(gap <= cap, chunk, f"{use.label} {_TOO_FAR}")
             if signs(exact) & ~use.signs:
                 _check_signs(use, exact, evaluate, chunk)
             units, worst = max(units, float(np.max(relative)) / roundoff), max(worst, float(np.max(gap)))

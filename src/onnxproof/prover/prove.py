@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.rewriting import Rewriter, unfolder
@@ -18,6 +18,7 @@ from onnxproof.prover.book import Support, given, write_out
 from onnxproof.prover.finish import finish
 from onnxproof.prover.ring import GaveUp
 from onnxproof.prover.search import Move, Search
+from onnxproof.prover.templates import Templates, form_of
 from onnxproof.prover.unknowns import Unknowns
 
 # From the cheap and safe to the costly.
@@ -64,12 +65,28 @@ class Prover:
         givens = enumerate(self.kernel.baseline.givens)
         self._givens = [(number, g) for number, g in givens if g.variables or not is_about_sizes(g.claim)]
         self._givens = [(n, g) for n, g in self._givens if any(s.kind in ("value", "stored") for s in g.claim.sources)]
+        self._templates = Templates()
 
-    def prove(self, goals: Sequence[Fact], through: Collection[Value], *, unroll: bool = False) -> Proof:
-        """`goals` are as the kernel will pose them, before any value is unfolded."""
+    def proofs(self, goals: Sequence[Fact], through: Collection[Value], *, unroll: bool = False) -> Iterator[Proof]:
+        """Proofs to offer the kernel, until it accepts one. `goals` are as it poses them, before any unfolding."""
         cuts = self.kernel.cuts
         unfold = cuts.unfolding(through)
         posed = [rewritten(goal, unfold) for goal in goals]
+        unfolded = tuple(value.id for value in through)
+
+        def state(source: Source) -> Hashable:
+            return source.pinned, cuts.chosen.get(source, "open")
+
+        form = form_of(posed, state)
+        known = self._templates.recall(form)
+        if known is not None:
+            yield replace(known, through=unfolded)
+        found = self._find(posed, unfold, unroll)
+        self._templates.remember(form, found)
+        yield replace(found, through=unfolded)
+
+    def _find(self, posed: Sequence[Fact], unfold: Rewriter, unroll: bool) -> Proof:
+        cuts = self.kernel.cuts
         replacements: dict[Source, Term] = {}
         open_uses = self._may_be_rounded(posed)
         twins = _twins(open_uses)
@@ -91,7 +108,7 @@ class Prover:
         resolve = cuts.resolving(replacements)
         lemmas, citations = write_out(self._search(posed, resolve, (unfold, resolve), Unknowns(), unroll))
         chosen = tuple((use.name, exact) for use, exact in replacements.items())
-        return Proof(tuple(value.id for value in through), chosen, lemmas, citations)
+        return Proof((), chosen, lemmas, citations)
 
     def _may_be_rounded(self, goals: Sequence[Fact]) -> list[Source]:
         """The uses on which nothing relies yet, unless both sides hold the same tensor."""
