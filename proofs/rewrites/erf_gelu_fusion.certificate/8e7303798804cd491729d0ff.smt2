@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: x[i0, i1]*(erf(x[i0, i1]*inv(sqrt(2))) + 1)*1/2 = x[i0, i1]*1/2*(1 + erf(x[i0, i1]*inv(sqrt(2))))
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: exp(a[i0, i1])*exp(b[i0, i1]) = exp(a[i0, i1] + b[i0, i1])
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: log(exp(x[i0, i1])*inv(sum[k<N] exp(x[i0, k]))) = x[i0, i1] + -1*log(sum[k<N] exp(x[i0, k]))
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: a[i0, k0]*b[k0, k1]*c[k1, i1] = a[i0, k0]*b[k0, k1]*c[k1, i1]
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: c[k2, i1]*a[i0, k3]*b[k3, k2] = a[i0, k3]*b[k3, k2]*c[k2, i1]
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: (sum[k<K] a[i0, k]*b[k, k0])*c[k0, i1] = sum[k<K] c[k0, i1]*a[i0, k]*b[k, k0]
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: sum[k<L] (sum[l<K] a[i0, l]*b[l, k])*c[k, i1] = sum[k<K] a[i0, k]*(sum[l<L] b[k, l]*c[l, i1])
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: c[k0, i1]*a[i0, k1]*b[k1, k0] = c[k0, i1]*a[i0, k1]*b[k1, k0]
 (set-logic ALL)
 (declare-fun n1 () Int)

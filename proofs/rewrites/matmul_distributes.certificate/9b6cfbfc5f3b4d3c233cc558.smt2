@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: sum[k<K] x[i0, k]*u[k, i1] + sum[k<K] x[i0, k]*v[k, i1] = sum[k<K] x[i0, k]*(u[k, i1] + v[k, i1])
 (set-logic ALL)
 (declare-fun n1 () Int)

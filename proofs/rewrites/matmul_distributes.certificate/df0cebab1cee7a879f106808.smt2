@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: x[i0, k0]*u[k0, i1] = -1*x[i0, k0]*v[k0, i1] + x[i0, k0]*(u[k0, i1] + v[k0, i1])
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: a[i1, k0]*b[k0, i0] = b[k0, i0]*a[i1, k0]
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: A + B <= i0 or if(i0 + 1 <= A, a[i0, i1], b[i0 - A, i1]) + -1*if(i0 + 1 <= A, a[i0, i1], if(i0 + 1 <= A + B, b[i0 - A, i1], c[i0 - A - B, i1])) = 0
 (set-logic ALL)
 (declare-fun n1 () Int)

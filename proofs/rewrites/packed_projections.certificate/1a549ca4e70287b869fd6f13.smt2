@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: A <= i1 or if(i1 + 1 <= A, sum[k<K] x[i0, k]*u[k, i1], sum[k<K] x[i0, k]*v[k, i1 - A]) + -1*(sum[k<K] x[i0, k]*if(i1 + 1 <= A, u[k, i1], v[k, i1 - A])) = 0
 (set-logic ALL)
 (declare-fun n1 () Int)

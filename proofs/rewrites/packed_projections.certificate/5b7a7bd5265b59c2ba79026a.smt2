@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: A <= i1 or x[i0, k0]*u[k0, i1] = x[i0, k0]*if(i1 + 1 <= A, u[k0, i1], v[k0, i1 - A])
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: i1 + 1 <= A or x[i0, k0]*v[k0, i1 - A] = x[i0, k0]*if(i1 + 1 <= A, u[k0, i1], v[k0, i1 - A])
 (set-logic ALL)
 (declare-fun n1 () Int)

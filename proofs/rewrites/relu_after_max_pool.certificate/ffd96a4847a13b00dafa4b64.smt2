@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: max(x[i0, i1, (argmax[k<4](max(x[i0, i1, (k div 2) + 2*i2, (k mod 2) + 2*i3], 0)) div 2) + 2*i2, (argmax[k<4](max(x[i0, i1, (k div 2) + 2*i2, (k mod 2) + 2*i3], 0)) mod 2) + 2*i3], 0) = max(x[i0, i1, (argmax[k<4](x[i0, i1, (k div 2) + 2*i2, (k mod 2) + 2*i3]) div 2) + 2*i2, (argmax[k<4](x[i0, i1, (k div 2) + 2*i2, (k mod 2) + 2*i3]) mod 2) + 2*i3], 0)
 (set-logic ALL)
 (declare-fun n1 () Int)

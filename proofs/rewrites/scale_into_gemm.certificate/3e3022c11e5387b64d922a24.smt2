@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: (sum[k<K] x[i0, k]*w[k, i1] + b[i1])*1/2 = (sum[k<K] x[i0, k]*w[k, i1])*1/2 + b[i1]*1/2
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: inv(1 + exp(x[i0, i1]*-1)) = inv(1 + exp(2*x[i0, i1]*1/2*-1))
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: 1 + -1*inv(s[k0])*s[k0] = 0
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: x[i0, k0]*w[k0, i1] = x[i0, k0]*inv(s[k0])*w[k0, i1]*s[k0]
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: exp(x[i0, i1] + shift[i0, 0])*inv(sum[k<N] exp(x[i0, k] + shift[i0, 0])) = exp(x[i0, i1])*inv(sum[k<N] exp(x[i0, k]))
 (set-logic ALL)
 (declare-fun n1 () Int)

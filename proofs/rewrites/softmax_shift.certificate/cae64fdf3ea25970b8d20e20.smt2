@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: exp(shift[i0, 0])*inv(exp(shift[i0, 0])) + -1 = 0
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: not(k1 + 1 <= A and A <= k1)
 (set-logic ALL)
 (declare-fun n1 () Int)

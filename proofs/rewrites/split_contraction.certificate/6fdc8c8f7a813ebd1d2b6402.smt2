@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: 2*(sum[k<(A + B)] p[i0, k]*v[k - A, i1]*if(k + 1 <= A, 1, 0)*if(A <= k, 1, 0)) = 0
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: -1*if(k0 + 1 <= A, 1, 0)*if(A <= k0, 1, 0) = 0
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: sum[k<(A + B)] if(k + 1 <= A, p[i0, k], q[i0, k - A])*if(k + 1 <= A, u[k, i1], v[k - A, i1]) = sum[k<A] p[i0, k]*u[k, i1] + sum[k<B] q[i0, k]*v[k, i1]
 (set-logic ALL)
 (declare-fun n1 () Int)

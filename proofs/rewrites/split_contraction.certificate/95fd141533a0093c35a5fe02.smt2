@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: sum[k<(A + B)] p[i0, k]*u[k, i1]*if(k + 1 <= A, 1, 0)*if(k + 1 <= A, 1, 0) + 2*(sum[k<(A + B)] p[i0, k]*v[k - A, i1]*if(k + 1 <= A, 1, 0)*if(A <= k, 1, 0)) + sum[k<(A + B)] q[i0, k - A]*v[k - A, i1]*if(A <= k, 1, 0)*if(A <= k, 1, 0) + -1*(sum[k<A] p[i0, k]*u[k, i1]) + -1*(sum[k<B] q[i0, k]*v[k, i1]) = 0
 (set-logic ALL)
 (declare-fun n1 () Int)

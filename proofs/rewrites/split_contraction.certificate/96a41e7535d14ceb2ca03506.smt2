@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: 2*if(k1 + 1 <= A and A <= k1, p[i0, k1]*v[k1 - A, i1], 0) = 0
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: sum[k<C] (sum[l<B] x[i0, l, k]) = sum[k<B] (sum[l<C] x[i0, k, l])
 (set-logic ALL)
 (declare-fun n1 () Int)

@@ -1,4 +1,4 @@
-; Part of the proof that y equals y.
+; Part of the proof that y (right model) equals y (left model).
 ; `unsat` shows: not(x[i0, i1] <= 0) or if(x[i0, i1] <= 0, x[i0, i1]*1/8, x[i0, i1]) + -1*max(x[i0, i1], 0) + -1/8*min(x[i0, i1], 0) = 1/8*x[i0, i1] + -1*max(x[i0, i1], 0) + -1/8*min(x[i0, i1], 0)
 (set-logic ALL)
 (declare-fun n1 () Int)

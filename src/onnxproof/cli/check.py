@@ -16,6 +16,7 @@ from onnxproof.errors import InputError
 
 if TYPE_CHECKING:
     from onnxproof.kernel.certificate import Certificate
+    from onnxproof.kernel.check import Judge
     from onnxproof.model.graph import Model
 
 HELP = "Re-check a certificate against the two models, with no search."
@@ -29,7 +30,7 @@ examples:
   onnxproof check reports/a__vs__b.certificate a.onnx b.onnx --solver cvc5 --proof-objects cpc
   onnxproof check fusion.certificate fusion.onnxtxt                            of `onnxproof rule`
 
-exit codes: 0 valid, 1 refused, 2 bad usage or input, 3 from another release, or cvc5 reached its limit"""
+exit codes: 0 valid, 1 refused, 2 bad usage or input, 3 from another release, or the solver reached its limit"""
 
 
 @dataclass
@@ -40,8 +41,8 @@ class _Outcome:
     reason: str = ""
     grade: str | None = None
     steps: int = 0
-    queries: int = 0
-    solvers: list[str] = field(default_factory=list)
+    queries: list[str] = field(default_factory=list)
+    solver: str | None = None
     assumptions: list[str] = field(default_factory=list)
     trusted: list[str] = field(default_factory=list)
     proof_objects: str | None = None
@@ -55,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("left", metavar="LEFT", help="the baseline model; or, without RIGHT, the file of a rewrite")
     parser.add_argument("right", metavar="RIGHT", nargs="?", help="the model that should equal it")
     parser.add_argument(
-        "--solver", choices=["z3", "cvc5"], help="default: z3; with cvc5 (an extra), both must confirm every query"
+        "--solver", choices=["z3", "cvc5"], help="which solver confirms the queries (default: z3; cvc5 is an extra)"
     )
     parser.add_argument("--proof-objects", type=Path, metavar="DIR", help="write cvc5's proof of each query there")
     parser.add_argument(
@@ -77,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
     if args.proof_objects and os.path.exists(args.proof_objects) and not os.path.isdir(args.proof_objects):
         raise InputError(f"{printable(args.proof_objects)}: cannot be written: it is a file, not a folder")
     try:
-        outcome = _check(args)
+        outcome = _check_with_cvc5(args) if args.solver == "cvc5" or args.proof_objects else _check_with_z3(args)
     except Refused as refusal:
         outcome = _Outcome("refused", str(refusal))
     except Unconfirmed as cause:
@@ -91,42 +92,69 @@ def run(args: argparse.Namespace) -> int:
     return _EXIT_CODES[outcome.status]
 
 
-def _check(args: argparse.Namespace) -> _Outcome:
-    from importlib.metadata import version
+def _check(args: argparse.Namespace, judge: Judge) -> _Outcome:
+    import numpy
 
     from onnxproof.analysis.assumptions import Claim
     from onnxproof.analysis.custom import load_registry
     from onnxproof.kernel.check import Outdated, check, other_writer
     from onnxproof.kernel.manifest import read_certificate
-    from onnxproof.kernel.second_solver import cvc5_version
 
-    second = [f"cvc5 {cvc5_version()}"] if args.solver == "cvc5" or args.proof_objects else []
     stored, settings = read_certificate(args.certificate), options.claim_options(args)
     left, right, assumed = _models(args)
     settings["assume"] += assumed
     encodings = load_registry(settings.pop("encodings"))
-    claim, outcome = Claim(**settings), _Outcome("valid", solvers=[f"Z3 {version('z3-solver')}", *second])
+    claim, outcome = Claim(**settings), _Outcome("valid", solver=judge.name)
     try:
-        certificate = check(stored, left, right, claim, encodings)
+        certificate = check(stored, left, right, claim, encodings, judge)
     except Outdated:
         if not args.upgrade:
             raise
-        certificate = check(_prove_again(stored, args, with_cvc5=bool(second)), left, right, claim, encodings)
-    if second:
-        _ask_cvc5(certificate, args.proof_objects)
-        outcome.proof_objects = args.proof_objects and str(args.proof_objects)
+        certificate = check(_prove_again(stored, args, judge), left, right, claim, encodings, judge)
     if writer := other_writer(stored, encodings):
         outcome.reason = f"written by {writer}"
         outcome.upgraded = str(_write_beside(certificate, args.certificate)) if args.upgrade else None
     manifest = certificate.manifest
     outcome.grade, outcome.assumptions = manifest["grade"], manifest["assumptions"]
-    outcome.steps, outcome.queries = len(manifest["steps"]), len(certificate.queries)
+    outcome.steps, outcome.queries = len(manifest["steps"]), list(certificate.queries)
     outcome.trusted = [
         f"the model reader, algebra, analysis and kernel of onnxproof {__version__}, with its axioms",
         f"the encodings of {len(manifest['encodings']['used'])} operators (SHA-256 of all: {encodings.digest[:16]})",
-        f"numpy {version('numpy')}, for facts about stored constants",
-        f"at least one of {' and '.join(outcome.solvers)}" if second else outcome.solvers[0],
+        f"numpy {numpy.__version__}, for facts about stored constants",
+        judge.name,
     ]
+    return outcome
+
+
+def _check_with_z3(args: argparse.Namespace) -> _Outcome:
+    from importlib.metadata import version
+
+    from onnxproof.kernel.check import Judge, z3_answers
+    from onnxproof.kernel.z3_process import Z3
+
+    Z3.start()  # It gets ready while the models load.
+    return _check(args, Judge(f"Z3 {version('z3-solver')}", z3_answers()))
+
+
+def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
+    from onnxproof.kernel.check import Judge
+    from onnxproof.kernel.second_solver import Cvc5, cvc5_version
+    from onnxproof.kernel.solver import query_name
+    from onnxproof.model.files import write_atomic
+
+    name, folder, proofs = f"cvc5 {cvc5_version()}", args.proof_objects, {}
+
+    def ask(text: str) -> str:
+        reply = solver.ask(text)
+        proofs[query_name(text)] = reply.proof
+        return reply.answer
+
+    with closing(Cvc5(proofs=folder is not None)) as solver:
+        outcome = _check(args, Judge(name, ask))
+    if folder is not None:
+        for query in outcome.queries:
+            write_atomic((folder / query).with_suffix(".cpc"), proofs[query].encode())
+        outcome.proof_objects = str(folder)
     return outcome
 
 
@@ -148,37 +176,14 @@ def _models(args: argparse.Namespace) -> tuple[Model, Model, tuple[str, ...]]:
     return left, right, ()
 
 
-def _ask_cvc5(certificate: Certificate, folder: Path | None) -> None:
-    from onnxproof.kernel.check import require_unsat
-    from onnxproof.kernel.second_solver import Cvc5
-    from onnxproof.kernel.solver import query_name
-    from onnxproof.model.files import write_atomic
-
-    proofs = {}
-
-    def ask(text: str) -> str:
-        reply = solver.ask(text)
-        proofs[query_name(text)] = reply.proof
-        return reply.answer
-
-    with closing(Cvc5(proofs=folder is not None)) as solver:
-        require_unsat(certificate, "cvc5", ask)
-    for name, proof in proofs.items():
-        if folder is not None:
-            write_atomic((folder / name).with_suffix(".cpc"), proof.encode())
-
-
-def _prove_again(stored: Certificate, args: argparse.Namespace, *, with_cvc5: bool) -> Certificate:
+def _prove_again(stored: Certificate, args: argparse.Namespace, judge: Judge) -> Certificate:
     """The one place where `check` runs the search. What it finds is checked like any other certificate."""
     from onnxproof.api import compare
     from onnxproof.cli.rule import prove_rewrite
     from onnxproof.kernel.check import Outdated, require_unsat
-    from onnxproof.kernel.solver import Solver
     from onnxproof.kernel.steps import Refused
 
-    require_unsat(stored, "Z3", Solver().answer)
-    if with_cvc5:
-        _ask_cvc5(stored, None)
+    require_unsat(stored, judge)
     settings = options.claim_options(args)
     result = prove_rewrite(args.left, **settings) if args.right is None else compare(args.left, args.right, **settings)
     if result.certificate is None:
@@ -203,12 +208,13 @@ def _lines(outcome: _Outcome, args: argparse.Namespace) -> list[str]:
     if outcome.status != "valid":
         can_upgrade = outcome.status == "outdated" and not args.upgrade
         advice = ["Add --upgrade to solve its stored queries and prove its claim with this release."] * can_upgrade
+        advice += ["That refutes nothing. Try the other --solver."] * (outcome.status == "unconfirmed")
         return [f"{outcome.status.capitalize()}: {outcome.reason}", *advice]
     claim = f"the rewrite {args.left} holds" if args.right is None else f"{args.right} computes what {args.left} does"
     lines = [
         f"Valid: {claim}, over the real numbers.",
-        f"Grade: {outcome.grade}. Steps replayed: {outcome.steps:,}. Queries: {outcome.queries:,}, "
-        f"each `unsat` for {' and '.join(outcome.solvers)}.",
+        f"Grade: {outcome.grade}. Steps replayed: {outcome.steps:,}. "
+        f"Queries: {len(outcome.queries):,}, each `unsat` for {outcome.solver}.",
         "Assumed:" if outcome.assumptions else "Assumed: nothing.",
         *(f"  {line}" for line in outcome.assumptions),
         "Trusted:",

@@ -54,7 +54,9 @@ def _purpose(kernel: Kernel, accepted: Accepted) -> str:
     if isinstance(step, Runs):
         return f"Part of the proof that the right node {kernel.right.graph.nodes[step.right].id} runs."
     assert isinstance(step, Equal)
-    return f"Part of the proof that {values[step.later].name} equals {values[step.earlier].name}."
+    later, earlier = values[step.later], values[step.earlier]
+    side, view = "right" if later.id.startswith("R") else "left", ", rearranged," if step.view else ""
+    return f"Part of the proof that {later.name} ({side} model){view} equals {earlier.name} (left model)."
 
 
 def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -> Certificate:

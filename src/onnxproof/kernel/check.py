@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -17,13 +18,14 @@ from onnxproof.kernel.certificate import Certificate, certify, without_comment
 from onnxproof.kernel.codec import decode
 from onnxproof.kernel.interface import Interface
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.solver import Solver, query_name
+from onnxproof.kernel.listed import ListedSolver, NotListed
+from onnxproof.kernel.solver import FULL_EFFORT, Solver, query_name
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.vacuity import NeverRuns
 from onnxproof.model.graph import Model
 
-# What a certificate proves does not depend on who wrote it, and the kernel finds example sizes of its own.
-_NOT_COMPARED = ("release", "encodings", "example_sizes")
+_NOT_COMPARED = ("release", "encodings")  # What a certificate proves does not depend on who wrote it.
+_EFFORT = 30 * FULL_EFFORT  # Another version of Z3 may need more than the one that wrote the certificate.
 _PLAIN_LINE = re.compile(r"\((?:declare-fun|define-fun|assert) [\w ().+*/<=>-]*\)", re.ASCII)
 
 
@@ -35,8 +37,29 @@ class Unconfirmed(Exception):
     """A solver reached its limit, so it neither confirms nor refutes a query."""
 
 
-def check(stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings) -> Certificate:
-    """The certificate as this kernel writes it. Raises Refused or Outdated unless the stored one is that.
+@dataclass(frozen=True)
+class Judge:
+    """The solver whose `unsat` is believed."""
+
+    name: str
+    ask: Callable[[str], str]
+
+    def confirm(self, text: str) -> None:
+        answer = self.ask(text)
+        if answer == "sat":
+            raise Refused(f"{self.name} refutes the query {query_name(text)}")
+        if answer != "unsat":
+            raise Unconfirmed(f"{self.name} reached its limit on the query {query_name(text)}")
+
+
+def z3_answers() -> Callable[[str], str]:
+    return partial(Solver().answer, effort=_EFFORT)
+
+
+def check(
+    stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: Judge
+) -> Certificate:
+    """The certificate as this kernel writes it. Raises Refused, Outdated or Unconfirmed unless the stored one is that.
 
     The claim is the caller's. Only its block size, which the pair forces, is taken from the certificate.
     """
@@ -47,7 +70,7 @@ def check(stored: Certificate, left: Model, right: Model, claim: Claim, encoding
             raise Refused(f"{_place_of(stored, name)}: the query {name} was changed, as its name is not its hash")
     try:
         _check_assumptions(stored, Interface(left, right, claim), encodings)
-        return _replay(stored, left, right, claim, encodings)
+        return _replay(stored, left, right, claim, encodings, judge)
     except Refused as refusal:
         if writer := other_writer(stored, encodings):
             raise Outdated(f"written by {writer}, and does not replay here: {refusal}") from None
@@ -65,16 +88,16 @@ def other_writer(stored: Certificate, encodings: LoadedEncodings) -> str | None:
     return None
 
 
-def require_unsat(certificate: Certificate, solver_name: str, ask: Callable[[str], str]) -> None:
-    """Has a solver answer every query, also those of a certificate that no longer replays."""
+def require_unsat(certificate: Certificate, judge: Judge) -> None:
+    """Solves the stored queries of a certificate that no longer replays."""
     for name, stored in certificate.queries.items():
         text = without_comment(stored)
-        if not _is_plain(text):
-            raise Refused(f"{_place_of(certificate, name)}: the query {name} holds more than declarations and claims")
-        answer = ask(text)
-        if answer != "unsat":
-            failure = Refused if answer == "sat" else Unconfirmed
-            raise failure(f"{_place_of(certificate, name)}: {solver_name} answers `{answer}` to the query {name}")
+        try:
+            if not _is_plain(text):
+                raise Refused(f"the query {name} holds more than declarations and claims")
+            judge.confirm(text)
+        except (Refused, Unconfirmed) as cause:
+            raise type(cause)(f"{_place_of(certificate, name)}: {cause}") from None
 
 
 def _is_plain(text: str) -> bool:
@@ -116,36 +139,48 @@ def _check_assumptions(stored: Certificate, interface: Interface, encodings: Loa
             raise Refused(f"the certificate does not list this assumption: {assumption}")
 
 
-def _replay(stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings) -> Certificate:
+def _replay(
+    stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: Judge
+) -> Certificate:
     with exclusive():
         try:
-            kernel = Kernel(left, right, claim, encodings.registry, Solver())
-        except NeverRuns as cause:
-            raise Refused(str(cause)) from None
+            kernel = Kernel(left, right, claim, encodings.registry, ListedSolver(stored, judge.confirm))
+        except (NeverRuns, NotListed):
+            raise Refused("the left model does not run at the certificate's example sizes") from None
+        except (Refused, Unconfirmed) as cause:
+            raise _with_place("a fact about sizes", cause) from None
         for number, step in enumerate(stored.manifest["steps"]):
             try:
                 kernel.apply(decode(step, kernel.world.sources))
-            except Refused as refusal:
-                raise Refused(f"{_title(kernel, number, step)}: {refusal}") from None
+            except (Refused, Unconfirmed) as cause:
+                raise _with_place(_title(kernel, number, step), cause) from None
+            except RecursionError:
+                raise Refused(f"{_title(kernel, number, step)}: its terms are nested too deeply") from None
         regenerated = certify(kernel, encodings.digest, encodings.assumptions)
-        _require_same(stored, regenerated, kernel)
+        _require_same(stored, regenerated, kernel, same_writer=other_writer(stored, encodings) is None)
     return regenerated
 
 
-def _require_same(stored: Certificate, regenerated: Certificate, kernel: Kernel) -> None:
-    for number, (step, own) in enumerate(zip(stored.manifest["steps"], regenerated.manifest["steps"], strict=True)):
-        for key in (*own, *step):
-            if json.dumps(step.get(key)) != json.dumps(own.get(key)):
-                raise Refused(f"{_title(kernel, number, step)}: its field {key!r} is not what the kernel derives")
+def _with_place(place: str, cause: Refused | Unconfirmed) -> Exception:
+    return (Refused if isinstance(cause, Refused) else Unconfirmed)(f"{place}: {cause}")
+
+
+def _require_same(stored: Certificate, regenerated: Certificate, kernel: Kernel, *, same_writer: bool) -> None:
+    steps = stored.manifest["steps"], regenerated.manifest["steps"]
+    if json.dumps(steps[0]) != json.dumps(steps[1]):
+        for number, (step, own) in enumerate(zip(*steps, strict=True)):
+            for key in (*own, *step):
+                if (key in step, json.dumps(step.get(key))) != (key in own, json.dumps(own.get(key))):
+                    raise Refused(f"{_title(kernel, number, step)}: its field {key!r} is not what the kernel derives")
     for key, own in regenerated.manifest.items():
-        if key not in (*_NOT_COMPARED, "steps") and stored.manifest[key] != own:
+        if key != "steps" and (same_writer or key not in _NOT_COMPARED) and stored.manifest[key] != own:
             raise Refused(f"the manifest's field {key!r} is not what the kernel derives")
-    theirs, own = stored.manifest["encodings"], regenerated.manifest["encodings"]
-    if theirs["digest"] == own["digest"] and theirs != own:
-        raise Refused("the manifest's field 'encodings' is not what the kernel derives")
     for name in sorted({*stored.queries, *regenerated.queries}):
-        if without_comment(stored.queries.get(name, "")) != without_comment(regenerated.queries.get(name, "absent")):
+        theirs, own = stored.queries.get(name, ""), regenerated.queries.get(name, "absent")
+        if without_comment(theirs) != without_comment(own):
             raise Refused(f"the query {name} is not what the kernel derives")
+        if same_writer and theirs != own:
+            raise Refused(f"the comment of the query {name} is not what the kernel writes")
 
 
 def _title(kernel: Kernel, number: int, step: Mapping[str, Any]) -> str:

@@ -2,28 +2,72 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from onnxproof.algebra.evaluation import TooLarge
-from onnxproof.algebra.terms import FALSE
+from onnxproof.algebra.rewriting import unfolder
+from onnxproof.algebra.scalars import all_of, equal
+from onnxproof.algebra.terms import FALSE, MAX_SIZE, Source, Term, lift, read
 from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.execution import Execution
 from onnxproof.errors import InputError
 from onnxproof.kernel.smtlib import script
 from onnxproof.kernel.solver import Solver
 
+_BOXES = (1 << 8, 1 << 16, MAX_SIZE)  # Small sizes are tried first: among all, Z3 gives up even on `a * b = 6`.
+
 
 class NeverRuns(InputError):
     """The left model runs at no sizes that the assumptions allow, so any claim about it would be empty."""
 
 
+def size_sources(claims: Sequence[Term]) -> list[Source]:
+    found = {source for claim in claims for source in claim.sources if source.kind == "size"}
+    # The inputs' axes, whose names begin with a small letter, come before sizes that depend on data.
+    return sorted(found, key=lambda source: (source.name[0].isupper(), len(source.name), source.name))
+
+
+def holds_at(claims: Sequence[Term], sizes: Mapping[Source, int]) -> bool | None:
+    """By exact arithmetic, with no solver. None if these sizes leave it open."""
+    if not all(source.bounds[0] <= size <= source.bounds[1] for source, size in sizes.items()):
+        return False
+    result = all_of(map(unfolder(lambda source: lift(sizes[source]) if source in sizes else None), claims))
+    if result is FALSE:
+        return False
+    return True if result.is_const and sizes.keys() >= set(size_sources(claims)) else None
+
+
+def least_sizes(claims: Sequence[Term], solver: Solver) -> dict[Source, int] | None:
+    """Each size in turn is made as small as it can be, so the result does not depend on the solver's models."""
+    sources = size_sources(claims)
+    lowest = {source: int(source.bounds[0]) for source in sources}
+    if holds_at(claims, lowest):
+        return lowest
+    for most in _BOXES:
+        chosen = [*claims, *(read(source) <= most for source in sources)]
+        if (sizes := solver.example(chosen)) is not None:
+            break
+    else:
+        return None
+    for source in sources:
+        low = lowest[source]
+        while low < sizes[source]:
+            limit = min(2 * low, (low + sizes[source]) // 2)  # The least size is seldom far from the lower bound.
+            smaller = solver.example([*chosen, read(source) <= limit])
+            low, sizes = (limit + 1, sizes) if smaller is None else (low, {**sizes, **smaller})
+        chosen.append(equal(read(source), sizes[source]))
+    return sizes
+
+
 def exhibit_sizes(baseline: Baseline, solver: Solver, model_name: str) -> dict[str, int] | None:
-    """Sizes of the dynamic axes that meet all conditions on sizes and constants. None if the solver finds none."""
+    """The least sizes of the dynamic axes that meet all conditions on sizes and constants. None if none are found."""
     hypotheses = baseline.world.sizes.hypotheses
-    sizes = solver.example(hypotheses) if hypotheses else {}
+    sizes = least_sizes(hypotheses, solver)
     cause = next((f" ({given.text})" for given in baseline.givens if given.claim is FALSE), "")
     never = f"{model_name}: the model runs at no sizes"
     if baseline.declared.claim.assume or baseline.declared.claim.dims:
         never += " that the assumptions allow"
-    if sizes is None:
+    if sizes is None or holds_at(hypotheses, sizes) is False:
         if solver.answer(script(hypotheses, ()).text) == "unsat":
             raise NeverRuns(never + cause)
         return None

@@ -39,7 +39,9 @@ def matmul_add_to_gemm(rewrite: Rewrite) -> None:
     require(gemm.attributes.get("beta", 1.0) == 1.0, "beta is 1")
     for old, new, flag in zip(matmul.inputs, gemm.inputs, ("transA", "transB"), strict=False):
         if gemm.attributes.get(flag, 0):
-            require(_are_transposed(before.graph.constant(old), after.graph.constant(new)), f"{flag} undoes a transpose")
+            require(
+                _are_transposed(before.graph.constant(old), after.graph.constant(new)), f"{flag} undoes a transpose"
+            )
         else:
             require(rewrite.same(old, new), "the factors are the same, in the same order")
     require(rewrite.same(bias, gemm.inputs[2]), "the bias is the same")
