@@ -1,0 +1,1 @@
+"""Random pairs of models, and a judge of verdicts that runs them in onnxruntime."""
