@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, as_completed, wait
@@ -27,6 +28,7 @@ from onnxproof.report.verdict import outcome
 
 if TYPE_CHECKING:
     from collections.abc import Generator
+    from multiprocessing.process import BaseProcess
 
     from onnxproof.model.load import Source
 
@@ -34,6 +36,7 @@ __all__ = ["Pair", "PairResult", "compare_pairs", "read_pairs", "to_junit"]
 
 Status = Literal["passed", "failed", "undecided", "error"]
 
+_SECONDS_TO_UNWIND = 1
 # By what was expected, then by what was found.
 _STATUSES: Mapping[str, Mapping[str, Status]] = {
     "equivalent": {"proven": "passed", "rejected": "failed", "undecided": "undecided"},
@@ -219,7 +222,7 @@ class _Worker:
     """A pool of one process. In a larger pool, one process that dies takes every waiting pair with it."""
 
     def __init__(self) -> None:
-        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _ignore_interrupts)
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
         self._pid = self.pool.submit(os.getpid)
 
     def interrupt(self) -> None:
@@ -250,14 +253,23 @@ def _in_processes(tasks: list[_Task], count: int) -> Generator[tuple[int, Future
             worker.pool.shutdown(cancel_futures=True)
 
 
-def _ignore_interrupts() -> None:
+def _follow_parent() -> None:
     """Ctrl-C is for the parent, which then ends the work by SIGTERM. That unwinds, so no half-written file stays."""
 
     def unwind(*_: object) -> NoReturn:
         raise SystemExit
 
+    def end_with(parent: BaseProcess | None) -> None:
+        """A pool's process would otherwise wait for work forever once its parent is killed."""
+        assert parent is not None
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_SECONDS_TO_UNWIND)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, unwind)
+    threading.Thread(target=end_with, args=(multiprocessing.parent_process(),), daemon=True).start()
 
 
 def _cores() -> int:

@@ -115,7 +115,7 @@ def test_proof_objects_need_cvc5_and_a_folder(merged):
 def test_without_cvc5(merged, monkeypatch):
     monkeypatch.setattr(second_solver.util, "find_spec", lambda _: None)
     status, outcome = merged.check("--solver", "cvc5")
-    assert status == 2 and "onnxproof[cvc5]" in outcome["error"]["message"]
+    assert status == 2 and "pip install cvc5" in outcome["error"]["message"]
 
 
 def test_cvc5_gives_each_answer_and_outlives_a_bad_query():

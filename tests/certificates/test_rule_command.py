@@ -32,7 +32,7 @@ def test_the_example_in_the_help_is_proven(file):
 def test_a_wrong_rewrite_prints_its_counterexample(file, tmp_path):
     witness, certificate = tmp_path / "w.npz", tmp_path / "c"
     status, out, _ = run("rule", file(HEADER + ABS + RELU), "--witness", witness, "--certificate", certificate)
-    assert status == 1 and "Counterexample:\n  x[" in out and "before, and" in out
+    assert status == 1 and "Counterexample:\n  x[" in out and "on the left and" in out
     assert np.load(witness)["x"].min() < 0 and not certificate.exists()
 
 
@@ -98,3 +98,10 @@ def test_the_file_is_never_overwritten(file):
     path = file(HEADER + ABS + ABS)
     assert run("rule", path, "--certificate", path.parent)[0] == 2
     assert path.read_text() == HEADER + ABS + ABS
+
+
+def test_the_evidence_of_an_earlier_run_does_not_stay(file, tmp_path):
+    witness, certificate = tmp_path / "w.npz", tmp_path / "c"
+    for after, status in (ABS, 0), (RELU, 1), (ABS, 0):
+        assert run("rule", file(HEADER + ABS + after), "--witness", witness, "--certificate", certificate)[0] == status
+        assert (certificate.exists(), witness.exists()) == (status == 0, status == 1)

@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         place_help="default: reports/<left>__vs__<right>.<ext>; the certificate and witness go beside it. - is stdout",
     )
     options.add_claim_options(parser)
-    options.add_search_options(parser, jobs_help="solver processes (default: one a core)")
+    options.add_search_options(parser, jobs_help="the most solver processes; one pair uses one")
     llm_options.add_llm_options(parser)
 
 

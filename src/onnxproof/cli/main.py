@@ -8,8 +8,11 @@ import gc
 import io
 import json
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -41,6 +44,11 @@ BAD_INPUT = 2
 _INTERNAL_ERROR = 70  # Python's own code for an exception is 1, which here would read as "rejected".
 _INTERRUPTED = 130
 _CLOSED_PIPE = 141
+_TERMINATED = 143
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
 
 
 class Parser(argparse.ArgumentParser):
@@ -96,29 +104,50 @@ def guarded(program: str, work: Callable[[], int], *, as_json: bool) -> int:
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
     try:
-        status = work()
+        with _unwinding_on_sigterm():
+            status = work()
         sys.stdout.flush()
     except InputError as error:
         return _fail(program, "bad-input", str(error), BAD_INPUT, as_json)
-    except KeyboardInterrupt:
-        return _fail(program, "interrupted", "interrupted", _INTERRUPTED, as_json)
+    except KeyboardInterrupt as stop:
+        status = _TERMINATED if isinstance(stop, _Terminated) else _INTERRUPTED
+        return _fail(program, "interrupted", "interrupted", status, as_json)
     except Exception as error:
-        if isinstance(error, BrokenPipeError) and _stdout_is_closed():
-            return _CLOSED_PIPE
+        if isinstance(error, OSError) and (fault := _stdout_fault()):
+            if isinstance(fault, BrokenPipeError):
+                return _CLOSED_PIPE
+            return _fail(program, "bad-input", f"stdout: cannot be written: {fault.strerror}", BAD_INPUT, as_json)
         sys.excepthook(type(error), error, error.__traceback__)
         message = f"internal error, which says nothing about the models: {type(error).__name__}: {error}"
         return _fail(program, "internal-error", message, _INTERNAL_ERROR, as_json)
     return status
 
 
-def _stdout_is_closed() -> bool:
-    """Tell a reader that left, as `head` does, from a solver's broken pipe."""
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """CI cancels a job by SIGTERM. By default that ends Python at once, with its drafts and workers left behind."""
+
+    def unwind(*_: object) -> NoReturn:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _stdout_fault() -> OSError | None:
+    """Tell a reader that left, as `head` does, or a full disk, from a fault elsewhere."""
     try:
         print(flush=True)
-    except BrokenPipeError:
+    except OSError as fault:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more on exit.
-        return True
-    return False
+        return fault
+    return None
 
 
 def _fail(program: str, kind: str, message: str, status: int, as_json: bool) -> int:

@@ -52,12 +52,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from onnxproof.model.files import write_atomic
     from onnxproof.model.findings import printable
-    from onnxproof.report.files import require_writable, witness_bytes
+    from onnxproof.report.files import remove_certificate, require_writable, witness_bytes
     from onnxproof.report.terminal import Screen, warning_text
     from onnxproof.report.verdict import exit_code
 
     if args.witness:
         require_writable(args.witness, [args.file, *args.encodings])
+        if args.witness.suffix == ".npz" and args.witness.is_file():
+            args.witness.unlink()
+    if args.certificate:  # An earlier run's evidence must not outlive a change to the file.
+        require_writable(args.certificate / "manifest.json")
+        remove_certificate(args.certificate)
     result = prove_rewrite(args.file, jobs=args.jobs, **options.claim_options(args), **options.search_options(args))
     summary = _summary(result)
     if args.certificate and result.proven:
@@ -111,15 +116,12 @@ def _inputs(graph: Graph) -> list[str]:
 def _counterexample(result: Result) -> dict[str, Any] | None:
     if result.witness is None:
         return None
-    found = (region.proof_details.difference for region in result.regions if region.status == "rejected")
-    difference = next(filter(None, found), None)
     return {
         "scope": result.witness.scope,
         "inputs": {
             name: {"type": array.dtype.name, "shape": list(array.shape), "values": array.ravel().tolist()}
             for name, array in result.witness.arrays.items()
         },
-        "difference": difference and asdict(difference),
     }
 
 
@@ -136,8 +138,5 @@ def _lines(result: Result, summary: dict[str, Any]) -> list[str]:
             short = array.size <= _MOST_SHOWN
             values = " ".join(str(array.tolist()).split()) if short else "(too long to show; use --witness)"
             lines.append(f"  {name}{list(array.shape)} = {values}")
-        if difference := summary["counterexample"]["difference"]:
-            place = f"{difference['value']}{list(difference['index']) or ''}"
-            lines.append(f"  {place} is {difference['left']} before, and {difference['right']} after")
     lines += [f"It is proven with: {flags}" for flags in result.suggestions]
     return lines + [f"{kind.capitalize()}: {summary[kind]}" for kind in ("certificate", "witness") if summary[kind]]

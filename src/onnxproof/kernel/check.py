@@ -49,7 +49,7 @@ class Judge:
         if answer == "sat":
             raise Refused(f"{self.name} refutes the query {query_name(text)}")
         if answer != "unsat":
-            raise Unconfirmed(f"{self.name} reached its limit on the query {query_name(text)}")
+            raise Unconfirmed(f"{self.name} reached its limit, or was killed, on the query {query_name(text)}")
 
 
 def z3_answers() -> Callable[[str], str]:

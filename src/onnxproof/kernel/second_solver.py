@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -30,7 +31,7 @@ class Reply:
 
 def cvc5_version() -> str:
     if util.find_spec("cvc5") is None:
-        raise InputError("cvc5 is not installed: run `pip install 'onnxproof[cvc5]'`")
+        raise InputError("cvc5 is not installed: run `pip install cvc5`")
     return metadata.version("cvc5")
 
 
@@ -93,7 +94,16 @@ def _solve(text: str, options: Mapping[str, str], with_proof: bool) -> tuple[str
     return answer, proof.decode() if isinstance(proof, bytes) else proof
 
 
+def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    alarm = getattr(signal, "alarm", int)  # It ends a query that overruns even if the parent is gone. Not on Windows.
+    for request in sys.stdin:
+        alarm(_BACKSTOP_SECONDS + 1)
+        reply = _solve(*json.loads(request))
+        alarm(0)
+        print(json.dumps(reply), flush=True)
+
+
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        for request in sys.stdin:
-            print(json.dumps(_solve(*json.loads(request))), flush=True)
+    with suppress(BrokenPipeError):
+        _serve()

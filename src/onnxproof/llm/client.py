@@ -49,7 +49,7 @@ class Client:
         try:
             import openai
         except ImportError:
-            raise InputError("the LLM routes need the package openai: pip install 'onnxproof[llm]'") from None
+            raise InputError("the LLM routes need the package openai: run `pip install openai`") from None
         self.calls: list[LlmCall] = []
         self.warnings: list[str] = []
         self._settings, self._deadline = settings, deadline

@@ -145,6 +145,14 @@ class Destination:
                     _remove(path)
 
 
+def remove_certificate(folder: Path) -> None:
+    """Refuses a folder that holds anything else."""
+    with _reporting(folder):
+        _require_certificate_place(folder)
+        if not Path.cwd().is_relative_to(folder.resolve()):
+            _remove(folder)
+
+
 def write_certificate(result: Result, folder: StrPath) -> Path:
     if result.certificate is None:
         raise ValueError(f"only a proven pair has a certificate, and this one is {result.conclusion.code}")
