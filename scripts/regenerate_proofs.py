@@ -1,12 +1,14 @@
 """Proves each rewrite in proofs/ again, and stores its certificate or its counterexample beside it.
 
-Run it after a change to the queries: python scripts/regenerate_proofs.py
+It also counts the trusted code for docs/auditing.md. Run it after a change to the queries:
+python scripts/regenerate_proofs.py
 """
 
 from __future__ import annotations
 
 import io
 import json
+import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -15,7 +17,8 @@ from typing import Any
 from onnxproof.cli.main import main
 from onnxproof.model.files import write_atomic
 
-PROOFS = Path(__file__).resolve().parents[1] / "proofs"
+ROOT = Path(__file__).resolve().parents[1]
+PROOFS = ROOT / "proofs"
 
 
 def rule(*words: object) -> dict[str, Any]:
@@ -41,5 +44,19 @@ def regenerate() -> list[str]:
     return failures
 
 
+def count_trusted_code() -> None:
+    """Fills in each row of the page that starts with file patterns and ends with a number."""
+    page, counts = ROOT / "docs" / "auditing.md", []
+
+    def counted(row: re.Match[str]) -> str:
+        files = [file for pattern in re.findall(r"`(\S+\.py)`", row[1]) for file in ROOT.glob(pattern)]
+        counts.append(sum(file.read_bytes().count(b"\n") for file in files))
+        return f"{row[1]}{counts[-1]:,} |"
+
+    text = re.sub(r"(?m)^(\| `\S+\.py`.* \| )[\d,]+ \|$", counted, page.read_text(encoding="utf-8"))
+    write_atomic(page, re.sub(r"(?m)^(\| All \| \| )[\d,]+", rf"\g<1>{sum(counts):,}", text).encode())
+
+
 if __name__ == "__main__":
+    count_trusted_code()
     sys.exit("\n".join(regenerate()) or 0)

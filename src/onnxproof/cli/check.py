@@ -69,6 +69,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from onnxproof.kernel.z3_process import Z3
+
+    uses_cvc5 = args.solver == "cvc5" or args.proof_objects
+    if not uses_cvc5:
+        Z3.start()  # It gets ready while the kernel and the models load.
+
     from onnxproof.kernel.check import Outdated, Unconfirmed
     from onnxproof.kernel.steps import Refused
     from onnxproof.model.findings import printable
@@ -78,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
     if args.proof_objects and os.path.exists(args.proof_objects) and not os.path.isdir(args.proof_objects):
         raise InputError(f"{printable(args.proof_objects)}: cannot be written: it is a file, not a folder")
     try:
-        outcome = _check_with_cvc5(args) if args.solver == "cvc5" or args.proof_objects else _check_with_z3(args)
+        outcome = _check_with_cvc5(args) if uses_cvc5 else _check_with_z3(args)
     except Refused as refusal:
         outcome = _Outcome("refused", str(refusal))
     except Unconfirmed as cause:
@@ -130,9 +136,7 @@ def _check_with_z3(args: argparse.Namespace) -> _Outcome:
     from importlib.metadata import version
 
     from onnxproof.kernel.check import Judge, z3_answers
-    from onnxproof.kernel.z3_process import Z3
 
-    Z3.start()  # It gets ready while the models load.
     return _check(args, Judge(f"Z3 {version('z3-solver')}", z3_answers()))
 
 

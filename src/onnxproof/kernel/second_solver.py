@@ -77,7 +77,8 @@ def _solve(text: str, options: Mapping[str, str], with_proof: bool) -> tuple[str
     import cvc5
 
     solver = cvc5.Solver(cvc5.TermManager())
-    for name, value in {**options, "produce-proofs": str(with_proof).lower()}.items():
+    proving = dict.fromkeys(("produce-proofs", "check-proofs"), str(with_proof).lower())
+    for name, value in {**options, **proving}.items():
         solver.setOption(name, value)
     parser = cvc5.InputParser(solver)
     parser.setStringInput(cvc5.InputLanguage.SMT_LIB_2_6, text, "query")
