@@ -23,12 +23,16 @@ from onnxproof.errors import InputError
 COMMANDS = (
     "diff",
     "check",
+    "replay",
     "rule",
     "batch",
     "demo",
     "lint",
     "conformance",
     "ops",
+    "architecture",
+    "partition",
+    "partition-check",
 )
 
 _EPILOG = """\
