@@ -1,0 +1,88 @@
+"""A model whose nodes do not fit their opset does not load, whatever their encodings would compute."""
+
+import onnx.parser
+import pytest
+from operator_cases import Case, RuntimeFails, modules, run_in_onnxruntime
+
+from onnxproof.model.load import load_model
+from onnxproof.model.validity import misfits, new_misfits
+
+INPUTS = "float[2,3] x, int32[2] n, int64[1] k, uint8[2] u, bool c, seq(int32[2]) s"
+BRANCH = "y = If <then_branch = a () => (float[2] t) {{ {0} }}, else_branch = b () => (float[2] t) {{ {0} }}> (c)"
+
+
+def model(body, opset=18, output=""):
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]>'
+    return onnx.parser.parse_model(f"{header} g ({INPUTS}) => ({output} y) {{ {body} }}")
+
+
+def complaints(proto):
+    return [misfit.text for misfit in misfits(load_model(proto).graph)]
+
+
+def loads(proto):
+    try:
+        run_in_onnxruntime(Case("", proto, {}, {}))
+    except RuntimeFails as failure:
+        return "missing from input feed" in str(failure)
+    return True
+
+
+NEAR_MISSES = {
+    "allows no int32 as input 1": (model("y = Reshape(x, n)"), model("y = Reshape(x, k)")),
+    "allows no int32 as input 0": (model("y = Relu(n)", 13), model("y = Relu(n)", 14)),
+    "allows no uint8": (model("y = Neg(u)"), model("y = Abs(u)")),
+    "needs int64 as input 2": (model("y = Slice(x, k, n)"), model("y = Slice(x, k, k)")),
+    "needs float32 as input 2": (model("y = Concat<axis=0>(x, x, n)"), model("y = Concat<axis=0>(x, x, x)")),
+    "no attribute 'allowzero'": tuple(model("y = Reshape<allowzero=0>(x, k)", opset) for opset in (13, 14)),
+    "needs input 2": tuple(model("y = Gemm<transB=1>(x, x)", opset) for opset in (9, 11)),
+    "needs input 1": (model('y = Slice(x, "", k)'), model('y = Slice(x, k, k, "", k)')),
+    "has no input 1": tuple(model("y = ReduceMean(x, k)", opset) for opset in (17, 18)),
+    "needs output 1": (model("y = TopK(x, k)"), model("y, i = TopK(x, k)")),
+    "needs the attribute 'axis'": (model("y = Concat(x, x)"), model("y = Concat<axis=0>(x, x)")),
+    "'alpha' as float, not int": (model("y = Elu<alpha=2>(x)"), model("y = Elu<alpha=2.0>(x)")),
+    "'perm' as ints, not int": (model("y = Transpose<perm=0>(n)"), model("y = Transpose<perm=[0]>(n)")),
+    "declared as float64": (model("y = Relu(x)", output="double[2,3]"), model("y = Relu(x)", output="float[2,3]")),
+    "com.microsoft.Gelu allows no int32": tuple(model(f"y = com.microsoft.Gelu({name})") for name in "nx"),
+    # Types are followed through the graph.
+    "Sqrt of opset 18 allows no int64": tuple(model(f"t = Cast<to={to}>(x) y = Sqrt(t)") for to in (7, 1)),
+    "Exp of opset 18 allows no int64": (model("t = Shape(x) y = Exp(t)"), model("t = ConstantOfShape(k) y = Exp(t)")),
+    "Log of opset 18 allows no int32": tuple(model(f"t = SequenceAt(s, k) y = {op}(t)") for op in ("Log", "Abs")),
+    "Not of opset 18 allows no int32": (
+        model(BRANCH.format("b = Not(n) t = Cast<to=1>(b)")),
+        model(BRANCH.format("t = Cast<to=1>(n)")),
+    ),
+}
+
+
+@pytest.mark.parametrize("complaint", NEAR_MISSES)
+def test_a_misfit_is_found_and_its_twin_passes(complaint):
+    wrong, right = NEAR_MISSES[complaint]
+    (found,) = complaints(wrong)
+    assert complaint in found
+    assert complaints(right) == []
+
+
+@pytest.mark.parametrize("complaint", NEAR_MISSES)
+def test_onnxruntime_agrees(complaint):
+    pytest.importorskip("onnxruntime")
+    assert [*map(loads, NEAR_MISSES[complaint])] == [False, True]
+
+
+def test_no_operator_case_misfits():
+    cases = [case for module in modules().values() for case in getattr(module, "CASES", ())]
+    assert {case.name: found for case in cases if (found := complaints(case.model))} == {}
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "certain"),
+    [
+        ("y = Abs(u)", "y = Neg(u)", [True]),
+        ("y = Neg(u)", "t = Neg(u) y = Abs(t)", []),
+        ("y = Sqrt(u)", "y = Neg(u)", [False]),
+        ("y = Abs(n)", "y = com.microsoft.Gelu(n)", [False]),
+    ],
+)
+def test_only_a_new_mistake_counts(left, right, certain):
+    found = new_misfits(load_model(model(left)).graph, load_model(model(right)).graph)
+    assert [misfit.is_certain for misfit in found] == certain
