@@ -63,7 +63,9 @@ def add_search_options(parser: argparse.ArgumentParser, *, jobs_help: str) -> No
     group.add_argument(
         "--no-unroll", dest="unroll", action="store_false", help="never expand small static regions to scalars"
     )
-    group.add_argument("--time-limit", type=_seconds, metavar="SECONDS", help="then stop, and report a pair undecided")
+    group.add_argument(
+        "--time-limit", type=seconds_argument, metavar="SECONDS", help="then stop, and report a pair undecided"
+    )
     group.add_argument("--jobs", type=_count, metavar="N", help=jobs_help)
     group.add_argument(
         "--reject-structural-unknown",
@@ -136,7 +138,7 @@ def _names(text: str) -> list[str]:
     return names
 
 
-def _seconds(text: str) -> float:
+def seconds_argument(text: str) -> float:
     try:
         seconds = float(text)
     except ValueError:

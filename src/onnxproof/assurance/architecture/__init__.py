@@ -1,0 +1,1 @@
+"""The first validator, which compares a trained model with its reference."""

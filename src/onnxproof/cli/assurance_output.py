@@ -1,0 +1,102 @@
+"""What `architecture`, `partition` and `partition-check` have in common: their options, and how they report."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnxproof.cli import options
+from onnxproof.errors import InputError
+
+if TYPE_CHECKING:
+    from onnxproof.model.graph import Model
+    from onnxproof.report.assurance.files import StepDestination
+    from onnxproof.report.document import Json
+
+
+def path_argument(text: str) -> Path:
+    """An unset shell variable must not mean the current folder, or no policy."""
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text)
+
+
+def add_report_options(parser: argparse.ArgumentParser, name: str) -> None:
+    place_help = f"default: reports/{name}.<ext>. - is stdout"
+    options.add_output_options(parser, place="--report", metavar="PATH", place_help=place_help)
+
+
+def add_plan_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plan", required=True, type=path_argument, metavar="FILE", help="which node goes where (TOML)"
+    )
+    parser.add_argument("--require-validation", action="store_true", help="fail for a model with no validation record")
+    parser.add_argument(
+        "--encodings",
+        action="append",
+        default=[],
+        type=path_argument,
+        metavar="PATH",
+        help="meanings for custom operators, from which the shapes at a boundary follow",
+    )
+
+
+def data_files(model: Model) -> list[Path]:
+    return [Path(model.path or "").parent / location for location in model.digests if location]
+
+
+def destination(args: argparse.Namespace, models: Sequence[Path], step: str) -> StepDestination | None:
+    from onnxproof.report.assurance.files import StepDestination
+    from onnxproof.report.files import STDOUT, file_stem
+
+    if args.no_report:
+        return None
+    name = f"{'__to__'.join(file_stem(model.stem) for model in models)}.{step}"
+    place = StepDestination.for_step(args.report, name, args.report_format, args.json_sidecar)
+    if place.named == STDOUT and args.json:
+        raise InputError("--json and the report cannot both go to stdout")
+    return place
+
+
+def require_apart(place: StepDestination | None, others: Sequence[Path]) -> None:
+    """A report must not take the place of a file that this run writes, or that an earlier step wrote."""
+    taken = {path.resolve() for path in others}
+    for path in place.reports.values() if place else ():
+        if path.resolve() in taken:
+            raise InputError(f"{path}: is needed for another file of this step; give the report another path")
+
+
+def finish(
+    args: argparse.Namespace,
+    report: Json,
+    place: StepDestination | None,
+    command: Sequence[object] = (),
+    files: Mapping[str, Path] | None = None,
+) -> int:
+    """Writes and prints the report, and returns the exit code. `command` is what to run next."""
+    import shlex
+
+    from onnxproof.report.assurance.documents import summary
+    from onnxproof.report.assurance.formats import OUTCOMES, terminal_text, warnings_text
+    from onnxproof.report.files import STDOUT
+    from onnxproof.report.terminal import Screen
+    from onnxproof.report.verdict import exit_code
+
+    reports = place.reports if place else {}
+    if place:
+        place.write_reports(report)
+    sys.stderr.write(warnings_text(report, Screen.of(sys.stderr)))
+    if args.json:
+        print(json.dumps(summary(report, reports, files or {}), indent=2))
+    elif not (place and place.named == STDOUT):
+        line = shlex.join(["onnxproof", *map(str, command)]) if command else None
+        print(terminal_text(report, reports, line, Screen.of(sys.stdout)))
+    return exit_code(OUTCOMES[report["conclusion"]["code"]], args.fail_on)
+
+
+def encodings_words(args: argparse.Namespace) -> list[object]:
+    return [word for path in args.encodings for word in ("--encodings", path)]

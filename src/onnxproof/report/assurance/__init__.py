@@ -1,0 +1,1 @@
+"""The reports of `architecture`, `partition` and `partition-check`."""
