@@ -15,6 +15,7 @@ from onnxproof.align.flow import in_order, is_right
 from onnxproof.align.regions import Group
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import Value
+from onnxproof.prover.refute.bench import Bench
 from onnxproof.prover.refute.confirm import Finding, Gap, Sighting, confirm, real_gap, relative_gap
 from onnxproof.prover.refute.pair import Pair, Sides, hits_a_pole
 from onnxproof.prover.refute.runs import ROUNDOFF, Run, Shake
@@ -25,7 +26,7 @@ _SCALES = (1e-2, 1e-4, 1e-6, 1e-8)
 _GROWTH = 100
 
 
-def _exits(run: Run, outcomes: Sequence[Outcome]) -> Iterator[Sides]:
+def exits(run: Run, outcomes: Sequence[Outcome]) -> Iterator[Sides]:
     for outcome in outcomes:
         later, earlier, view = outcome.later, outcome.earlier, outcome.view
         if later is None or earlier is None or later.items is not None or earlier.items is not None:
@@ -40,18 +41,18 @@ def _exits(run: Run, outcomes: Sequence[Outcome]) -> Iterator[Sides]:
         yield Sides(earlier.name, left, right, (earlier.dtype, later.dtype))
 
 
-def region_gap(pair: Pair, run: Run, group: Group, *, arithmetic: bool = True) -> Gap | None:
+def region_gap(bench: Bench, run: Run, group: Group, *, arithmetic: bool = True) -> Gap | None:
     """How the region's exits really differ in this run."""
-    steps = {step for side in steps_of(pair.kernel, group) for step in side}
+    steps = {step for side in steps_of(bench.kernel, group) for step in side}
     through = {value for outcome in group.failures for value in outcome.through}
 
     def inside(value: Value) -> bool:
         return is_right(value) or value.producer in steps or value in through
 
     def observe(shake: Shake) -> list[Sides]:
-        return list(_exits(Run(pair.kernel, pair.budget, run.trial, shake, run, inside), group.failures))
+        return list(exits(Run(bench.kernel, bench.budget, run.trial, shake, run, inside), group.failures))
 
-    return real_gap(pair, list(_exits(run, group.failures)), observe, arithmetic=arithmetic)
+    return real_gap(bench, list(exits(run, group.failures)), observe, arithmetic=arithmetic)
 
 
 def entries(pair: Pair, group: Group) -> list[Value]:

@@ -93,7 +93,7 @@ def _threshold(pair: Pair, finding: Finding) -> str:
     condition = finding.failure and finding.failure.condition
     if condition is None or condition.variables:
         return ""
-    known = pair.kernel.world.sizes.known
+    known = pair.sizes.known
     with suppress(*GIVING_UP):
         if known(~condition.claim):
             return "on every input"

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array
+from onnxproof.prover.refute.bench import Bench
 from onnxproof.prover.refute.pair import Failure, Pair, Sides, hits_a_pole, overflows
 from onnxproof.prover.refute.runs import ROUNDOFF, Run, Shake, Trial
 from onnxproof.result import Difference
@@ -145,11 +146,10 @@ def _shakes(units: float, rounds: int, *, arithmetic: bool, narrow_types: bool) 
 
 
 def real_gap(
-    pair: Pair, compared: Sequence[Sides], observe: Observe, *, arithmetic: bool = True, at_pole: bool = False
+    pair: Bench, compared: Sequence[Sides], observe: Observe, *, arithmetic: bool = True, at_pole: bool = False
 ) -> Gap | None:
     """The clearest difference that outlasts shaking. Without `arithmetic`, run-time rounding may well exceed it."""
-    narrow = pair.narrow_types and any(dtype.precision < 24 for dtype in pair.float_types)
-    for units, rounds in (_ROUGH, _FINE) if arithmetic and not narrow else (_FINE,):
+    for units, rounds in (_ROUGH, _FINE) if arithmetic and not pair.has_narrow_noise else (_FINE,):
         floor = units * ROUNDOFF if arithmetic else 0.0
         suspects = [found for s in compared if np.any((found := _Suspects(s, floor, at_pole=at_pole)).where)]
         for shake in _shakes(units, rounds, arithmetic=arithmetic, narrow_types=pair.narrow_types):

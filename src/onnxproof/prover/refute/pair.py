@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,8 @@ from onnxproof.analysis.values import Step, Value
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node, Weight
-from onnxproof.prover.refute.runs import Budget, Run, Shake, Trial
+from onnxproof.prover.refute.bench import Bench, private_sizes
+from onnxproof.prover.refute.runs import Budget, Run
 
 _MASKS_ADDED = 4  # Models add several masks of the lowest float, and mean no overflow by it.
 
@@ -51,12 +53,13 @@ def _key(node: Node, operands: Sequence[Value | None]) -> Hashable:
     return written_meaning(node), len(node.inputs), *(value and value.identity for value in operands)
 
 
-class Pair:
+class Pair(Bench):
     """The sweep's right values read left ones past each cut, so the right model is analysed again, with no cuts."""
 
     def __init__(self, kernel: Kernel, budget: Budget, *, narrow_types: bool = True) -> None:
-        self.kernel, self.budget, self.narrow_types = kernel, budget, narrow_types
-        world, graph = kernel.world, kernel.right.graph
+        super().__init__(kernel, budget, narrow_types=narrow_types)
+        world, graph = copy(kernel.world), kernel.right.graph
+        world.sizes = self.sizes = private_sizes(kernel)
         for use in kernel.cuts.chosen:
             use.replaced = False  # The proof is over, and here each constant is what is stored.
         self.scope: dict[str, Value | Weight] = {**graph.constants, **graph.defaults}
@@ -74,43 +77,6 @@ class Pair:
             left: (kernel.left_outputs[left], world.operand(f"T>{place}", right, self.scope[right]))
             for place, (left, right) in enumerate(kernel.interface.outputs.items())
         }
-        left_steps = dict.fromkeys(kernel.baseline.steps)
-        self.unchecked = [step for step in left_steps if not step.encoded]  # Nothing says when these run.
-        conditions = (*kernel.baseline.givens, *(c for step in left_steps for c in step.conditions))
-        self._left_conditions = list(dict.fromkeys(conditions))
-        self._about: dict[Value, list[Condition]] = {}
-        self.float_types = {value.dtype for value in world.values.values() if value.dtype and value.dtype.is_float}
-
-    def run(self, trial: Trial, shake: Shake | None = None) -> Run:
-        return Run(self.kernel, self.budget, trial, shake)
-
-    def left_runs(self, run: Run) -> bool:
-        """Whether the assumptions and the left model's run conditions hold.
-
-        What hangs on an opaque operator is taken to hold of an ordinary input, and of no other.
-        """
-        ordinary = run.trial.generic
-        hypotheses = (Condition((), claim, "") for claim in self.kernel.world.sizes.hypotheses)
-        for condition in (*hypotheses, *self._left_conditions):
-            try:
-                if not run.holds(condition):
-                    return False
-            except Unknowable:
-                if not ordinary:
-                    return False
-        return ordinary or not self.unchecked
-
-    def accepts(self, run: Run, subject: Value) -> bool:
-        """Whether the left model's conditions on one integer input hold, as far as no float or other input is read."""
-        if subject not in self._about:
-            reached = set(subject.symbols)
-            for value in (value for step in self.kernel.baseline.steps for value in step.outputs if value):
-                read = {source for part in value.definition for source in part.sources if source.kind == "value"}
-                if read and read <= reached and len(value.definition) == 1:
-                    reached.update(value.symbols)
-            reads = ((c, {s for s in c.claim.sources if s.kind == "value"}) for c in self._left_conditions)
-            self._about[subject] = [condition for condition, read in reads if read and read <= reached]
-        return all(map(run.holds, self._about[subject]))
 
     def right_failure(self, run: Run) -> Failure | None:
         for port in self.kernel.right.graph.inputs:

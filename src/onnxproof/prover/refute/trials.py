@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import count, cycle
 from math import prod
@@ -17,7 +18,7 @@ from onnxproof.algebra.terms import Source, Term, read
 from onnxproof.analysis.assumptions import InputAssumptions
 from onnxproof.analysis.values import Value
 from onnxproof.model.dtypes import DType
-from onnxproof.prover.refute.pair import Pair
+from onnxproof.prover.refute.bench import Bench
 from onnxproof.prover.refute.runs import Trial
 
 Sizes = Mapping[Source, int]
@@ -109,7 +110,7 @@ class Trials:
 
     def __init__(
         self,
-        pair: Pair,
+        pair: Bench,
         usual: Sizes,
         hints: Hints,
         narrowing: Mapping[str, InputAssumptions] | None = None,
@@ -126,6 +127,11 @@ class Trials:
         self._usual = {axis: usual.get(axis, 2) for axis in self._axes}
         self._usual = self.sizes_near(self._usual) or self._usual
         self._most_elements = max(_MOST_ELEMENTS, 2 * self._elements(self._usual))
+
+    def with_hints(self, hints: Hints) -> Trials:
+        other = copy(self)
+        other._hints, other._random = hints, np.random.default_rng(0)
+        return other
 
     def __iter__(self) -> Iterator[Trial]:
         """Endless. The left model need not run on them."""

@@ -1,0 +1,103 @@
+"""Tries one goal of the sweep on real inputs, in the middle of the sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from onnxproof.algebra.evaluation import TooLarge
+from onnxproof.algebra.terms import Source
+from onnxproof.align.attempts import Outcome
+from onnxproof.align.faults.hints import gather_hints
+from onnxproof.align.faults.local import exits, region_gap
+from onnxproof.align.flow import is_right
+from onnxproof.align.regions import Group
+from onnxproof.align.sweep import node_of
+from onnxproof.analysis.execution import Unknowable
+from onnxproof.analysis.values import Value
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.prover.refute.bench import Bench
+from onnxproof.prover.refute.confirm import relative_gap
+from onnxproof.prover.refute.pair import hits_a_pole, overflows
+from onnxproof.prover.refute.runs import ROUNDOFF, Budget, Exhausted, Run
+from onnxproof.prover.refute.trials import Hints, Trials
+
+_WORK_FOR_ONE_INPUT, _WORK_FOR_A_GOAL = 400_000, 40_000
+_MOST_TRIALS = 24
+_MOST_FRUITLESS = 6  # Goals tried thoroughly, in vain.
+_LEAST_GAP = 16 * ROUNDOFF  # The most that a proof may excuse in a stored constant.
+
+
+class Probe:
+    """A goal is refuted only by more than the rounding of its constants explains, so no proof is lost."""
+
+    def __init__(self, kernel: Kernel, sizes: Mapping[Source, int]) -> None:
+        self._kernel, self._sizes = kernel, sizes
+        self._bench = Bench(kernel, Budget(0, kernel.solver.check_time))
+        self._trials: Trials | None = None
+        self._kept: list[Run] = []  # An ordinary input, and those that have refuted a goal.
+        self._fruitless = 0
+        self._refuted: set[Value] = set()
+        self._gaps = len(kernel.gaps)
+
+    def is_downstream_of_a_fault(self, cone: Sequence[Value]) -> bool:
+        self._catch_up()
+        return not self._refuted.isdisjoint(cone)
+
+    def _catch_up(self) -> None:
+        """Once the sweep has taken a false goal as true, right values mean something else."""
+        if self._gaps != len(self._kernel.gaps):
+            self._gaps = len(self._kernel.gaps)
+            self._refuted.clear()
+            for run in self._kept:
+                run.arrays = {symbol: array for symbol, array in run.arrays.items() if not symbol.name.startswith("R")}
+
+    def refutes(self, outcome: Outcome, *, thorough: bool) -> bool:
+        if not all(value.symbols for value in self._kernel.baseline.inputs.values()):
+            return False
+        self._catch_up()
+        with suppress(Exhausted, Unknowable, TooLarge, MemoryError, RecursionError):
+            for run in self._runs(outcome, thorough=thorough):
+                if self._shows(run, outcome):
+                    self._kept += [run] * (run not in self._kept)
+                    self._fruitless = 0
+                    self._refuted.update(filter(None, [outcome.later]))
+                    return True
+        return False
+
+    def _runs(self, outcome: Outcome, *, thorough: bool) -> Iterator[Run]:
+        bench = self._bench
+        bench.budget.grant(_WORK_FOR_ONE_INPUT)
+        if self._trials is None:
+            self._trials = Trials(bench, self._sizes, Hints([], [], [], []))
+            self._kept += map(bench.run, islice(self._trials, 1))
+        yield from list(self._kept)
+        if thorough and self._fruitless < _MOST_FRUITLESS:
+            self._fruitless += 1
+            bench.budget.limit = bench.budget.spent + _WORK_FOR_A_GOAL
+            hinted = self._trials.with_hints(gather_hints(self._kernel, [_as_group(outcome)]))
+            yield from map(bench.run, islice(hinted, 1, _MOST_TRIALS))
+
+    def _shows(self, run: Run, outcome: Outcome) -> bool:
+        if outcome.node is not None:
+            conditions = self._kernel.not_known_to_run[outcome.node]
+            exact = (c for c in conditions if all(source.sort != "real" for source in c.claim.sources))
+            return not all(map(run.holds, exact))
+        compared = list(exits(run, [outcome]))
+        if not compared:
+            raise Unknowable("the goal cannot be evaluated")
+        if relative_gap(compared[0]) <= _LEAST_GAP or hits_a_pole(run) or overflows(run):
+            return False
+        if self.is_downstream_of_a_fault(outcome.through):
+            return True
+        self._bench.budget.grant(_WORK_FOR_A_GOAL)
+        return region_gap(self._bench, run, Group(outcomes=[outcome]), arithmetic=False) is not None
+
+
+def _as_group(outcome: Outcome) -> Group:
+    group = Group(outcomes=[outcome])
+    for value in (*outcome.through, outcome.later, outcome.earlier):
+        if value is not None and (place := node_of(value)) is not None:
+            (group.right if is_right(value) else group.left).add(place)
+    return group

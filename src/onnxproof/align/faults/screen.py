@@ -1,0 +1,59 @@
+"""Spares the prover the goals that are false, on which it would spend the longest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from onnxproof.algebra.terms import Source
+from onnxproof.align.fingerprints import Fingerprints
+from onnxproof.analysis.values import Value
+from onnxproof.kernel.kernel import Kernel
+
+if TYPE_CHECKING:
+    from onnxproof.align.attempts import Outcome
+    from onnxproof.align.faults.probe import Probe
+
+FALSE_GOAL = "the two sides differ on an input that was tried"
+_ROUNDING = 2e-6  # Of the largest element: more than rounded constants commonly explain.
+
+
+class Screen:
+    """A goal is tried on real inputs once there is cause for doubt, so a pair that is proven at once pays nothing."""
+
+    def __init__(self, kernel: Kernel, prints: Fingerprints, sizes: Mapping[Source, int]) -> None:
+        self._kernel, self._prints, self._sizes = kernel, prints, sizes
+        self._probe: Probe | None = None
+        self._searched: Outcome | None = None
+
+    def hopeless(self, outcome: Outcome, through: Sequence[Value]) -> bool:
+        """To be asked before each search for the outcome's proof. If so, the outcome is given its reason."""
+        failed_before = bool(outcome.reason)
+        if not failed_before:
+            outcome.through = through
+        if outcome is self._searched or not (failed_before or self._is_doubtful(outcome)):
+            return False
+        if self._probe is None:
+            from onnxproof.align.faults.probe import Probe
+
+            self._probe = Probe(self._kernel, self._sizes)
+        if failed_before:
+            self._searched = outcome
+        if not self._probe.refutes(outcome, thorough=failed_before):
+            return False
+        outcome.reason = outcome.reason if outcome.later is None else FALSE_GOAL
+        return True
+
+    def _is_doubtful(self, outcome: Outcome) -> bool:
+        later, earlier = outcome.later, outcome.earlier
+        if self._probe is not None and self._probe.is_downstream_of_a_fault(outcome.through):
+            return True
+        if later is None or earlier is None or outcome.view is not None:
+            return False
+        a, b = self._prints.of(later), self._prints.of(earlier)
+        if a is None or b is None:
+            return True
+        a, b = a[: len(b)], b[: len(a)]
+        return not np.allclose(a, b, 0, _ROUNDING * np.max(np.abs(a), where=np.isfinite(a), initial=0), equal_nan=True)
