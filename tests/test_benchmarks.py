@@ -1,0 +1,69 @@
+"""The benchmark commands, on toy pairs. Nothing is asserted about time."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("onnxruntime")
+pytest.importorskip("resource")
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+
+
+def run(script, *words):
+    return subprocess.run([sys.executable, BENCHMARKS / script, *words], capture_output=True, text=True, check=False)
+
+
+def rows(table):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:] if line[:1] == "|"]
+
+
+@pytest.fixture(scope="module")
+def rewrites(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rewrites")
+    assert run("literature_rewrites.py", folder).returncode == 0
+    return folder
+
+
+def test_timing_measures_each_tool_on_pairs_that_it_generates(tmp_path):
+    done = run("timing.py", "--tiny", "--only=bert", "--repeats=1", "--without=certify", "--json", tmp_path / "runs")
+    assert done.returncode == 0, done.stderr
+    verdicts = {(pair, tool): verdict for pair, tool, verdict, *_ in rows(done.stdout)}
+    assert verdicts.pop(("bert-base-fault", "diff")).startswith("refuted (located")
+    assert verdicts == {
+        ("bert-base", "diff"): "proven",
+        ("bert-base", "check"): "proven",
+        ("bert-base", "onnxruntime"): "passed",
+        ("bert-base", "hashing"): "hashed",
+        ("bert-base-fault", "onnxruntime"): "refuted",
+        ("bert-base-fault", "hashing"): "hashed",
+    }
+    first = json.loads((tmp_path / "runs").read_text())["runs"][0]
+    assert "load" in first["phases"]
+    assert 1 << 20 < first["peak_bytes"] < 1 << 32
+
+
+def test_verdicts_counts_a_rewrite_and_its_wrong_twin(rewrites):
+    done = run("verdicts.py", rewrites, "--only=sequential-convs", "--without=certify")
+    assert done.returncode == 0, done.stderr
+    assert [row[1:] for row in rows(done.stdout)] == [
+        ["onnxproof", "1 of 1", "1 of 1", "0", "0", "0", "0"],
+        ["onnxruntime", "0 of 1", "1 of 1", "0", "0", "0", "0"],
+    ]
+
+
+def test_a_contradicted_label_is_a_failure(rewrites, tmp_path):
+    model = str(rewrites / "winograd.left.onnx")
+    (tmp_path / "cases.jsonl").write_text(json.dumps({"id": "a", "left": model, "right": model, "expect": "different"}))
+    done = run("verdicts.py", tmp_path, "--without=certify", "--without=onnxruntime")
+    assert (done.returncode, rows(done.stdout)[0][4]) == (1, "1")
+
+
+@pytest.mark.parametrize("script", ["timing.py", "verdicts.py"])
+def test_a_folder_without_cases_is_bad_usage(script, tmp_path):
+    done = run(script, tmp_path, "--without=certify", "--without=onnxruntime")
+    assert done.returncode == 2
+    assert "cases.jsonl" in done.stderr
