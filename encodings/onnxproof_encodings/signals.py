@@ -107,7 +107,7 @@ def dft_17(
         value = _coefficient(sample, parts, n, index[along], index[-1], 1 if inverse else -1)
         return value / as_float(n) if inverse else value
 
-    shape = [*replaced(x.shape, along, n // 2 + 1 if onesided else n)[:-1], 2]
+    shape: list[Term | int] = [*replaced(x.shape, along, n // 2 + 1 if onesided else n)[:-1], 2]
     return _unless_infinite(Tensor(x.dtype, shape, element))
 
 

@@ -33,9 +33,10 @@ def run(args: argparse.Namespace) -> int:
     loaded = load_registry(args.encodings)
     result = run_conformance(args.folder, loaded.registry, _show_progress if sys.stderr.isatty() else None)
     if args.json:
+        totals: dict[str, int] = {status: result.count(status) for status in STATUSES}
         report = {
             "schema_version": SCHEMA_VERSION,
-            **{status: result.count(status) for status in STATUSES},
+            **totals,
             "digest": result.digest,
             "encodings": {"digest": loaded.digest, "definitions": loaded.assumptions},
             "operators": [

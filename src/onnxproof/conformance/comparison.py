@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -61,7 +60,7 @@ def compare_values(execution: Execution, value: Value, expected: Weight, toleran
 
 
 def _close(actual: NDArray[Any], expected: Weight, rtol: float, atol: float) -> Any:
-    limits, wanted = ml_dtypes.finfo(expected.dtype.numpy), np.asarray(expected.read(), np.float64)
+    limits, wanted = expected.dtype.float_info, np.asarray(expected.read(), np.float64)
     step = 2 * float(limits.eps) if expected.dtype.bits >= 16 else 0.0  # Narrower types are only ever copied.
     largest = np.max(np.abs(wanted), initial=0, where=np.isfinite(wanted))
     near = np.isclose(actual, wanted, max(rtol, _RELATIVE, step), max(atol, max(_OF_THE_LARGEST, step) * largest), True)

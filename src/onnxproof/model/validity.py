@@ -175,7 +175,7 @@ def _result(node: Node, inputs: Sequence[Type]) -> Type:
 
 def _declared(port: Port) -> Type:
     if not port.container:
-        return port.dtype and _LABELS[port.dtype]
+        return None if port.dtype is None else _LABELS[port.dtype]
     plain = re.fullmatch(r"(seq|optional)\(([a-z]+\d*)(\[[^()]*\])?\)", port.container)
     return f"{plain[1]}({plain[2]})" if plain and plain[2] in _LABELS.values() else None
 
