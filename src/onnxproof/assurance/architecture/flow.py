@@ -13,7 +13,7 @@ from onnxproof.model.scopes import subgraphs
 
 # The number of an input or output. For a subgraph's, text such as "body input 0".
 Slot: TypeAlias = int | str
-_READ_ONLY_THE_SHAPE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
+READ_ONLY_THE_SHAPE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 
 
 @dataclass(eq=False)
@@ -104,7 +104,7 @@ class Flow:
             }
             results = self._add(body, scope.new_child(formals), f"{layer.id}/{name}/")
             layer.operands |= {f"{name} output {place}": result for place, result in enumerate(results)}
-        read = (o.value for slot, o in layer.operands.items() if slot != _READ_ONLY_THE_SHAPE.get(node.operator))
+        read = (o.value for slot, o in layer.operands.items() if slot != READ_ONLY_THE_SHAPE.get(node.operator))
         layer.varies = bool(bodies) or opsets.is_random(node.domain, node.op_type) or any(v.varies for v in read)
         layer.position = len(self.layers)
         self.layers.append(layer)

@@ -92,7 +92,7 @@ class Matching:
             self._note("shape", f"{quote(before.name)}, {place}, {sizes}", place.nodes)
         elif new.overridable and not old.overridable:
             self._note("interface", f"{quote(after.name)} is now an input, so a caller can replace it", place.nodes)
-        else:
+        elif role is None or role.is_read:
             fits = role and role.fits(old.weight)
             self.uses.append(Use(place, before, after, role if fits else None))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnxproof.assurance.architecture.flow import Flow, Layer, Slot, Value
+from onnxproof.assurance.architecture.flow import READ_ONLY_THE_SHAPE, Flow, Layer, Slot, Value
 from onnxproof.model.graph import Weight
 
 
@@ -17,6 +17,7 @@ class Role:
     name: str
     may_be_single: bool = True  # Else a single number in this place is a hyperparameter.
     per_channel: bool = False  # Only a tensor with at most one long axis has this role.
+    is_read: bool = True  # Else only its type and shape matter in this place.
 
     def fits(self, weight: Weight) -> bool:
         long_axes = sum(size > 1 for size in weight.shape)
@@ -29,6 +30,7 @@ _WEIGHT, _BIAS, _RECURRENT = Role("weight"), Role("bias"), Role("recurrent")
 _NORM, _STATISTIC = Role("normalisation"), Role("running statistic")
 _SCALE = Role("normalisation", may_be_single=False)
 _EMBEDDING = Role("embedding", may_be_single=False)
+_MEASURED = Role("shape", is_read=False)
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose", "com.microsoft.FusedConv")
 _PRODUCTS = ("MatMul", "Gemm", "Einsum", "com.microsoft.FusedGemm", "com.microsoft.FusedMatMul")
@@ -81,6 +83,8 @@ class Roles:
         operator = layer.operator
         if role := _PARAMETERS.get(operator, {}).get(slot):
             return role
+        if slot == READ_ONLY_THE_SHAPE.get(operator):
+            return _MEASURED
         if operator == "Gather":
             return _EMBEDDING if slot == 0 and _is_lookup(layer) else None
         other = _main_source(layer)

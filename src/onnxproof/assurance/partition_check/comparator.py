@@ -46,14 +46,18 @@ class Comparators:
     def guard(self, id: str) -> Guard:
         """For a node that the piece has."""
         output, copy, fault = f"{id}/agrees", None, None
+        added = self._added_for(output)
         try:
             if output not in self._piece.outputs:
                 raise _Fault(f"there is no output {quote(output)}")
+            results = [[name, name] for name in self._piece.nodes[id].output]
+            if any(self._piece.nodes[other].input in results for other in added):
+                raise _Fault(f"its result is compared with itself, {_MERGED}")
             copy = self._copy(id, self._compared(output))
         except _Fault as cause:
             message = f"the plan makes {quote(id)} redundant, but in {self._piece} {cause}"
             fault = Discrepancy("redundancy", message, (id,))
-        return Guard(id, self._piece.partition.name, output, self._added_for(output), copy, fault)
+        return Guard(id, self._piece.partition.name, output, added, copy, fault)
 
     def _added_for(self, output: str) -> tuple[str, ...]:
         waiting, found = [output], set()
@@ -103,8 +107,6 @@ class Comparators:
         return gap and self._operands(gap[0], "Sub", 2)
 
     def _copy(self, id: str, pairs: list[tuple[str, ...]]) -> str:
-        if any(first == second for first, second in pairs):
-            raise _Fault(f"its copy is gone, and its result is compared with itself, {_MERGED}")
         copy = self._makers.get(pairs[0][1])
         if copy is None or copy in self._model_ids:
             raise _Fault("its result is not compared with that of a copy")

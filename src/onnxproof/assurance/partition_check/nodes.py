@@ -21,7 +21,7 @@ def computation_changes(original: NodeProto, found: NodeProto) -> Iterator[tuple
     operators = [(domain_of(node.domain), node.op_type, node.overload) for node in (original, found)]
     if operators[0] != operators[1]:
         was, now = (".".join(map(text, filter(None, operator))) for operator in operators)
-        yield "operator", f"is a {now}, but a {was} in the model"
+        yield "operator", f"applies {now}, but {was} in the model"
         return
     if original.input != found.input:
         yield "connection", f"reads {listed(found.input, 8)}, but {listed(original.input, 8)} in the model"
@@ -55,7 +55,7 @@ def check_nodes(
         if id in additions:
             continue
         if id not in whole.nodes:
-            message = f"{piece} has a {node.op_type} {quote(id)} that neither the model nor the plan has"
+            message = f"{piece} has {node.op_type} {quote(id)}, which neither the model nor the plan has"
             yield Discrepancy("extra node", message, (id,))
             continue
         if (home := demands[id].home) != piece.partition:
