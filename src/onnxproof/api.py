@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.align.rejoin import by_fingerprint
 from onnxproof.align.sweep import Sweep
-from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.assumptions import BLOCK_SIZES, Claim
 from onnxproof.analysis.custom import LoadedEncodings, load_registry
 from onnxproof.errors import InputError
 from onnxproof.kernel.interface import all_nodes
@@ -25,7 +25,7 @@ from onnxproof.model.load import load_model
 from onnxproof.result import Result
 from onnxproof.rules import Rule
 from onnxproof.rules.cross_check import all_rules, cross_checked
-from onnxproof.verdict import out_of_time, result_of
+from onnxproof.verdict import Advice, out_of_time, result_of
 
 if TYPE_CHECKING:
     import onnx
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[str, int, int], None]
 METHODS = ("fingerprint", "llm", "llm-agent")
-_BLOCK_SIZES = (16, 8)  # Those that onnxruntime's NCHWc layout has, by processor.
+_SECONDS_TO_SUGGEST = 15  # Or twice what the comparison took, if that is more.
 
 
 @dataclass
@@ -65,11 +65,11 @@ class Comparison:
         found = (registry.find(node) for model in (self.left, self.right) for node in all_nodes(model))
         is_blocked = any(encoding is not None and encoding.needs_block_size for encoding in found)
         sweeps = []
-        for block_size in _BLOCK_SIZES if is_blocked else (claim.block_size,):
+        for block_size in BLOCK_SIZES if is_blocked else (claim.block_size,):
             try:
                 sweeps.append(self._sweep(replace(claim, block_size=block_size)))
             except NeverRuns:
-                if not is_blocked or (block_size == _BLOCK_SIZES[-1] and not sweeps):
+                if not is_blocked or (block_size == BLOCK_SIZES[-1] and not sweeps):
                     raise
                 continue
             if not sweeps[-1][1] or not sweeps[-1][0].kernel.outstanding():
@@ -114,6 +114,7 @@ def compare(
     time_limit: float | None = None,
     jobs: int | None = None,
     reject_structural_unknown: bool = False,
+    suggest: bool = True,
     rules: Sequence[Rule] = (),
     llm: LlmSettings | None = None,
     progress: Progress | None = None,
@@ -155,8 +156,13 @@ def compare(
             result = out_of_time(*models)
         else:
             with comparison.phase("conclude"):
+                seconds = max(_SECONDS_TO_SUGGEST, 2 * (time.monotonic() - started))
                 result = result_of(
-                    sweep, comparison.encodings, completed=completed, structural=not reject_structural_unknown
+                    sweep,
+                    comparison.encodings,
+                    completed=completed,
+                    structural=not reject_structural_unknown,
+                    advice=Advice(unroll, seconds) if suggest else None,
                 )
     result = replace(result, method=method, configuration=configuration, seconds=comparison.seconds)
     result = cross_checked(result, pattern_rules)

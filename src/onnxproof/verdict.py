@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from onnxproof.align.absorption import absorption_warnings
 from onnxproof.align.account import describe_region, exact_pairs
 from onnxproof.align.regions import Group, group, joined
 from onnxproof.align.sweep import Sweep
@@ -16,8 +17,17 @@ from onnxproof.result import Conclusion, Region, Result
 
 if TYPE_CHECKING:
     from onnxproof.align.faults.precision import PrecisionChange
+    from onnxproof.align.faults.refutation import Refutation
 
 _TIMED_OUT = Conclusion("unresolved", "Undecided", "The time limit was reached before the comparison was complete.")
+
+
+@dataclass(frozen=True)
+class Advice:
+    """How narrower claims are tried."""
+
+    unroll: bool
+    seconds: float
 
 
 def out_of_time(left: Model, right: Model) -> Result:
@@ -25,7 +35,9 @@ def out_of_time(left: Model, right: Model) -> Result:
     return Result(left, right, _TIMED_OUT, unmatched_left=left_ids, unmatched_right=right_ids, completed=False)
 
 
-def result_of(sweep: Sweep, encodings: LoadedEncodings, *, completed: bool, structural: bool) -> Result:
+def result_of(
+    sweep: Sweep, encodings: LoadedEncodings, *, completed: bool, structural: bool, advice: Advice | None = None
+) -> Result:
     kernel = sweep.kernel
     groups = group(sweep, completed=completed)
     outstanding = kernel.outstanding()
@@ -43,6 +55,7 @@ def result_of(sweep: Sweep, encodings: LoadedEncodings, *, completed: bool, stru
         relative = relative or bool(found.failures)
     covered_left = {*sweep.exact.pairs.values(), *(place for found in groups for place in found.left)}
     covered_right = {*sweep.exact.pairs, *(place for found in groups for place in found.right)}
+    rounded = any(not deviation.exact for step in kernel.accepted for deviation in step.deviations.values())
     result = Result(
         kernel.left,
         kernel.right,
@@ -53,30 +66,42 @@ def result_of(sweep: Sweep, encodings: LoadedEncodings, *, completed: bool, stru
         tuple(node.id for place, node in enumerate(kernel.right.graph.nodes) if place not in covered_right),
         completed,
         assumptions=(*kernel.interface.assumptions(encodings.registry), *encodings.assumptions),
-        grade="rounded-constants" if any(region.proof_details.roundings for region in regions) else "exact",
-        warnings=tuple(dict.fromkeys([*kernel.left.warnings, *kernel.right.warnings])),
+        grade="rounded-constants" if rounded else "exact",
+        warnings=tuple(
+            dict.fromkeys([*kernel.left.warnings, *kernel.right.warnings, *absorption_warnings(kernel, groups)])
+        ),
         certificate=certificate,
     )
-    if not outstanding or not completed or kernel.interface.mismatches:
+    if not outstanding or not completed:
         return result
-    return _refuted(result, sweep, groups, outstanding, change)
+    refutation = None
+    if not kernel.interface.mismatches:
+        result, refutation = _refuted(result, sweep, groups, outstanding, change)
+    if advice is None or change is not None:
+        return result
+    from onnxproof.align.faults.suggestions import suggestions
+
+    still_open = [one for one in groups if one.failures]
+    flags = suggestions(kernel, still_open, refutation, unroll=advice.unroll, seconds=advice.seconds)
+    return replace(result, suggestions=flags)
 
 
 def _refuted(
     result: Result, sweep: Sweep, groups: Sequence[Group], outstanding: Sequence[str], change: PrecisionChange | None
-) -> Result:
+) -> tuple[Result, Refutation | None]:
     """The result of an unproven pair, after a search for a counterexample. A proven pair never imports this search."""
     from onnxproof.align.faults.refutation import refute
     from onnxproof.align.faults.story import summary, told
 
     found = refute(sweep, groups)
-    regions = tuple(told(sweep.kernel, *both, found, change) for both in zip(groups, result.regions, strict=True))
+    regions = {
+        one: told(sweep.kernel, one, old, found, change) for one, old in zip(groups, result.regions, strict=True)
+    }
+    result = replace(result, regions=tuple(regions.values()))
     if found is None or found.finding is None:
-        return replace(result, regions=regions, conclusion=_conclusion(sweep, regions, outstanding, result.completed))
+        return replace(result, conclusion=_conclusion(sweep, result.regions, outstanding, result.completed)), found
     detail = " ".join(map(_sentence, summary(found, regions, change)))
-    return replace(
-        result, regions=regions, conclusion=Conclusion("rejected", "Rejected", detail), witness=found.witness
-    )
+    return replace(result, conclusion=Conclusion("rejected", "Rejected", detail), witness=found.witness), found
 
 
 def _sentence(text: str) -> str:

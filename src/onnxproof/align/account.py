@@ -19,6 +19,7 @@ from onnxproof.kernel.solver import query_name
 from onnxproof.kernel.steps import Equal, Refused, Runs
 from onnxproof.result import Boundary, ExactPair, ProofDetails, Region, Rounding, Status
 
+_LONGEST_REASON = 160
 _MOST_DESCRIBED = 400  # Regions whose identities are written out; further ones repeat them in any real model.
 
 
@@ -47,7 +48,7 @@ def describe_region(sweep: Sweep, group: Group, index: int, *, relative: bool, s
         c for place in sorted(group.right) if place in kernel.entered for c in kernel.entered[place].conditions
     )
     details = ProofDetails(
-        reason="; ".join(dict.fromkeys(outcome.reason for outcome in group.failures)),
+        reason=_reason(kernel, group),
         identities=tuple(filter(None, (_identity(kernel, o) for o in group.outcomes if index < _MOST_DESCRIBED))),
         side_conditions=tuple(dict.fromkeys(f"{c.text}: {show(c.claim, 200)}" for c in conditions)),
         roundings=tuple(_roundings(kernel, group.outcomes)),
@@ -66,12 +67,33 @@ def describe_region(sweep: Sweep, group: Group, index: int, *, relative: bool, s
         tuple(node.id for node in right),
         tuple(node.op_type for node in left),
         tuple(node.op_type for node in right),
-        *anchor,
+        anchor[0],
+        anchor[1],
         boundary_mapping=(*_entries(kernel, group), *exits),
         proof_details=details,
         source=chosen.source,
         confidence=chosen.confidence,
     )
+
+
+def _reason(kernel: Kernel, group: Group) -> str:
+    """Which operator or step stopped the proof: an opaque node, or else the first goal that failed."""
+    if not group.failures:
+        return ""
+    right = [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
+    left = [kernel.baseline.steps[place] for place in sorted(group.left)]
+    if opaque := next((step.opaque for step in (*right, *left) if step.opaque), ""):
+        return opaque
+    first = group.failures[0]
+    why = " ".join(first.reason.split())
+    why = why if len(why) <= _LONGEST_REASON else f"{why[: _LONGEST_REASON - 40]} … {why[-35:]}"
+    if first.later is None or first.earlier is None:
+        return why
+    return f"{_named(first.later)} is not shown to equal {_named(first.earlier)}: {why}"
+
+
+def _named(value: Value) -> str:
+    return f"the result of {value.producer.node.op_type}" if value.producer else f"the value {value.name}"
 
 
 def _shapes_agree(sweep: Sweep, outcome: Outcome) -> bool:

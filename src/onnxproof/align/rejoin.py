@@ -13,28 +13,43 @@ from onnxproof.analysis.values import Value
 
 _MOST_VALUES = 60
 _MOST_PARTNERS = 12
+_SHORT_TAIL = 6
 
 
 def by_fingerprint(sweep: Sweep, lost: Value) -> Outcome | None:
     cone = [value for value in sweep.flow.pending_cone([lost])[0] if sweep.flow.is_pending(value)]
     open_values = [value for value in cone if value not in sweep.flow.explained][-_MOST_VALUES:]
+    output = _left_output(sweep, lost)
+    # This close to an output, an anchor must mend it all: a partial match is more often chance than a second fault.
+    target = output if len(open_values) <= _SHORT_TAIL else None
     for value in open_values:
-        if value in sweep.suspects:
-            return sweep.suspects[value]
-        for right, left in _anchors(sweep, value, open_values):
-            return sweep.prove(*_shrunk(sweep, right, left))
-    outputs = (
-        sweep.kernel.interface.outputs.items() if sweep.kernel.next_node == len(sweep.kernel.right.graph.nodes) else ()
-    )
-    for left_name, right_name in outputs:
-        if sweep.kernel.right_output(right_name) is lost:
-            right, left = _shrunk(sweep, lost, sweep.kernel.cuts.find(sweep.kernel.left_outputs[left_name]))
-            if right is not lost:
-                return sweep.prove(right, left)
+        suspect = sweep.suspects.get(value)
+        if suspect is not None and (target is None or _mends(sweep, suspect, lost, target)):
+            return suspect
+        for right, left in _anchors(sweep, value, open_values, target):
+            if suspect is None or suspect.earlier is not left:
+                return sweep.prove(*_shrunk(sweep, right, left))
+    if output is not None:
+        right, left = _shrunk(sweep, lost, output)
+        if right is not lost:
+            return sweep.prove(right, left)
     return None
 
 
-def _anchors(sweep: Sweep, value: Value, cone: list[Value]) -> Iterator[tuple[Value, Value]]:
+def _left_output(sweep: Sweep, right: Value) -> Value | None:
+    kernel = sweep.kernel
+    outputs = kernel.interface.outputs.items() if kernel.next_node == len(kernel.right.graph.nodes) else ()
+    partners = (kernel.left_outputs[left] for left, name in outputs if kernel.right_output(name) is right)
+    return next(map(kernel.cuts.find, partners), None)
+
+
+def _mends(sweep: Sweep, suspect: Outcome, right: Value, left: Value) -> bool:
+    from onnxproof.align.faults.probe import mends
+
+    return mends(sweep.kernel, suspect, right, left)
+
+
+def _anchors(sweep: Sweep, value: Value, cone: list[Value], target: Value | None) -> Iterator[tuple[Value, Value]]:
     downstream: list[Value] = []
     for other in cone:
         if any(operand is value or operand in downstream for operand in sweep.flow.operands(other)):
@@ -49,11 +64,24 @@ def _anchors(sweep: Sweep, value: Value, cone: list[Value]) -> Iterator[tuple[Va
             pairs = sweep.exact.differing(right, left) or []
             singled_out = any(len(sweep.exact.consumers(weight)) == 1 for weight in weights)
             if singled_out and len(pairs) == 1 and pairs[0][0] is value:
-                yield pairs[0]
+                if _reaches(sweep, *pairs[0], downstream, target):
+                    yield pairs[0]
     if downstream and value.symbols:
         partners = (o for o in sweep.neighbours(value) if sweep.same_form(value, o) and o.symbols)
         ranked = sorted(islice(partners, 2 * _MOST_PARTNERS), key=lambda other: other in sweep.flow.shared)
-        yield from ((value, other) for other in ranked[:_MOST_PARTNERS] if _heals(sweep, value, other, downstream))
+        for other in ranked[:_MOST_PARTNERS]:
+            if _heals(sweep, value, other, downstream) and _reaches(sweep, value, other, downstream, target):
+                yield value, other
+
+
+def _reaches(sweep: Sweep, value: Value, partner: Value, downstream: list[Value], target: Value | None) -> bool:
+    """Whether, were the two equal, the last value downstream would be the target, if there is one."""
+    if target is None or sweep.prints.of(target) is None or not (value.symbols and sweep.same_form(value, partner)):
+        return True
+    with sweep.prints.supposing(value, partner, downstream):
+        return sweep.same_form(downstream[-1], target) and agree(
+            sweep.prints.of(downstream[-1]), sweep.prints.of(target)
+        )
 
 
 def _heals(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]) -> bool:
@@ -84,6 +112,7 @@ def _shrunk(sweep: Sweep, right: Value, left: Value) -> tuple[Value, Value]:
         pairs = sweep.exact.differing(right_node, left_node) or []
         if (
             len(pairs) != 1
+            or node_of(pairs[0][0]) == right_node  # A result of a loop's body.
             or not sweep.flow.is_pending(pairs[0][0])
             or (pairs[0][0].element and not pairs[0][0].symbols)
         ):

@@ -13,6 +13,7 @@ from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.errors import InputError
 
+BLOCK_SIZES = (16, 8)  # Those that onnxruntime's NCHWc layout has, by processor.
 MASKS_SATURATE = "masks saturate"
 RELATIONS: dict[str, Callable[[Term, Term], Term]] = {
     "<=": operator.le,
@@ -22,6 +23,7 @@ RELATIONS: dict[str, Callable[[Term, Term], Term]] = {
     "<": operator.lt,
     ">": operator.gt,
 }
+_MIRRORED = {"<=": ">=", ">=": "<=", "<": ">", ">": "<"}
 _ARITHMETIC = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -84,8 +86,12 @@ def _listed(names: set[str]) -> str:
 
 def _read_one(text: str, found: Assumptions, inputs: set[str], axes: set[str]) -> None:
     def about(name: str) -> InputAssumptions:
+        if name in axes and name not in inputs:
+            raise ValueError(f"{name!r} is an axis, which takes a comparison such as '{name} <= 512', or --dim")
         if name not in inputs:
-            raise ValueError(f"{name!r} is no input; the inputs are {_listed(inputs)}")
+            raise ValueError(
+                f"{name!r} is no input and no axis; inputs: {_listed(inputs)}; dynamic axes: {_listed(axes)}"
+            )
         return found.inputs.setdefault(name, InputAssumptions())
 
     if text == MASKS_SATURATE:
@@ -94,16 +100,25 @@ def _read_one(text: str, found: Assumptions, inputs: set[str], axes: set[str]) -
         about(match[1]).right_padded = True
     elif match := re.fullmatch(r"(.+) in ?\{(.*)\}", text):
         about(match[1]).among.append(tuple(map(_number, match[2].split(","))))
-    elif match := re.fullmatch(r"(.+?) ?(<=|>=|==|!=|<|>) ?([^<>=]+)", text):
-        left, relation, right = match.groups()
-        if left in inputs and left not in axes:
-            about(left).comparisons.append((relation, _number(right)))
-            return
-        found.sizes.append((text, left, relation, right))
-        if (relation, right) in ((">=", "0"), ("==", "0")):
-            found.may_be_empty.add(left)
     else:
-        raise ValueError(f"not understood; {_FORMS}")
+        parts = [part.strip() for part in re.split(r"(<=|>=|==|!=|<|>)", text)]
+        if len(parts) not in (3, 5) or not all(part and "=" not in part for part in parts[::2]):
+            raise ValueError(f"not understood; {_FORMS}")
+        for left, relation, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            if left not in inputs | axes and right in inputs | axes:
+                left, relation, right = right, _MIRRORED.get(relation, relation), left
+            if (left in inputs or (left.isidentifier() and right not in axes)) and left not in axes:
+                about(left).comparisons.append((relation, _number(right)))
+            else:
+                _read_size_relation(text, left, relation, right, found, axes)
+
+
+def _read_size_relation(text: str, left: str, relation: str, right: str, found: Assumptions, axes: set[str]) -> None:
+    if not any(side in axes or re.search(r"[^\W\d]", side) for side in (left, right)):
+        raise ValueError("it names no input and no axis")
+    found.sizes.append((text, left, relation, right))
+    if (relation, right) in ((">=", "0"), ("==", "0"), (">", "-1")):
+        found.may_be_empty.add(left)
 
 
 def _number(text: str) -> Fraction:
@@ -118,16 +133,24 @@ def size_expression(text: str, axes: Mapping[str, Term]) -> Term:
     def visit(node: ast.expr) -> Term:
         if isinstance(node, ast.Constant) and type(node.value) is int:
             return lift(node.value)
-        if isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+            return -visit(node.operand)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv | ast.Mod):
+            divisor = visit(node.right)
+            if divisor.is_const and divisor.data <= 0:
+                raise ValueError(f"the divisor {ast.unparse(node.right)} is not positive")
+        if isinstance(node, ast.BinOp) and type(node.op) not in _ARITHMETIC:
+            raise ValueError("sizes are combined with + - * // and % only")
+        if isinstance(node, ast.BinOp):
             result: Term = _ARITHMETIC[type(node.op)](visit(node.left), visit(node.right))
             return result
         if isinstance(node, ast.Name) and node.id in axes:
             return axes[node.id]
-        raise ValueError(f"{ast.unparse(node)!r} is no input and no axis; the dynamic axes are {_listed(set(axes))}")
+        raise ValueError(f"{ast.unparse(node)!r} is no axis or whole number; the dynamic axes are {_listed(set(axes))}")
 
     if text in axes:
         return axes[text]
     try:
         return visit(ast.parse(text, mode="eval").body)
-    except SyntaxError:
+    except (SyntaxError, RecursionError, MemoryError):
         raise ValueError(f"not understood; {_FORMS}") from None

@@ -72,6 +72,9 @@ def add_search_options(parser: argparse.ArgumentParser, *, jobs_help: str) -> No
         action="store_true",
         help="leave unknown transformations `unresolved` instead of `structural`",
     )
+    group.add_argument(
+        "--no-suggestions", dest="suggest", action="store_false", help="do not look for a narrower claim that is proven"
+    )
 
 
 def search_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -80,6 +83,7 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
         "unroll": args.unroll,
         "time_limit": args.time_limit,
         "reject_structural_unknown": args.reject_structural_unknown,
+        "suggest": args.suggest,
     }
 
 

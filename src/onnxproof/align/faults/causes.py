@@ -3,54 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
 
-from onnxproof.algebra.floats import Float
+from onnxproof.algebra.evaluation import TooLarge
+from onnxproof.align.faults.experiments import misread_mask, repair, scalar, settings
 from onnxproof.align.faults.hints import altered_weights, steps_of
 from onnxproof.align.faults.precision import change_between
+from onnxproof.align.flow import is_heavy
 from onnxproof.align.regions import Group
-from onnxproof.analysis.values import Step, Value
+from onnxproof.analysis.execution import Unknowable
+from onnxproof.analysis.values import Step
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.solver import OutOfTime
 from onnxproof.kernel.stored import FailsAt
+from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Weight
+from onnxproof.prover.refute.pair import Pair
+from onnxproof.prover.refute.runs import Exhausted, Run
 
 _MOST_SAID = 2
 _LONGEST_CHAIN = 6
 _LISTED = 8  # Elements of a constant that is written out.
-_NOT_ATTRIBUTES = ("outputs", "wanted", "opset", "block_size")
 _ROOTS = ("Sqrt", "Pow")
 _SAME_NUMBER = 1e-6
 
 
-def cause(kernel: Kernel, group: Group) -> str:
+def cause(pair: Pair, group: Group, runs: Sequence[Run]) -> str:
+    """`runs` are those in which to experiment, the most ordinary first."""
+    kernel = pair.kernel
     left, right = steps_of(kernel, group)
     if change := change_between(left, right):
         return change.text
+    if epsilon := next(_epsilons(kernel, left, right), None):
+        return epsilon
     twins = _twins(left, right)
-    specific = [
-        *_epsilons(kernel, left, right),
-        *(text for a, b in twins for text in _attributes(kernel, a, b)),
-        *(text for a, b in twins for text in _wiring(kernel, a, b, [*left, *right])),
-        *_weights(kernel, group),
-    ]
-    said = list(dict.fromkeys(specific))[:_MOST_SAID]
-    if [step.node.op_type for step in left] != [step.node.op_type for step in right] and not said:
-        said = [_replacement(left, right), *_refusals(group)][:_MOST_SAID]
-    return "; ".join(said or list(_refusals(group))[:1] or [_replacement(left, right)])
+    attributes = [text for a, b in twins for text in _attributes(kernel, a, b)]
+    wiring = [text for a, b in twins for text in _wiring(kernel, a, b, [*left, *right])]
+    weights = list(_weights(kernel, group))
+    same_operators = len(twins) == len(left) == len(right)
+    if same_operators and (said := list(dict.fromkeys([*attributes, *wiring, *weights]))):
+        return "; ".join(said[:_MOST_SAID])
+    with suppress(Exhausted, OutOfTime, TooLarge, Unknowable):
+        for text in (text for run in runs for text in _by_experiment(pair, run, group)):
+            return text
+    details = [*weights, *attributes, *(wiring if len(twins) == min(len(left), len(right)) > 1 else ())]
+    return "; ".join([replacement(left, right), *(details or _refusals(group))][:_MOST_SAID])
+
+
+def _by_experiment(pair: Pair, run: Run, group: Group) -> Iterator[str]:
+    yield from misread_mask(pair, run, group)
+    if found := repair(pair, run, group):
+        step, name, value = found
+        now, better = (_attribute(name, x) for x in (settings(pair.kernel, step)[name], value))
+        yield f"the attribute {name} of {step.node.op_type} is {now} on the right, and should be {better}"
 
 
 def _twins(left: Sequence[Step], right: Sequence[Step]) -> list[tuple[Step, Step]]:
     """Nodes of one operator, at like places on the two sides."""
-    matcher = SequenceMatcher(None, *([step.node.operator for step in steps] for steps in (left, right)), False)
+    ours, theirs = ([step.node.operator for step in steps] for steps in (left, right))
+    matcher = SequenceMatcher(None, ours, theirs, autojunk=False)
     return [(left[a + k], right[b + k]) for a, b, length in matcher.get_matching_blocks() for k in range(length)]
 
 
 def _written(value: Any) -> str:
-    if isinstance(value, Float):
-        value = float(value.real.data)
     if isinstance(value, Weight):
         return _written(value.read().tolist()) if np.prod(value.shape) <= _LISTED else f"a tensor {list(value.shape)}"
     if isinstance(value, tuple | list):
@@ -62,31 +81,21 @@ def _versus(subject: str, left: Any, right: Any) -> str:
     return f"{subject} is {_written(left)} on the left and {_written(right)} on the right"
 
 
-def _settings(kernel: Kernel, step: Step) -> dict[str, Any]:
-    """A node's attributes, with the defaults of its opset."""
-    encoding = kernel.world.registry.find(step.node)
-    keywords = encoding.keywords.items() if encoding else ()
-    defaults = {name: p.default for name, p in keywords if p.default is not p.empty and name not in _NOT_ATTRIBUTES}
-    return {**defaults, **step.node.attributes}
+def _attribute(name: str, value: Any) -> str:
+    return DType(value).label if name in ("to", "dtype") and value in set(DType) else _written(value)
 
 
 def _attributes(kernel: Kernel, a: Step, b: Step) -> Iterator[str]:
-    left, right = _settings(kernel, a), _settings(kernel, b)
+    left, right = settings(kernel, a), settings(kernel, b)
     for name in {**left, **right}:
         one, other = left.get(name), right.get(name)
         if isinstance(one, Graph) or isinstance(other, Graph) or name == "epsilon":
             continue
         if _written(one) != _written(other) and (a.node.opset == b.node.opset or name in left.keys() & right.keys()):
-            yield _versus(f"{name} of {a.node.op_type}", one, other)
+            yield _versus(f"the attribute {name} of {a.node.op_type}", _attribute(name, one), _attribute(name, other))
     if a.node.opset != b.node.opset and not kernel.means_the_same(int(b.id[1:]), a):
         if a.node.attributes == b.node.attributes:
-            yield f"{a.node.op_type} means another thing at opset {a.node.opset} than at opset {b.node.opset}"
-
-
-def _scalar(value: Value | None) -> float | None:
-    weight = value.weight if value else None
-    is_number = weight is not None and weight.dtype.is_float and np.prod(weight.shape) == 1
-    return float(weight.read().item()) if weight and is_number else None
+            yield f"the meaning of {a.node.op_type} changes from opset {a.node.opset} to opset {b.node.opset}"
 
 
 def _epsilons(kernel: Kernel, left: Sequence[Step], right: Sequence[Step]) -> Iterator[str]:
@@ -94,9 +103,9 @@ def _epsilons(kernel: Kernel, left: Sequence[Step], right: Sequence[Step]) -> It
     found: list[list[float]] = []
     for steps, graph in ((left, kernel.left.graph), (right, kernel.right.graph)):
         rooted = {node.inputs[0] for node in graph.nodes if node.op_type in _ROOTS and node.inputs}
-        written = [_settings(kernel, step).get("epsilon") for step in steps]
+        written = [settings(kernel, step).get("epsilon") for step in steps]
         added = (step for step in steps if step.node.op_type == "Add" and step.node.outputs[0] in rooted)
-        written += [x for step in added for x in map(_scalar, step.operands) if x is not None and abs(x) <= 0.1]
+        written += [x for step in added for x in map(scalar, step.operands) if x is not None and abs(x) <= 0.1]
         found.append([float(_written(x)) for x in written if x is not None])
     only = [[x for x in own if not np.isclose(x, other, _SAME_NUMBER, 0).any()] for own, other in (found, found[::-1])]
     folded = any(step.node.op_type == "BatchNormalization" for step in left) and not found[1]
@@ -125,7 +134,7 @@ def _wiring(kernel: Kernel, a: Step, b: Step, inside: Sequence[Step]) -> Iterato
                 elif one.dtype and other.dtype and one.dtype is not other.dtype:
                     yield _versus(f"the type of {other.name}", one.dtype.label, other.dtype.label)
         elif one.symbols and other.symbols and one.producer not in inside and not other.id.startswith("R"):
-            yield f"{op_type} reads {one.name} on the left and {other.name} on the right"
+            yield f"the {op_type} node reads {one.name} on the left and {other.name} on the right"
 
 
 def _weights(kernel: Kernel, group: Group) -> Iterator[str]:
@@ -135,7 +144,7 @@ def _weights(kernel: Kernel, group: Group) -> Iterator[str]:
         count = np.count_nonzero(differs)
         if differs.size > _LISTED and 0 < count <= differs.size // 2:
             place = tuple(map(int, np.unravel_index(np.argmax(differs), differs.shape)))
-            first = f"{name}{list(place)} is {a[place]!s} on the left and {b[place]!s} on the right"
+            first = f"the stored {name}{list(place)} is {a[place]!s} on the left and {b[place]!s} on the right"
             yield first + (f" ({count:,} of its {differs.size:,} elements differ)" if count > 1 else "")
 
 
@@ -145,19 +154,24 @@ def _refusals(group: Group) -> Iterator[str]:
 
 
 def _chain(steps: Sequence[Step]) -> str:
-    """The operators, with the single numbers that they read."""
+    """The operators, with the single numbers that they read. Of a long chain, only those that compute floats."""
+    if len(steps) > _LONGEST_CHAIN:
+        floats = (s for s in steps if any(v and v.symbols and v.dtype and v.dtype.is_float for v in s.outputs))
+        heavy_first = sorted(floats, key=lambda step: not any(value and is_heavy(value) for value in step.outputs))
+        kinds = list(dict.fromkeys(step.node.op_type for step in heavy_first or steps))
+        return f"{len(steps)} nodes ({', '.join(kinds[:4])}{', ...' * (len(kinds) > 4)})"
     names = []
-    for step in steps[:_LONGEST_CHAIN]:
-        numbers = [_written(x) for x in map(_scalar, step.operands) if x is not None]
+    for step in steps:
+        numbers = [_written(x) for x in map(scalar, step.operands) if x is not None]
         names.append(step.node.op_type + (f"({', '.join(numbers)})" if numbers else ""))
-    return ", ".join(names) + (f" and {len(steps) - _LONGEST_CHAIN} more" if len(steps) > _LONGEST_CHAIN else "")
+    return ", ".join(names)
 
 
-def _replacement(left: Sequence[Step], right: Sequence[Step]) -> str:
+def replacement(left: Sequence[Step], right: Sequence[Step]) -> str:
     if not left and not right:
         return "the two models pass on different values"
     if not left or not right:
         return f"the right model adds {_chain(right)}" if right else f"the right model lacks {_chain(left)}"
     if _chain(left) == _chain(right):
-        return f"{_chain(left)} computes other values on the right"
-    return f"the right model has {_chain(right)} in place of {_chain(left)}, which is not the same"
+        return f"the right model's {_chain(left)} gives other values than the left model's"
+    return f"the right model has {_chain(right)} in place of {_chain(left)}"

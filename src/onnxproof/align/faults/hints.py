@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from onnxproof.algebra.scalars import all_of, equal
 from onnxproof.algebra.terms import Term, subterms
+from onnxproof.align.attempts import Outcome
 from onnxproof.align.regions import Group
 from onnxproof.analysis.values import Step
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.stored import FailsAt
 from onnxproof.model.graph import Weight
+from onnxproof.prover.refute.runs import Trial
 from onnxproof.prover.refute.trials import Hints
 
 _MOST = 12
 _LARGEST = 1e12
+
+
+class FalseOn(Refused):
+    """A goal does not hold on this input of the models."""
+
+    def __init__(self, trial: Trial, what: str) -> None:
+        super().__init__(f"{what} on an input that was tried, though no output was seen to differ because of it")
+        self.trial = trial
+
+
+def refuting_trials(outcomes: Iterable[Outcome]) -> list[Trial]:
+    refusals = (refusal for outcome in outcomes for refusal in outcome.refusals if isinstance(refusal, FalseOn))
+    return list(dict.fromkeys(refusal.trial for refusal in refusals))
 
 
 def steps_of(kernel: Kernel, group: Group) -> tuple[list[Step], list[Step]]:

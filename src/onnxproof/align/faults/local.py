@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,11 +26,13 @@ _SCALES = (1e-2, 1e-4, 1e-6, 1e-8)
 _GROWTH = 100
 
 
-def exits(run: Run, outcomes: Sequence[Outcome]) -> Iterator[Sides]:
+def exits(run: Run, outcomes: Sequence[Outcome], instead: Mapping[Value, Value] | None = None) -> Iterator[Sides]:
+    """The two sides of each goal. `instead` replaces right values."""
     for outcome in outcomes:
         later, earlier, view = outcome.later, outcome.earlier, outcome.view
         if later is None or earlier is None or later.items is not None or earlier.items is not None:
             continue
+        later = (instead or {}).get(later, later)
         try:
             left, right = run.value(earlier), run.own(later) if is_right(later) else run.value(later)
             if view is not None:

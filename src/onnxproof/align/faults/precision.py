@@ -1,4 +1,4 @@
-"""Recognises a change of precision: one model narrows its numbers, to float16 or by quantisation, and the other less."""
+"""Recognises a change of precision: one model narrows its numbers, to float16 or by quantisation."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class PrecisionChange:
         text = f"the precision changes: the {self.side} model {verb} {self.narrow.label} "
         text += f"where the {other} has {self.wide.label}"
         if self.converters:
-            named = [f"{step.node.op_type} {step.node.id}" for step in self.converters[:_SHOWN]]
+            named = [f"{step.node.op_type} ({step.node.id})" for step in self.converters[:_SHOWN]]
             more = f" and {len(self.converters) - _SHOWN} more" if len(self.converters) > _SHOWN else ""
             text += f"; it converts at {', '.join(named)}{more}"
         return text + (f"; weights stored as {self.narrow.label}: {self.stored}" if self.stored else "")
@@ -42,6 +42,9 @@ def precision_change(kernel: Kernel) -> PrecisionChange | None:
 def change_between(left: Sequence[Step], right: Sequence[Step]) -> PrecisionChange | None:
     sides = {"left": list(dict.fromkeys(left)), "right": list(dict.fromkeys(right))}
     narrowest = {side: min(_real_types(steps), key=_bits, default=None) for side, steps in sides.items()}
+    if not left or not right:  # The empty side passes on what the other is given.
+        given = (value.dtype for step in (*left, *right)[:1] for value in step.operands if value and value.dtype)
+        narrowest["right" if left else "left"] = next((dtype for dtype in given if dtype.is_float), None)
     widest = max(_real_types([*left, *right]), key=_bits, default=None)
     if widest is None or not widest.is_float:
         return None

@@ -9,7 +9,7 @@ from itertools import islice
 from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.algebra.terms import Source
 from onnxproof.align.attempts import Outcome
-from onnxproof.align.faults.hints import gather_hints
+from onnxproof.align.faults.hints import FalseOn, gather_hints, refuting_trials
 from onnxproof.align.faults.local import exits, region_gap
 from onnxproof.align.flow import is_right
 from onnxproof.align.regions import Group
@@ -19,13 +19,14 @@ from onnxproof.analysis.values import Value
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.prover.refute.bench import Bench
 from onnxproof.prover.refute.confirm import relative_gap
-from onnxproof.prover.refute.pair import hits_a_pole, overflows
+from onnxproof.prover.refute.pair import Sides, hits_a_pole, overflows
 from onnxproof.prover.refute.runs import ROUNDOFF, Budget, Exhausted, Run
 from onnxproof.prover.refute.trials import Hints, Trials
 
 _WORK_FOR_ONE_INPUT, _WORK_FOR_A_GOAL = 400_000, 40_000
 _MOST_TRIALS = 24
 _MOST_FRUITLESS = 6  # Goals tried thoroughly, in vain.
+_MENDED = 1e-4
 _LEAST_GAP = 16 * ROUNDOFF  # The most that a proof may excuse in a stored constant.
 
 
@@ -53,9 +54,9 @@ class Probe:
             for run in self._kept:
                 run.arrays = {symbol: array for symbol, array in run.arrays.items() if not symbol.name.startswith("R")}
 
-    def refutes(self, outcome: Outcome, *, thorough: bool) -> bool:
+    def refusal(self, outcome: Outcome, *, thorough: bool) -> FalseOn | None:
         if not all(value.symbols for value in self._kernel.baseline.inputs.values()):
-            return False
+            return None
         self._catch_up()
         with suppress(Exhausted, Unknowable, TooLarge, MemoryError, RecursionError):
             for run in self._runs(outcome, thorough=thorough):
@@ -63,8 +64,9 @@ class Probe:
                     self._kept += [run] * (run not in self._kept)
                     self._fruitless = 0
                     self._refuted.update(filter(None, [outcome.later]))
-                    return True
-        return False
+                    node = None if outcome.node is None else self._kernel.entered[outcome.node].node.operator
+                    return FalseOn(run.trial, f"{node} does not run" if node else "they differ")
+        return None
 
     def _runs(self, outcome: Outcome, *, thorough: bool) -> Iterator[Run]:
         bench = self._bench
@@ -93,6 +95,22 @@ class Probe:
             return True
         self._bench.budget.grant(_WORK_FOR_A_GOAL)
         return region_gap(self._bench, run, Group(outcomes=[outcome]), arithmetic=False) is not None
+
+
+def mends(kernel: Kernel, suspect: Outcome, right: Value, left: Value) -> bool:
+    """Whether two values agree, on the input that refuted a goal upstream, once that goal is made true there."""
+    later, earlier = suspect.later, suspect.earlier
+    if later is None or earlier is None or suspect.view is not None or not later.symbols:
+        return True
+    budget = Budget(_WORK_FOR_ONE_INPUT, kernel.solver.check_time)
+    with suppress(Exhausted, Unknowable, TooLarge, MemoryError, RecursionError):
+        for trial in refuting_trials([suspect]):
+            run = Run(kernel, budget, trial)
+            parts = zip(later.element, run.over(earlier.shape or (), earlier.element), strict=False)
+            run.arrays |= {own.data: array for own, array in parts if own.op == "read"}
+            sides = Sides("", run.value(left), run.value(right), (left.dtype, right.dtype))
+            return relative_gap(sides) <= _MENDED
+    return True
 
 
 def _as_group(outcome: Outcome) -> Group:

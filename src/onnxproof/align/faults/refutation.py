@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 
 import numpy as np
 
 from onnxproof.algebra.evaluation import TooLarge
-from onnxproof.align.faults.hints import gather_hints
+from onnxproof.align.faults.hints import gather_hints, refuting_trials, steps_of
 from onnxproof.align.faults.local import Faint, entries, faint_difference, region_gap
 from onnxproof.align.faults.precision import precision_change
 from onnxproof.align.regions import Group
@@ -17,18 +18,26 @@ from onnxproof.align.sweep import Sweep
 from onnxproof.analysis.assumptions import MASKS_SATURATE, tidy
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.solver import OutOfTime
+from onnxproof.kernel.solver import OutOfTime, Solver
 from onnxproof.prover.refute.confirm import Finding, Gap, confirm
+from onnxproof.prover.refute.indirect import at_fixed_sizes, one_side_is_random
 from onnxproof.prover.refute.pair import Pair
 from onnxproof.prover.refute.runs import Budget, Exhausted, Trial
 from onnxproof.prover.refute.search import Search, search, shrink, sighting
-from onnxproof.prover.refute.trials import Trials
+from onnxproof.prover.refute.trials import Hints, Trials
 from onnxproof.result import Witness
 
 # In units of `Budget`. Each stage has its own, so that a long search cannot starve the account of what it found.
 _WORK_TO_SEARCH, _WORK_TO_SHRINK, _WORK_TO_BLAME = 1_000_000, 400_000, 600_000
 _MOST_FAINT_TRIED = 8
+_MOST_FURTHER_INPUTS = 3
 GIVING_UP = (Exhausted, OutOfTime, TooLarge, MemoryError, RecursionError)
+
+
+@dataclass(frozen=True)
+class Blame:
+    finding: Finding  # The counterexample on which the region is at fault.
+    gap: Gap | None = None  # At the region's exit. None if its own node fails, or it cannot be evaluated.
 
 
 @dataclass
@@ -38,8 +47,8 @@ class Refutation:
     search: Search
     finding: Finding | None = None
     faint: Faint | None = None  # If the difference is too small to stand out at the outputs.
-    # The regions that cause it, each with the difference at its exit, or None if its own node fails.
-    blamed: dict[Group, Gap | None] = field(default_factory=dict)
+    random_side: str = ""  # If the difference is that one model's output is random.
+    blamed: dict[Group, Blame] = field(default_factory=dict)  # The regions that cause it.
 
     @property
     def witness(self) -> Witness | None:
@@ -48,8 +57,8 @@ class Refutation:
         if self.faint is None or self.faint.visible:
             return Witness("model", dict(self.finding.run.trial.feeds))
         run = self.finding.run
-        values = [value for value in entries(self.pair, self.faint.group) if value.dtype is not None]
-        return Witness("region", {v.name: np.asarray(run.value(v), v.dtype and v.dtype.numpy) for v in values})
+        values = entries(self.pair, self.faint.group)
+        return Witness("region", {v.name: np.asarray(run.value(v), v.dtype.numpy) for v in values if v.dtype})
 
 
 def refute(sweep: Sweep, groups: Sequence[Group]) -> Refutation | None:
@@ -62,15 +71,22 @@ def refute(sweep: Sweep, groups: Sequence[Group]) -> Refutation | None:
         # Between equal precisions, a narrow type's rounding is noise. Between unequal ones, it is the difference.
         budget = Budget(_WORK_TO_SEARCH, kernel.solver.check_time)
         pair = Pair(kernel, budget, narrow_types=precision_change(kernel) is None)
-        trials = Trials(pair, sweep.sizes, gather_hints(kernel, still_open))
-        found = Refutation(pair, trials, search(pair, trials))
+        hints = gather_hints(kernel, still_open)
+        trials = Trials(pair, sweep.sizes, hints)
+        endless = iter(trials)
+        known = refuting_trials(outcome for group in still_open for outcome in group.failures)
+        found = Refutation(pair, trials, search(pair, chain(islice(endless, 1), known, endless)))
     except GIVING_UP:
         return None
     with suppress(*GIVING_UP):
         if found.search.finding is not None:
             _account_for(found, found.search.finding, still_open)
-        elif found.search.ordinary is not None:
+            return found
+        if found.search.ordinary is not None:
             _look_within_regions(found, still_open)
+    with suppress(*GIVING_UP):
+        if found.finding is None and not _saturates(kernel):
+            _look_indirectly(found, still_open, hints)
     return found
 
 
@@ -82,36 +98,56 @@ def _account_for(found: Refutation, first: Finding, groups: Sequence[Group]) -> 
     found.finding = next((one for one in (smallest, first) if _shows_as_written(pair, one.run.trial)), None)
     if found.finding is None:
         return
-    failure = found.finding.failure
-    for group in groups:
-        if failure is not None and any(outcome.node == failure.node for outcome in group.failures if not outcome.later):
-            found.blamed[group] = None
     # The first input is less plain than the smallest, so it may show further faults.
-    for finding in dict.fromkeys([found.finding, first]) if not found.blamed else ():
-        _blame(found, finding, groups, arithmetic=True)
+    for finding in dict.fromkeys([found.finding, first]):
+        _blame(found, finding, groups)
     if not found.blamed:
         _blame(found, found.finding, groups, arithmetic=False)
     if not found.blamed and len(groups) == 1:
-        found.blamed[groups[0]] = None
+        found.blamed[groups[0]] = Blame(found.finding)
+    others = (outcome for group in groups if group not in found.blamed for outcome in group.failures)
+    for trial in refuting_trials(others)[:_MOST_FURTHER_INPUTS]:
+        seen = sighting(pair, trial)
+        further = confirm(pair, seen) if seen is not None and seen.clarity >= 1 else None
+        if further is not None and _shows_as_written(pair, trial):
+            _blame(found, further, groups)
 
 
-def _blame(found: Refutation, finding: Finding, groups: Sequence[Group], *, arithmetic: bool) -> None:
+def _blame(found: Refutation, finding: Finding, groups: Sequence[Group], *, arithmetic: bool = True) -> None:
+    groups = [group for group in groups if group not in found.blamed]
+    if finding.failure is not None and finding.failure.node is not None:
+        node = finding.failure.node
+        failing = (g for g in [*found.blamed, *groups] if any(outcome.node == node for outcome in g.failures))
+        if (group := next(failing, None)) is not None:
+            found.blamed.setdefault(group, Blame(finding))
+            return
     for group in groups:
-        if group not in found.blamed:
-            with suppress(Unknowable, TooLarge):
-                if gap := region_gap(found.pair, finding.run, group, arithmetic=arithmetic):
-                    found.blamed[group] = gap
+        with suppress(Unknowable, TooLarge):
+            if gap := region_gap(found.pair, finding.run, group, arithmetic=arithmetic):
+                found.blamed[group] = Blame(finding, gap)
+
+
+def _look_indirectly(found: Refutation, groups: Sequence[Group], hints: Hints) -> None:
+    pair, ordinary = found.pair, found.search.ordinary
+    pair.budget.grant(_WORK_TO_SEARCH)
+    random = None if ordinary is None else one_side_is_random(pair, ordinary)
+    found.random_side, found.finding = random or ("", at_fixed_sizes(pair, found.trials, hints))
+    if found.finding is not None:
+        opaque = (g for g in groups if any(step.opaque for steps in steps_of(pair.kernel, g) for step in steps))
+        found.blamed = dict.fromkeys(list(opaque)[:1] or groups, Blame(found.finding))
+
+
+def _saturates(kernel: Kernel) -> bool:
+    return kernel.baseline.declared.assumptions.masks_saturate
 
 
 def _shows_as_written(pair: Pair, trial: Trial) -> bool:
     """`masks saturate` rewrites both models, but a witness must show in the models as they are."""
     kernel = pair.kernel
-    others = tuple(text for text in kernel.claim.assume if tidy(text) != MASKS_SATURATE)
-    if others == kernel.claim.assume:
+    if not _saturates(kernel):
         return True
-    written = Kernel(
-        kernel.left, kernel.right, replace(kernel.claim, assume=others), kernel.world.registry, kernel.solver
-    )
+    claim = replace(kernel.claim, assume=tuple(text for text in kernel.claim.assume if tidy(text) != MASKS_SATURATE))
+    written = Kernel(kernel.left, kernel.right, claim, kernel.world.registry, Solver(kernel.solver.deadline))
     plain = Pair(written, pair.budget, narrow_types=pair.narrow_types)
     seen = sighting(plain, Trial(trial.feeds, trial.generic))
     return seen is not None and confirm(plain, seen, arithmetic=not trial.generic) is not None
@@ -128,6 +164,6 @@ def _look_within_regions(found: Refutation, groups: Sequence[Group]) -> None:
             return
         with suppress(Unknowable, TooLarge):
             if faint := faint_difference(pair, ordinary, group):
-                found.blamed[group] = faint.gap
+                found.blamed[group] = Blame(faint.finding, faint.gap)
                 if found.faint is None or (faint.visible and not found.faint.visible):
                     found.faint, found.finding = faint, faint.finding

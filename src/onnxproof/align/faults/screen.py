@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from onnxproof.align.attempts import Outcome
     from onnxproof.align.faults.probe import Probe
 
-FALSE_GOAL = "the two sides differ on an input that was tried"
+_LARGE_CONE = 8
 _ROUNDING = 2e-6  # Of the largest element: more than rounded constants commonly explain.
 
 
@@ -30,21 +30,30 @@ class Screen:
 
     def hopeless(self, outcome: Outcome, through: Sequence[Value]) -> bool:
         """To be asked before each search for the outcome's proof. If so, the outcome is given its reason."""
-        failed_before = bool(outcome.reason)
-        if not failed_before:
+        if not outcome.reason:
             outcome.through = through
-        if outcome is self._searched or not (failed_before or self._is_doubtful(outcome)):
+        thorough = bool(outcome.reason) or self._is_risky(through)
+        if outcome is self._searched or not (thorough or self._is_doubtful(outcome)):
             return False
         if self._probe is None:
             from onnxproof.align.faults.probe import Probe
 
             self._probe = Probe(self._kernel, self._sizes)
-        if failed_before:
-            self._searched = outcome
-        if not self._probe.refutes(outcome, thorough=failed_before):
+        self._searched = outcome if thorough else self._searched
+        refusal = self._probe.refusal(outcome, thorough=thorough)
+        if refusal is not None:
+            outcome.refusals.append(refusal)
+            outcome.reason = outcome.reason if outcome.reason and outcome.later is None else str(refusal)
+        return refusal is not None
+
+    def _is_risky(self, cone: Sequence[Value]) -> bool:
+        """Whether it is large, and has a right node that may refuse some data: such nodes treat rare data their way."""
+        if len(cone) < _LARGE_CONE:
             return False
-        outcome.reason = outcome.reason if outcome.later is None else FALSE_GOAL
-        return True
+        steps = {value.producer for value in cone}
+        doubted = self._kernel.not_known_to_run.items()
+        conditions = (c for place, own in doubted if self._kernel.entered[place] in steps for c in own)
+        return any(source.kind == "value" for condition in conditions for source in condition.claim.sources)
 
     def _is_doubtful(self, outcome: Outcome) -> bool:
         later, earlier = outcome.later, outcome.earlier

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ from onnxproof.prover.refute.pair import Pair
 from onnxproof.prover.refute.search import axis_sizes
 from onnxproof.result import Difference, Region
 
+_MOST_EXPERIMENTED = 4  # Regions.
 _LISTED = 8  # Elements of an input that is written out.
 
 
@@ -34,33 +35,37 @@ def told(
     if found is None or found.finding is None or group not in found.blamed:
         change = change or change_between(*steps_of(kernel, group))
         return region if change is None else replace(region, proof_details=replace(details, reason=change.text))
-    gap = found.blamed[group]
-    if gap is None and found.finding.failure is not None:
-        reason = _failure(found.pair, found.finding)
+    blame = found.blamed[group]
+    if blame.gap is None and blame.finding.failure is not None:
+        reason = _failure(found.pair, blame.finding)
+    elif change is not None:
+        reason = change.text
     else:
-        reason = cause(kernel, group) if change is None else change.text
-    details = replace(details, reason=reason, difference=gap and gap.difference)
+        runs = (seen.run for seen in (found.search.ordinary, blame.finding, found.search.finding) if seen is not None)
+        own = [run for run in dict.fromkeys(runs) if run.kernel is kernel]
+        reason = cause(found.pair, group, own if list(found.blamed).index(group) < _MOST_EXPERIMENTED else [])
+    details = replace(details, reason=reason, difference=blame.gap.difference if blame.gap else None)
     return replace(region, status="rejected", proof_details=details)
 
 
-def summary(found: Refutation, regions: Sequence[Region], change: PrecisionChange | None) -> list[str]:
+def summary(found: Refutation, regions: Mapping[Group, Region], change: PrecisionChange | None) -> list[str]:
     """Sentences on the cause, and on what the witness shows."""
     finding = found.finding
     assert finding is not None
-    reasons = list(dict.fromkeys(r.proof_details.reason for r in regions if r.status == "rejected"))
-    count = sum(region.status == "rejected" for region in regions)
-    lead = [reasons[0] + (f" (the first of {count} rejected regions)" if count > 1 else "")] if reasons else []
+    reasons = [regions[group].proof_details.reason for group in found.blamed]
+    lead = [reasons[0] + (f" (one of {len(reasons)} rejected regions)" if len(reasons) > 1 else "")] if reasons else []
     if finding.gap is None:
         failure = _failure(found.pair, finding)
         return lead if reasons[:1] == [failure] else [*lead, failure]
+    if found.random_side:
+        return [*lead, f"the output {finding.gap.sides.name} is random in the {found.random_side} model alone"]
     if change is not None and found.search.ordinary is not None:
         share = max(map(relative_gap, found.search.ordinary.compared), default=0.0)
         if 0 < share < np.inf:
             return [*lead, f"on an ordinary input, the outputs differ by {share:.2g} of their largest value"]
     if found.faint is not None and not found.faint.visible:
         return [*lead, "on the inputs tried this is less than rounding; it grows where the region's input is small"]
-    return [*lead, f"{_where(found.pair, finding, 'on ')}{', ' if _where(found.pair, finding) else ''}"
-            f"the output {_difference(finding.gap.difference)}"]  # fmt: skip
+    return [*lead, f"{_where(found.pair, finding)}, the output {_difference(finding.gap.difference)}"]
 
 
 def _difference(difference: Difference) -> str:
@@ -68,32 +73,32 @@ def _difference(difference: Difference) -> str:
     return f"{difference.value}{place} is {difference.left} on the left and {difference.right} on the right"
 
 
-def _where(pair: Pair, finding: Finding, lead: str = "") -> str:
+def _where(pair: Pair, finding: Finding) -> str:
     """The input itself if it is short, or else the sizes of its dynamic axes."""
     feeds = finding.run.trial.feeds
     if feeds and sum(array.size for array in feeds.values()) <= _LISTED:
         texts = {name: np.array2string(x, separator=", ", formatter={"all": str}) for name, x in feeds.items()}
-        return lead + ", ".join(f"{name} = {' '.join(text.split())}" for name, text in texts.items())
+        return "on " + ", ".join(f"{name} = {' '.join(text.split())}" for name, text in texts.items())
     sizes = ", ".join(f"{axis.label} = {size}" for axis, size in axis_sizes(pair, feeds).items())
-    return f"{lead}a witness with {sizes}" if sizes else ""
+    return f"on a witness with {sizes}" if sizes else "on the witness"
 
 
 def _failure(pair: Pair, finding: Finding) -> str:
     failure = finding.failure
     assert failure is not None
-    when = _threshold(pair, finding) or _where(pair, finding, "on ") or "on the witness"
+    when = _threshold(pair, finding) or _where(pair, finding)
     if failure.node is None:
         return f"the right model fails {when}: {failure.text}"
     node = pair.kernel.right.graph.nodes[failure.node]
-    return f"the right model fails {when}: {node.op_type} ({node.id}) needs that {failure.text}"
+    return f"the right model fails {when}: its {node.op_type} node {node.id} runs only if {failure.text}"
 
 
 def _threshold(pair: Pair, finding: Finding) -> str:
     """When the failing condition fails, if the solver shows that to hang on the size of one axis."""
-    condition = finding.failure and finding.failure.condition
+    condition = finding.failure.condition if finding.failure else None
     if condition is None or condition.variables:
         return ""
-    known = pair.sizes.known
+    known = pair.world.sizes.known
     with suppress(*GIVING_UP):
         if known(~condition.claim):
             return "on every input"

@@ -8,7 +8,7 @@ from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.tensors import size_of
 from onnxproof.algebra.terms import Term, order
 from onnxproof.analysis.execution import Unknowable
-from onnxproof.analysis.sizes import SizeFacts
+from onnxproof.analysis.sizes import SizeFacts, Sizes
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.smtlib import script
@@ -20,7 +20,13 @@ class _OffTheRecord:
     """Shares a solver's answers, and adds nothing to the queries that a certificate lists."""
 
     def __init__(self, solver: Solver) -> None:
-        self._solver, self.check_time, self.example = solver, solver.check_time, solver.example
+        self._solver = solver
+
+    def check_time(self) -> None:
+        self._solver.check_time()
+
+    def example(self, claims: Sequence[Term]) -> Sizes | None:
+        return self._solver.example(claims)
 
     def follows(self, claim: Term, hypotheses: Sequence[Term]) -> bool:
         text = script([*hypotheses, ~claim], sorted(claim.free, key=order)).text
@@ -29,7 +35,7 @@ class _OffTheRecord:
 
 def private_sizes(kernel: Kernel) -> SizeFacts:
     """What the kernel knows of sizes, in a copy that may be asked freely."""
-    sizes = SizeFacts(_OffTheRecord(kernel.solver))  # type: ignore[arg-type]
+    sizes = SizeFacts(_OffTheRecord(kernel.solver))
     sizes.hypotheses = list(kernel.world.sizes.hypotheses)
     outputs = (value for step in kernel.baseline.steps for value in step.outputs if value)
     for shape in dict.fromkeys(value.shape for value in (*kernel.baseline.inputs.values(), *outputs)):

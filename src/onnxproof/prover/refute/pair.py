@@ -59,7 +59,7 @@ class Pair(Bench):
     def __init__(self, kernel: Kernel, budget: Budget, *, narrow_types: bool = True) -> None:
         super().__init__(kernel, budget, narrow_types=narrow_types)
         world, graph = copy(kernel.world), kernel.right.graph
-        world.sizes = self.sizes = private_sizes(kernel)
+        self.world, world.sizes = world, private_sizes(kernel)
         for use in kernel.cuts.chosen:
             use.replaced = False  # The proof is over, and here each constant is what is stored.
         self.scope: dict[str, Value | Weight] = {**graph.constants, **graph.defaults}

@@ -16,7 +16,7 @@ from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
-from onnxproof.prover.refute import recurrent
+from onnxproof.prover.refute import draws, recurrent
 
 Feeds = Mapping[str, NDArray[Any]]
 ROUNDOFF = 2.0**-24
@@ -47,13 +47,14 @@ class Budget:
             raise Exhausted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """An input of the models. `injected` replaces computed values, for a difference that no known input shows."""
 
     feeds: Feeds
     generic: bool = False  # No element was chosen to hit a special value.
     injected: Mapping[Source, Array] = field(default_factory=dict)
+    draw: int | None = None  # The seed of the random operators. Without one, their values are unknown.
 
 
 @dataclass(frozen=True)
@@ -123,13 +124,20 @@ class Run(Execution):
 
     def _compute_undefined(self, value: Value) -> None:
         step = value.producer
-        if step is None or not step.encoded or not recurrent.covers(step.node):
+        drawn = step is not None and step.random and self.trial.draw is not None and draws.covers(step.node)
+        if step is None or not step.encoded or not (drawn or recurrent.covers(step.node)):
             raise Unknowable(step.opaque if step else f"no value for {value.name}")
         operands = [None if operand is None else self.value(operand) for operand in step.operands]
         self.budget.spent += sum(operand.size for operand in operands if operand is not None) / 20
-        for output, array in zip(step.outputs, recurrent.outputs(step.node, operands), strict=False):
+        if drawn:
+            random = np.random.default_rng([self.trial.draw or 0, zlib.crc32(step.id.encode())])
+            arrays = draws.outputs(step.node, operands, self.extents(value.shape or ()), random)
+        else:
+            arrays = recurrent.outputs(step.node, operands)
+        for output, array in zip(step.outputs, arrays, strict=False):
             for symbol in output.symbols if output else ():
-                self.arrays[symbol] = array if symbol.sort == "real" else np.zeros(array.shape, bool)
+                is_flag = output is not None and symbol is not output.symbols[0]
+                self.arrays[symbol] = np.zeros(np.shape(array), bool) if is_flag else np.asarray(array)
 
     def _as(self, value: Value, shape: Sequence[Term], terms: Sequence[Term]) -> list[Array]:
         self.budget.check()
@@ -197,7 +205,9 @@ class _Shaken(_Counted):
     def __init__(self, run: Run, variables: Mapping[Term, Array], shake: Shake, subject: Value | None) -> None:
         super().__init__(run, variables)
         self._shake = shake
-        self._step = shake.of(subject and subject.dtype) if shake.arithmetic else shake.units * _FLOAT64_ROUNDOFF
+        self._step = (
+            shake.of(subject.dtype if subject else None) if shake.arithmetic else shake.units * _FLOAT64_ROUNDOFF
+        )
         self._random = np.random.default_rng([shake.seed, zlib.crc32(subject.id.encode()) if subject else 0])
         self._summing = False
 

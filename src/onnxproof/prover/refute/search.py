@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +15,6 @@ from onnxproof.kernel.solver import OutOfTime
 from onnxproof.prover.refute.confirm import Finding, Sighting, confirm, look
 from onnxproof.prover.refute.pair import Pair
 from onnxproof.prover.refute.runs import Exhausted, Feeds, Trial
-from onnxproof.prover.refute.trials import Trials
 
 _MOST_TRIALS = 160
 _TRIALS_FOR_A_CLEARER = 10
@@ -23,6 +22,7 @@ _MOST_UNCONFIRMED = 12
 _FAINTEST = 2e-4  # Of clarity: about one roundoff of a value near 1. Less is left to the search within regions.
 _WORK_TO_SHRINK = 150_000
 _LARGEST_THINNED = 256
+_MOST_WINDOWS = 3
 
 
 @dataclass
@@ -32,11 +32,11 @@ class Search:
     tried: int = 0
 
 
-def search(pair: Pair, trials: Trials) -> Search:
+def search(pair: Pair, trials: Iterable[Trial], *, most: int = _MOST_TRIALS) -> Search:
     found = Search()
     patience, unconfirmed = _TRIALS_FOR_A_CLEARER, 0
     with suppress(Exhausted, OutOfTime):
-        for trial in islice(trials, _MOST_TRIALS):
+        for trial in islice(trials, most):
             seen = sighting(pair, trial)
             if seen is None:
                 continue
@@ -69,12 +69,11 @@ def axis_sizes(pair: Pair, feeds: Feeds) -> dict[Source, int]:
     return {size.data: extent for pairs in sizes for size, extent in pairs if size.op == "read"}
 
 
-def resized(pair: Pair, feeds: Feeds, axis: Source, size: int, *, from_end: bool = False) -> Feeds:
-    """The inputs with one dynamic axis cut down, or filled up by repetition."""
+def resized(pair: Pair, feeds: Feeds, axis: Source, size: int, start: int = 0) -> Feeds:
+    """The inputs with one dynamic axis cut down."""
     result = dict(feeds)
     for name, shape in pair.kernel.baseline.declared.shapes.items():
         for place in (place for place, n in enumerate(shape) if n.op == "read" and n.data is axis):
-            start = result[name].shape[place] - size if from_end else 0
             result[name] = np.take(result[name], range(start, start + size), place, mode="wrap")
     return result
 
@@ -105,11 +104,13 @@ class _Shrinker:
         return gap is not None and gap.sides.name == name and bool(np.isnan(gap.sides.left).any())
 
     def shrink_sizes(self) -> None:
-        for axis, size in axis_sizes(self._pair, self.trial.feeds).items():
+        sizes = axis_sizes(self._pair, self.trial.feeds)
+        for axis, size in sizes.items():
             bad = max(int(axis.bounds[0]), 1) - 1
             attempt = bad + 1
             while bad < attempt < size:
-                cuts = (resized(self._pair, self.trial.feeds, axis, attempt, from_end=end) for end in (False, True))
+                starts = dict.fromkeys((0, size - attempt, *range(min(size - attempt, _MOST_WINDOWS))))
+                cuts = (resized(self._pair, self.trial.feeds, axis, attempt, start) for start in starts)
                 bad, size = (bad, attempt) if any(map(self.accepts, cuts)) else (attempt, size)
                 attempt = (bad + size) // 2
 

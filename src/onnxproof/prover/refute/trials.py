@@ -96,7 +96,7 @@ def _styles(hints: Hints) -> Iterator[Style]:
     yield Style(_among([-2.5, -1.5, -0.5, 0.5, 1.5, 2.5]), "extreme")
     yield Style(_scaled(1e4), "wide", generic=True)
     yield Style(_scaled(1e-7), "valid", generic=True)
-    for number in (0, 1, -1):
+    for number in (0.0, 1.0, -1.0):
         yield Style(_among([number]), "constant")
     yield Style(_scaled(10), "extreme", generic=True)
     yield Style(_scaled(1e-12), "hinted", generic=True)
@@ -105,41 +105,52 @@ def _styles(hints: Hints) -> Iterator[Style]:
         yield Style(_scaled(3 * abs(number)), "places", generic=True)
 
 
-class Trials:
-    """`narrowing` and `limits` hold assumptions beyond the claim's own, to see whether they would help."""
+def _straining(hints: Hints) -> Iterator[Style]:
+    yield PLAIN
+    yield Style(_scaled(1), "binary", generic=True)
+    yield Style(_among([-2, -1, 0, 1, 2, 3]), "signed")
+    yield Style(_scaled(100), "wide", generic=True)
+    yield Style(_among([0, *hints.reals, *(-x for x in hints.reals)]), "binary")
+    yield Style(_scaled(1), "positive", generic=True)
 
-    def __init__(
-        self,
-        pair: Bench,
-        usual: Sizes,
-        hints: Hints,
-        narrowing: Mapping[str, InputAssumptions] | None = None,
-        limits: Sequence[Term] = (),
-    ) -> None:
+
+class Trials:
+    def __init__(self, pair: Bench, usual: Sizes, hints: Hints) -> None:
         self._pair, self._hints, self._kernel = pair, hints, pair.kernel
         baseline = pair.kernel.baseline
-        self._assumed = {**baseline.declared.assumptions.inputs, **(narrowing or {})}
+        self._assumed: Mapping[str, InputAssumptions] = baseline.declared.assumptions.inputs
         self._axes = sorted(baseline.declared.size_sources, key=lambda source: source.name)
         hypotheses = pair.kernel.world.sizes.hypotheses
-        self._hypotheses = [*(claim for claim in hypotheses if claim.sources <= set(self._axes)), *limits]
+        self._hypotheses = [claim for claim in hypotheses if claim.sources <= set(self._axes)]
         self._random = np.random.default_rng(0)
         self._ranges: dict[str, tuple[int, int]] = {}
-        self._usual = {axis: usual.get(axis, 2) for axis in self._axes}
-        self._usual = self.sizes_near(self._usual) or self._usual
-        self._most_elements = max(_MOST_ELEMENTS, 2 * self._elements(self._usual))
+        self.usual: Sizes = {axis: usual.get(axis, 2) for axis in self._axes}
+        self.usual = self.sizes_near(self.usual) or self.usual
+        self._most_elements = max(_MOST_ELEMENTS, 2 * self._elements(self.usual))
 
     def with_hints(self, hints: Hints) -> Trials:
         other = copy(self)
         other._hints, other._random = hints, np.random.default_rng(0)
         return other
 
+    def narrowed(self, assumed: Mapping[str, InputAssumptions], sizes: Sizes) -> Iterator[Trial]:
+        """A few inputs of these sizes that meet further assumptions, and strain whatever those leave free."""
+        other = self.with_hints(self._hints)
+        other._assumed = assumed
+        for style in _straining(self._hints):
+            yield from other._attempts(sizes, style)
+
+    def is_index(self, value: Value) -> bool:
+        """Whether the left model refuses large integers in this input."""
+        return value.dtype is not None and value.dtype.is_integer and self._range(value)[1] < value.dtype.limits[1]
+
     def __iter__(self) -> Iterator[Trial]:
-        """Endless. The left model need not run on them."""
-        yield from self._attempts(self._usual, PLAIN)
+        """Endless. The first is an ordinary input."""
+        yield from self._attempts(self.usual, PLAIN)
         styles, sizes = list(_styles(self._hints)), self._sizes()
-        tried = [self._usual]
+        tried = [self.usual]
         for style in styles:
-            yield from self._attempts(self._usual, style)
+            yield from self._attempts(self.usual, style)
             if (other := next(sizes, None)) is not None:
                 tried.append(other)
                 yield from self._attempts(other, PLAIN)
@@ -180,14 +191,14 @@ class Trials:
         return None
 
     def _sizes(self) -> Iterator[Sizes]:
-        seen = [self._usual]
+        seen = [self.usual]
         for sizes in self._size_candidates() if self._axes else ():
             if sizes is not None and sizes not in seen and self._elements(sizes) <= self._most_elements:
                 seen.append(sizes)
                 yield sizes
 
     def _size_candidates(self) -> Iterator[Sizes | None]:
-        usual = self._usual
+        usual = self.usual
 
         def with_size(axis: Source, size: int, others: Sizes = usual) -> Sizes | None:
             return self.sizes_near({**others, axis: size}, equal(read(axis), size)) if size < 1 << 20 else None
@@ -235,7 +246,7 @@ class Trials:
 
     def _integers(self, value: Value, shape: Shape, mode: str) -> Array:
         random, (low, high) = self._random, self._range(value)
-        is_index = high < value.dtype.limits[1] if value.dtype else False
+        is_index = self.is_index(value)
         if mode == "padded" and not is_index:
             return _padded(random, shape).astype(int)
         listed = {
@@ -278,7 +289,7 @@ class Trials:
         for name, value in self._kernel.baseline.inputs.items():
             assert value.dtype is not None
             declared = self._kernel.baseline.declared.shapes.get(name)
-            shape = (6,) if declared is None else self._extents(declared, self._usual)
+            shape = (6,) if declared is None else self._extents(declared, self.usual)
             feeds[name] = np.full(shape, number if value is subject else 1).astype(value.dtype.numpy)
         return self._pair.accepts(self._pair.run(Trial(feeds)), subject)
 
@@ -289,17 +300,20 @@ def _padded(random: Random, shape: Shape) -> Array:
     return np.arange(shape[-1]) < random.integers(1, shape[-1], (*shape[:-1], 1), endpoint=True)
 
 
+def meets(array: Array, assumed: InputAssumptions) -> Array:
+    """Element by element."""
+    held = [_RELATIONS[relation](array, float(bound)) for relation, bound in assumed.comparisons]
+    held += [np.isin(array, [float(member) for member in members]) for members in assumed.among]
+    if assumed.right_padded:
+        held.append(array == (np.arange(array.shape[-1]) < np.maximum(np.count_nonzero(array, -1, keepdims=True), 1)))
+    return np.logical_and.reduce([np.ones(array.shape, bool), *held])
+
+
 def _conforming(array: Array, assumed: InputAssumptions, random: Random) -> Array:
     """The array, with what the assumptions exclude replaced. Whether that worked is checked with the rest."""
     if assumed.right_padded:
         return _padded(random, array.shape)
     bounds = [float(bound) for _, bound in assumed.comparisons]
-
-    def allowed(x: Array) -> Array:
-        held = [_RELATIONS[relation](x, float(bound)) for relation, bound in assumed.comparisons]
-        held += [np.isin(x, [float(member) for member in members]) for members in assumed.among]
-        return np.logical_and.reduce(held)
-
     spare = [-array, *(bound + sign * np.abs(array) for bound in bounds for sign in (1, -1))]
     if bounds:
         spare.append(random.uniform(min(bounds), max(bounds), array.shape))
@@ -307,5 +321,5 @@ def _conforming(array: Array, assumed: InputAssumptions, random: Random) -> Arra
     spare += [random.choice([float(member) for member in members], array.shape) for members in assumed.among * 4]
     for other in spare:
         other = other if array.dtype.kind == "f" else np.trunc(np.asarray(other, float)).astype(np.int64)
-        array = np.where(allowed(array), array, other)
+        array = np.where(meets(array, assumed), array, other)
     return array
