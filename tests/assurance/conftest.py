@@ -34,7 +34,7 @@ def summary(cli):
         status, out, _ = cli(line, *words, "--json", "--no-report")
         printed = json.loads(out)
         found = printed.get("discrepancies", [])
-        text = printed["error"]["message"] if status > 3 or status == 2 else "\n".join(d["message"] for d in found)
+        text = printed["error"]["message"] if "error" in printed else "\n".join(d["message"] for d in found)
         return printed | {"status": status, "kinds": {d["kind"] for d in found}, "text": text}
 
     return run
@@ -46,7 +46,7 @@ def architecture(summary):
         onnx.save(reference, "a.onnx")
         onnx.save(trained, "b.onnx")
         if policy is not None:
-            Path("policy.toml").write_text(policy)
+            Path("policy.toml").write_text(policy, "utf-8")
         return summary(f"architecture a.onnx b.onnx {'' if policy is None else '--policy policy.toml'}", *words)
 
     return run
@@ -59,7 +59,7 @@ def partition(summary):
     def run(model=None, plan=PLAN, *words):
         if model is not None:
             onnx.save(model, "c.onnx")
-        Path("plan.toml").write_text(plan)
+        Path("plan.toml").write_text(plan, "utf-8")
         return summary("partition c.onnx --plan plan.toml --output pieces", *words)
 
     return run

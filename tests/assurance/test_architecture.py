@@ -60,6 +60,16 @@ def test_a_frozen_tensor_is_told_from_its_aliases(architecture):
     assert architecture(aliased(), trained, 'frozen = ["bn1.bias"]')["kinds"] == {"frozen"}
 
 
+def test_layers_that_start_out_equal_may_not_become_one(architecture):
+    random, tied = tensor(classifier(), "conv2.weight"), {'(mixed, "conv3.weight")': '(mixed, "conv2.weight")'}
+    copied, zeroed = (classifier(0, (), {"conv2.weight": w, "conv3.weight": w}) for w in (random, 0 * random))
+    assert architecture(copied, classifier(1))["status"] == 0
+    assert architecture(copied, classifier(1, tied))["kinds"] == {"connection"}
+    assert architecture(copied, classifier(0, tied))["status"] == 0  # Still equal, so stored once.
+    assert architecture(zeroed, classifier(1, tied))["status"] == 0
+    assert "was shared by 2 layers" in architecture(classifier(0, tied), classifier(1))["warnings"][0]
+
+
 def test_a_missing_bias_is_one_of_zeros(architecture):
     bare = classifier(0, {', "conv1.bias")': ")"})
     assert architecture(bare, classifier(1))["status"] == 0

@@ -7,6 +7,7 @@ from assurance_samples import PIN, PLAN, classifier, partition_table
 
 from onnxproof.assurance.architecture.policy import read_policy
 from onnxproof.assurance.plan import read_plan
+from onnxproof.errors import InputError
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,8 @@ from onnxproof.assurance.plan import read_plan
         ('frozen = [""]', "must not be empty"),
         ('frozen = ["fc.*"', "not valid TOML"),
         ('[policy]\nfrozen = ["fc.*"]', "unknown key 'policy'"),
+        ("\n", "the file is empty"),
+        (PIN.replace("axis = 0", "axis =\xa00"), r"'axis =\xa00'"),
         ("format_version = 2", "reads only 1"),
         (f'{PIN}frozen = ["fc.*"]', "belongs at the top"),
         (PIN.replace("[[pinned]]", "[pinned]"), "two brackets"),
@@ -48,7 +51,7 @@ def test_a_bad_policy_is_an_error(architecture, policy, said):
     assert said in found["text"]
 
 
-def test_an_empty_policy_is_worth_a_warning(architecture):
+def test_a_policy_with_no_rule_is_worth_a_warning(architecture):
     assert "holds no rule" in architecture(classifier(), classifier(1), "# frozen = []")["warnings"][0]
 
 
@@ -71,7 +74,7 @@ REST = partition_table("rest")
         (PLAN.replace("true", '"false"'), "true or false"),
         (PLAN.replace("true", "false"), "claims no node"),
         (PLAN.replace('platform = "gpu"', ""), "'platform' is missing"),
-        ("", "has no [[partition]]"),
+        ("# to do", "has no [[partition]]"),
     ],
 )
 def test_both_commands_refuse_a_bad_plan(partition, check, plan, said):
@@ -82,6 +85,14 @@ def test_both_commands_refuse_a_bad_plan(partition, check, plan, said):
         assert found["text"].startswith("plan.toml")
         assert said in found["text"]
     assert {path: path.read_bytes() for path in Path("pieces").iterdir()} == before
+
+
+def test_a_name_with_an_accent_gives_one_file_name_or_an_error(partition, monkeypatch):
+    decomposed = partition_table("su\u0302r")
+    assert partition(classifier(), decomposed)["order"] == ["s\xfbr"]
+    monkeypatch.setattr("os.fsencode", lambda name: name.encode("ascii"))
+    with pytest.raises(InputError, match="in this locale"):
+        read_plan("plan.toml")
 
 
 def test_a_cycle_is_spelt_out(partition):

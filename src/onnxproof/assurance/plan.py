@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,9 +61,13 @@ def read_plan(path: str | os.PathLike[str]) -> Plan:
 
 def _partition(table: Table) -> Partition:
     table.allow("name", "platform", "nodes", "redundant", "rest", outer=_KEYS)
-    name, platform = table.required("name", str), table.required("platform", str)
+    name, platform = unicodedata.normalize("NFC", table.required("name", str)), table.required("platform", str)
     if not _FILE_NAME.fullmatch(name):
         raise table.error(f"the name {quote(name)} becomes a file name: use up to 60 letters, digits, '_', '-' and '.'")
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        raise table.error(f"the name {quote(name)} cannot be a file name in this locale: use ASCII") from None
     nodes, rest = table.array("nodes", str), bool(table.optional("rest", bool))
     if not (nodes or rest):
         raise table.error(f"partition {quote(name)} claims no node: give 'nodes', or 'rest = true'")

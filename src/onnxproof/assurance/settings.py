@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import hashlib
 import os
+import re
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -68,14 +69,23 @@ class Table:
 def read_settings(path: str | os.PathLike[str]) -> tuple[Table, str]:
     """The file's table, and the SHA-256 of its text as UTF-8 with plain newlines and no byte-order mark."""
     label, source = printable(path), read_text(path)
+    if not source.strip():  # As a failed copy leaves it. Taken as a policy, it would lift every rule.
+        raise InputError(f"{label}: the file is empty")
     try:
         table = Table(label, tomllib.loads(source))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{label}: not valid TOML: {error}") from None
+        raise InputError(f"{label}: not valid TOML: {error}{_line_of(error, source)}") from None
     version = table.optional("format_version", int)
     if version not in (None, FORMAT_VERSION):
         raise table.error(f"has format version {version}, but this release reads only {FORMAT_VERSION}")
     return table, hashlib.sha256(source.encode()).hexdigest()
+
+
+def _line_of(error: Exception, source: str) -> str:
+    """Quoted, which shows a character that only looks like a space."""
+    place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+    lines = source.split("\n")
+    return f": {quote(lines[int(place[1]) - 1])}" if place else ""
 
 
 def _shown(value: object) -> str:

@@ -73,17 +73,14 @@ class Names:
                 yield Discrepancy("connection", message, use.place.nodes)
 
     def tied(self) -> Iterator[Discrepancy]:
-        """Training does not make two different tensors equal, unless it leaves both all one number."""
         first_uses: dict[Value, Use] = {}
         for use in self.uses:
-            if not (use.role and use.before and use.after):
-                continue
-            first = first_uses.setdefault(use.after.value, use)
-            own, other = use.before.value.weight, first.before and first.before.value.weight
-            shared = use.after.value.weight
-            if own and other and shared and own.digest != other.digest and not is_uniform(shared):
-                message = f"{first.place} and {use.place} had different tensors, and now share {quote(use.after.name)}"
-                yield Discrepancy("connection", message, (*first.place.nodes, *use.place.nodes))
+            if use.role and use.before and use.after:
+                first = first_uses.setdefault(use.after.value, use)
+                if _became_one(first, use):
+                    both = f"{first.place} and {use.place}"
+                    message = f"{both} had different tensors, and now share {quote(use.after.name)}"
+                    yield Discrepancy("connection", message, (*first.place.nodes, *use.place.nodes))
 
     def untied(self) -> Iterator[str]:
         for name, readers in self._readers.items():
@@ -102,3 +99,15 @@ def _is_mere_copy(use: Use, named: Use) -> bool:
     operators = [(u.place.before and u.place.before.operator, u.place.slot) for u in (use, named)]
     copied_layer = operators[0] == operators[1] and bool(_MODULE_PATH.fullmatch(use.after.name))
     return copied_layer or is_uniform(use.before.value.weight)
+
+
+def _became_one(first: Use, second: Use) -> bool:
+    """For two uses of one trained tensor: whether training cannot be what made them equal."""
+    assert first.before and first.after and second.before and second.after
+    one, other, shared = first.before.value.weight, second.before.value.weight, first.after.value.weight
+    assert one and other and shared
+    if one.digest != other.digest:
+        return not is_uniform(shared)
+    # Copied layers start out equal and then part. Zero biases that are added together get equal gradients, and do not.
+    lost_a_name = first.before.name != second.before.name and first.after.name == second.after.name
+    return lost_a_name and shared.digest != one.digest and not is_uniform(one)
