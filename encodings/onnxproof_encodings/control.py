@@ -60,22 +60,24 @@ def _scalar(dtype: DType, value: Term | int) -> Tensor:
     return Tensor(dtype, [], lambda: value)
 
 
-def _blank(x: Any) -> Tensor:
-    if not isinstance(x, Tensor):
-        raise Unsupported("a sequence in a loop that is not unrolled")
-    return Tensor(x.dtype, x.shape)
-
-
 def _any_round(body: Body, inputs: Sequence[Any], carried: slice, results: slice) -> list[Tensor]:
-    """Types and shapes of the body's outputs in every round, provided that the carried ones stay as they are."""
-    blanks = [_blank(x) for x in inputs]
-    outputs = [_blank(x) for x in body.run(blanks, when=FALSE)]
-    for before, after in zip(blanks[carried], outputs[results], strict=True):
-        if (before.dtype, before.shape) != (after.dtype, after.shape):
-            raise Unsupported("a carried value whose shape changes")
-    if any(source.kind != "size" for x in outputs for n in x.shape for source in n.sources):
+    """The body's outputs after any round, without values. A carried tensor may change its sizes; no other may."""
+    if not all(isinstance(x, Tensor) for x in inputs):
+        raise Unsupported("a sequence in a loop that is not unrolled")
+    forms: list[tuple[DType, tuple[Term | None, ...]]] = [(x.dtype, x.shape) for x in inputs]
+    while True:
+        outputs, widened = body.any_round(forms), []
+        for (dtype, before), (other, after) in zip(forms[carried], outputs[results], strict=True):
+            if dtype is not other or len(before) != len(after):
+                raise Unsupported("a carried value whose type or rank changes")
+            widened.append((dtype, tuple(m if m is n else None for m, n in zip(before, after, strict=True))))
+        if widened == forms[carried]:
+            break
+        forms[carried] = widened
+    if any(n is None for _, shape in outputs[results.stop :] for n in shape):
         raise Unsupported("shapes that depend on the round")
-    return outputs
+    outputs[results] = widened
+    return [Tensor(dtype, [unknown_size() if n is None else n for n in shape]) for dtype, shape in outputs]
 
 
 @encoding("Loop")
@@ -88,7 +90,7 @@ def loop(limit: Tensor | None = None, condition: Tensor | None = None, *state: A
     if rounds is not None and rounds.is_const and rounds.data <= _MOST_UNROLLED:
         return _unrolled_loop(rounds.data, going, list(state), body, obeys=condition is not None)
     inputs = [_scalar(DType.INT64, 0), flag, *state]
-    outputs = _any_round(body, inputs, slice(2, None), slice(1, 1 + len(state)))[1:]
+    outputs = _any_round(body, inputs, slice(1, None), slice(1 + len(state)))[1:]
     if len(outputs) > len(state):
         given(going & (TRUE if rounds is None else rounds >= 1), "scan outputs of a loop that may run no round")
     count = unknown_size() if len(outputs) > len(state) else lift(0)
@@ -105,6 +107,8 @@ def _unrolled_loop(rounds: int, going: Term, state: list[Any], body: Body, *, ob
         if history[-1] and going is not TRUE:
             raise Unsupported("scan outputs whose length depends on the data")
         state = _either(going, results[: len(state)], state)
+        if again.rank:
+            raise Unsupported("a condition that is not a scalar")
         going = going & _truth(again)
         if not obeys and going is not TRUE:
             raise Unsupported("a body that ends a counted loop, on which ONNX and onnxruntime disagree")

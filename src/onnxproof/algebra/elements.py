@@ -10,7 +10,7 @@ from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.functions import ROUNDED_TYPES
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.scope import Unsupported, known
-from onnxproof.algebra.terms import Term, const, lift
+from onnxproof.algebra.terms import FALSE, Term, const, lift
 from onnxproof.model.dtypes import DType
 
 Element = Any  # A Float in a float tensor, else a Term.
@@ -102,4 +102,16 @@ def cast(value: Element, source: DType, target: DType) -> Element:
         if (-exact <= low and high <= exact) or known((value >= -exact) & (value <= exact)):
             return as_float(value)
     x = as_float(value)
-    return Float(scalars.apply(f"round_{target.label}", x.real), x.nan, x.plus_inf, x.minus_inf)
+    above, below = _overflows(x, target)
+    return Float(scalars.apply(f"round_{target.label}", x.real), x.nan, x.plus_inf | above, x.minus_inf | below)
+
+
+def _overflows(x: Float, target: DType) -> tuple[Term, Term]:
+    """Whether a constant rounds to plus or minus infinity. For other values that is outside the claim."""
+    if any(source.kind not in ("stored", "use") for source in x.real.sources):
+        return FALSE, FALSE
+    info = target.float_info
+    limit = Fraction(float(info.max)) + Fraction(2) ** (info.maxexp - info.nmant - 2)
+    if x.real.op == "read" and max(map(abs, (x.real.data.stored or x.real.data).bounds)) < limit:
+        return FALSE, FALSE
+    return x >= limit, x <= -limit

@@ -212,7 +212,7 @@ class Evaluator:
         return np.where(guard.any(axis=0), scores.argmax(axis=0), -1)
 
     def _sum(self, term: Term) -> Array:
-        extents = []
+        extents: list[int] = []
         while term.op == "sum" and (term.loose or not extents):
             extents.append(self._open(term))
             term = term.args[1]

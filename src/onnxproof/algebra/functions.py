@@ -14,6 +14,8 @@ import numpy as np
 from onnxproof.algebra.terms import ANY_SIGN, NEGATIVE, POSITIVE, ZERO
 from onnxproof.model.dtypes import DType
 
+_OVERFLOWED = 2.0**400  # A real must stand for the infinity, and must not be one that a model could hold.
+
 
 @dataclass(frozen=True)
 class Function:
@@ -40,14 +42,15 @@ def _exact_root(x: Fraction) -> Fraction | None:
 
 def _round_to(dtype: DType, x: Any) -> Any:
     rounded = np.asarray(x, np.float64).astype(dtype.numpy).astype(np.float64)
-    return np.where(np.isfinite(rounded), rounded, x)  # Overflow is outside the claim.
+    return np.where(np.isinf(rounded), np.copysign(_OVERFLOWED, x), rounded)
 
 
 def _exact_rounding(dtype: DType, x: Fraction) -> Fraction | None:
     if abs(x) > 2**1000 or Fraction(float(x)) != x:
         return None
     with np.errstate(all="ignore"):
-        return Fraction(float(_round_to(dtype, float(x))))
+        rounded = float(_round_to(dtype, float(x)))
+    return None if abs(rounded) == _OVERFLOWED else Fraction(rounded)
 
 
 def _erf(x: Any) -> Any:

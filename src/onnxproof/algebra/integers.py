@@ -84,7 +84,7 @@ def _divide_with_rest(x: Term, d: Term) -> tuple[Term, Term]:
     divisor = expand(d)
     quotient, rest = long_division(expand(x), divisor)
     if d.is_const:
-        carry = {(): rest.get((), 0) // d.data} if not 0 <= rest.get((), 0) < d.data else {}
+        carry: Polynomial = {(): rest.get((), 0) // d.data} if not 0 <= rest.get((), 0) < d.data else {}
         quotient, rest = plus(quotient, carry), plus(rest, carry, -d.data)
     for shift in (0, 1, -1):
         digit = plus(rest, divisor, shift)

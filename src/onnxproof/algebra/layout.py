@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from onnxproof.algebra.elements import Element, where
 from onnxproof.algebra.polynomials import collect, expand, long_division
 from onnxproof.algebra.reductions import unflatten
-from onnxproof.algebra.scalars import equal, is_number
-from onnxproof.algebra.scope import Unsupported, require, settle
+from onnxproof.algebra.scalars import all_of, equal, is_number
+from onnxproof.algebra.scope import Unsupported, known, require, settle
 from onnxproof.algebra.tensors import Shape, Tensor, size_of
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.model.dtypes import DType
@@ -80,10 +80,13 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     first = parts[0]
     if any(part.rank != first.rank or part.dtype is not first.dtype for part in parts):
         raise Unsupported("parts of different ranks or types")
-    for part in parts[1:]:
-        for other, (a, b) in enumerate(zip(first.shape, part.shape, strict=True)):
-            if other != axis:
-                require(equal(a, b), "concatenated parts agree on their other axes")
+    if any(replaced(part.shape, axis, 0) != replaced(first.shape, axis, 0) for part in parts):
+        # onnxruntime ignores the shape of an empty part.
+        solid = [part for part in parts if all(known(n >= 1) for n in part.shape)] or parts
+        first = solid[0]
+        for part in parts:
+            agree = all_of(map(equal, replaced(first.shape, axis, 0), replaced(part.shape, axis, 0)))
+            require(agree, "concatenated parts agree on their other axes", necessary=part in solid)
     filled = [part for part in parts if not is_number(part.shape[axis], 0)] or [first]
 
     def element(index: Sequence[Term], among: Sequence[Tensor]) -> Element:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from itertools import product
 from math import inf
 
@@ -36,7 +37,9 @@ def _bounds(term: Term) -> Bounds:
         always_found = args[1].is_const and args[1].data and bounds(args[0])[0] >= 1
         return 0 if always_found else -1, max(bounds(args[0])[1] - 1, 0)
     if op == "poly":
-        return polynomial_bounds(expand(term))
+        low, high = polynomial_bounds(expand(term))
+        is_product = low < 1 and any(len(places) > 1 for places, _ in term.data)  # As (H - 2)·(W - 2), multiplied out.
+        return max(low, _least_value(expand(term))) if is_product else low, high
     if op == "floor":
         return -inf if signs(args[0]) & NEGATIVE else 0, inf if signs(args[0]) & POSITIVE else 0
     (a, b), (c, d) = bounds(args[-2]), bounds(args[-1])
@@ -81,7 +84,7 @@ def never_negative(polynomial: Polynomial, depth: int = 8) -> bool:
             if ceilings:
                 rest = plus(polynomial, {monomial: coefficient}, -1)
                 return any(never_negative(plus(rest, times({others: coefficient}, c)), depth - 1) for c in ceilings)
-    return _grows_from_its_least_point(polynomial)
+    return _least_value(polynomial) >= 0
 
 
 def _ceilings(atom: Term) -> Iterator[Polynomial]:
@@ -98,18 +101,19 @@ def _ceilings(atom: Term) -> Iterator[Polynomial]:
             yield plus(quotient, {(): -1})
 
 
-def _grows_from_its_least_point(polynomial: Polynomial) -> bool:
-    """Writes each atom as its lower bound plus a surplus; then no coefficient may be negative."""
+def _least_value(polynomial: Polynomial) -> float:
+    """Writes each atom as its lower bound plus a surplus. If no surplus then lowers the value, it is least at 0."""
     shifted: Polynomial = {}
     for monomial, coefficient in polynomial.items():
         part: Polynomial = {(): coefficient}
         for atom in monomial:
             low = bounds(atom)[0]
             if low == -inf:
-                return False
+                return -inf
             part = times(part, plus({(atom,): 1}, {(): int(low)}))
         shifted = plus(shifted, part)
-    return all(coefficient >= 0 for coefficient in shifted.values())
+    grows = all(coefficient >= 0 for monomial, coefficient in shifted.items() if monomial)
+    return _tame(shifted.get((), 0), inf)[0] if grows else -inf
 
 
 def signs(term: Term) -> int:
@@ -120,7 +124,7 @@ def signs(term: Term) -> int:
     return result
 
 
-def signs_between(low: float, high: float) -> int:
+def signs_between(low: float | Fraction, high: float | Fraction) -> int:
     return NEGATIVE * (low < 0) | ZERO * (low <= 0 <= high) | POSITIVE * (high > 0)
 
 

@@ -9,6 +9,7 @@ from math import prod
 
 from onnxproof.algebra import scalars
 from onnxproof.algebra.elements import Element, where
+from onnxproof.algebra.exactness import exactly
 from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.rewriting import bind, sum_over
@@ -101,7 +102,7 @@ def position_of_largest(
     k = _index(_extent(extent))
     value = as_float(body(k))
     chosen = among(k) & ~value.nan
-    position = _best(k, chosen & ~value.infinite, value.real)
+    position = _best(k, chosen & ~value.infinite, exactly(value.real))
     if value.minus_inf is not FALSE:
         position = scalars.ite(position >= 0, position, _best(k, chosen, _NOUGHT))
     infinite = _best(k, chosen & value.plus_inf, _NOUGHT)

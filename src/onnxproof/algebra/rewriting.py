@@ -176,7 +176,10 @@ def at(body: Term, shape: Sequence[Term], index: Sequence[Term]) -> Term:
     """A definition written in the standard index, at another index."""
     if not body.free:
         return body
-    return substitute(body, {axis: i for axis, i in zip(axes(shape), index, strict=True) if axis.op == "var"})
+    standard = axes(shape)
+    if standard == tuple(index):
+        return body
+    return substitute(body, {axis: i for axis, i in zip(standard, index, strict=True) if axis.op == "var"})
 
 
 def unfolder(definition: Callable[[Source], Term | None]) -> Rewriter:

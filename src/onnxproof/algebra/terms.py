@@ -52,14 +52,14 @@ class Source:
     kind: Literal["size", "value", "stored", "use"]
     sort: Sort
     shape: tuple[Term, ...] = ()
-    bounds: tuple[float, float] = (-float("inf"), float("inf"))
+    bounds: tuple[float, float] = (-float("inf"), float("inf"))  # Of integers, and of stored floats.
     signs: int = ANY_SIGN
     roundings: tuple[str, ...] = ()  # The named roundings that leave its elements as they are.
     label: str = ""  # The model's own name for it: untrusted text, for people only.
     data: Callable[[], NDArray[Any]] | None = field(default=None, repr=False)  # Of `stored`.
     uniform: Number | None = None  # Of `stored`: the value, if all elements are equal.
     stored: Source | None = field(default=None, repr=False)  # Of `use`.
-    fed_by: tuple[Source, ...] = field(default=(), repr=False)  # Of `value`: what it reads outside reductions.
+    fed_by: tuple[Source, ...] = field(default=(), repr=False)  # Of `value`: what it reads, unless its node sums.
     pinned: bool = False  # It reaches a discontinuity, so no rounding may be excused in it.
     replaced: bool = False  # Of `use`: a proof has chosen a value other than the stored one.
 
@@ -226,7 +226,7 @@ def read(source: Source, index: tuple[Term, ...] = ()) -> Term:
     expect("int", *index)
     if len(index) != len(source.shape):
         raise TypeError(f"{len(index)} indices for a tensor of rank {len(source.shape)}")
-    if source.data is not None and all(i.is_const for i in index):
+    if source.data is not None and (not index or index[0].is_const) and all(i.is_const for i in index):
         place = tuple(i.data for i in index)
         if all(0 <= i < n.data for i, n in zip(place, source.shape, strict=True)):
             element = source.data()[place]

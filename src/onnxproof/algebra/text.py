@@ -20,7 +20,7 @@ def show(term: Term, limit: int = 600) -> str:
 def _number(value: Fraction | int) -> str:
     if isinstance(value, bool) or (value.denominator <= 1000 and abs(value.numerator) < 10**20):
         return str(value).lower()
-    return f"{float(value):.9g}" if abs(value) < 10**300 else "a huge number"
+    return f"{float(value):.9g}" if -(10**300) < value < 10**300 else "a huge number"
 
 
 class _Printer:

@@ -46,6 +46,16 @@ class Attempts:
         sides = self._flow.read_by(later.element), self._flow.read_by(earlier.element)
         return self._try(outcome, goals, sides, lambda proof: Equal(later.id, earlier.id, view, proof))
 
+    def as_before(self, later: Value, earlier: Value) -> Outcome | None:
+        """Proves two values equal if an earlier proof carries over. There is no search."""
+        through = self._flow.cones(self._flow.read_by(later.element), self._flow.read_by(earlier.element))
+        try:
+            proofs = self._prover.proofs(equality(later, earlier, None).goals, through, search=False)
+            accepted = self._first_accepted(Equal(later.id, earlier.id, None, proof) for proof in proofs)
+        except (Refused, RecursionError):
+            return None
+        return Outcome(later, earlier, through=through, accepted=accepted)
+
     def runs(self, right: int) -> Outcome:
         outcome = Outcome(node=right)
         conditions = self._kernel.not_known_to_run[right]

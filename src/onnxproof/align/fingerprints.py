@@ -30,9 +30,11 @@ def agree(a: Array | None, b: Array | None) -> bool:
     if a is None or b is None:
         return False
     a, b = a[: len(b)], b[: len(a)]
-    finite = np.abs(a[np.isfinite(a)])
-    floor = np.median(finite) * _TOLERANCE if finite.size else 0.0
-    return bool(np.allclose(a, b, rtol=_TOLERANCE, atol=floor + 1e-9, equal_nan=True))
+    finite = np.sort(np.abs(a[np.isfinite(a)]))
+    floor = finite[len(finite) // 2] * _TOLERANCE if finite.size else 0.0
+    with np.errstate(all="ignore"):
+        close = np.isfinite(b) & (np.abs(a - b) <= _TOLERANCE * np.abs(b) + floor + 1e-9)
+    return bool((close | (a == b) | (np.isnan(a) & np.isnan(b))).all())
 
 
 class Fingerprints:

@@ -32,9 +32,11 @@ class Flow:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self.shared: set[Value] = set(kernel.baseline.inputs.values())  # Left values that the right model has too.
+        self.shared.update(kernel.world.round_inputs.values())
         self.explained: set[Value] = set()  # Values of either side that lie within a closed region.
         self._consumers: dict[Value, list[Value]] = {}
         waiting = [value for step in kernel.baseline.steps for value in step.outputs if value]
+        waiting += [value for step in kernel.baseline.steps if step.round for value in step.round.computed]
         seen: set[Value] = set()
         while waiting:
             value = waiting.pop()
@@ -137,9 +139,10 @@ class Flow:
             while len(through) < MOST_UNFOLDED:
                 ends = sides[0] | sides[1]
                 discrete = (v for v in ends if level and v.definition and len(v.definition) == 1 and not is_heavy(v))
-                value = max((*filter(may_unfold, ends), *discrete), key=lambda value: value.serial, default=None)
-                if value is None:
+                waiting = [*filter(may_unfold, ends), *discrete]
+                if not waiting:
                     break
+                value = max(waiting, key=lambda value: value.serial)
                 if value in self.shared and len(value.definition) > 1:
                     spare -= 5 if is_heavy(value) else 1
                 unfold(value)

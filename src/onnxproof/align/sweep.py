@@ -45,7 +45,12 @@ class Sweep:
         self.not_running: dict[int, Outcome] = {}
         self._failed: dict[tuple[Value, Value], Outcome] = {}
         self._viewed: set[Value] = set()
+        self._habits: dict[Hashable, list[int]] = {}  # Where in the window the partners of such values have been.
         self._depths: dict[Value, int] = {}
+        self._loops: dict[tuple[Value, ...], list[int]] = {}  # Left nodes, by the inputs of their rounds.
+        for left, step in enumerate(kernel.baseline.steps):
+            if step.round is not None:
+                self._loops.setdefault(step.round.inputs, []).append(left)
         self._by_definition: dict[Hashable, Value] = {}
         for value in tensors_of([value for step in kernel.baseline.steps for value in step.outputs]):
             self._by_definition.setdefault((value.dtype, value.shape, value.definition), value)
@@ -78,16 +83,24 @@ class Sweep:
         if not self._match(right):
             if right not in kernel.entered:
                 kernel.apply(Enter(right))
+            self._pair_within_round(right)
             if not (kernel.entered[right].opaque and self._match_after_proving_operands(right)):
                 for value in self.pending_outputs(right):
                     if right not in self.exact.matched:
                         self._pair(value, right)
-        if right in kernel.not_known_to_run and not kernel.entered[right].opaque:
+        if right in kernel.not_known_to_run and right not in kernel.opaque:
             outcome = self.attempts.runs(right)
             if outcome.accepted is None:
                 self.not_running[right] = outcome
             else:
                 self.outcomes.append(outcome)
+
+    def _pair_within_round(self, right: int) -> None:
+        body = self.kernel.entered[right].round
+        if body is not None and body.inputs in self._loops:
+            for value in tensors_of(body.computed):
+                if node_of(value) == right and value.symbols and self.flow.is_pending(value):
+                    self._pair(value, right)
 
     def _match(self, right: int, left: int | None = None) -> bool:
         if not (self.exact.match(right) if left is None else self.exact.match_with(right, left)):
@@ -114,6 +127,9 @@ class Sweep:
 
     def _same_operators(self, right: int) -> Iterator[int]:
         yield from self.exact.near_misses(right)
+        body = self.kernel.entered[right].round
+        loops = self._loops.get(body.inputs, []) if body else []
+        yield from (left for left in loops if self.kernel.means_the_same(right, self.kernel.baseline.steps[left]))
         ends = self.flow.pending_cone(tensors_of(self.kernel.entered[right].operands))[1]
         for left in dict.fromkeys(map(node_of, self.flow.wide_window(ends))):
             if left is not None and self.kernel.means_the_same(right, self.kernel.baseline.steps[left]):
@@ -159,9 +175,21 @@ class Sweep:
 
     def choose_anchor(self, value: Value) -> None:
         """Looks for a left partner of a right value that has no exact match. The LLM routes replace this."""
+        cone, ends = self.flow.pending_cone([value])
+        habit = self._habits.setdefault(tuple((v.producer and v.producer.node.op_type, v.shape) for v in cone), [])
+        window = list(islice(self.flow.window(ends), max(habit, default=-1) + 1))
+        for other in (window[place] for place in habit if place < len(window)):
+            if other.shape == value.shape and other not in self.flow.shared and other not in self.kernel.cuts.merged:
+                outcome = self.attempts.as_before(value, other)
+                if outcome is not None:
+                    self._record(outcome)
+                    return
         for candidate in islice(self.candidates(value), _MOST_CANDIDATES):
+            place = next((place for place, other in enumerate(self.flow.window(ends)) if other is candidate), None)
             failure = self.try_anchor(value, candidate)
             if failure is None:
+                if place is not None and place not in habit:
+                    habit[:] = [place, *habit[: _MOST_CANDIDATES - 1]]
                 return
             self.suspects.setdefault(value, failure)
 
@@ -169,7 +197,8 @@ class Sweep:
         """Makes a cut of a right value and a left one. Returns the failure, if there is no proof."""
         right, left = node_of(value), node_of(candidate)
         assert right is not None
-        if left is not None and self.kernel.means_the_same(right, self.kernel.baseline.steps[left]):
+        partner = None if left is None else self.kernel.baseline.steps[left]
+        if left is not None and partner and not partner.round and self.kernel.means_the_same(right, partner):
             pairs = self.exact.differing(right, left) or []
             # The nodes are the same, and the left one's operands took a detour: that is the region.
             if pairs and not any(is_right(a) or not a.symbols for a, _ in pairs):
@@ -184,7 +213,7 @@ class Sweep:
     def candidates(self, value: Value) -> Iterator[Value]:
         """Left values that a right value seems to equal."""
         twin = self._by_definition.get((value.dtype, value.shape, value.definition))
-        if twin is not None:
+        if twin is not None and self.kernel.may_stand_for(value, twin):
             yield self.kernel.cuts.find(twin)
         if self._depth(value) <= 2 * _LOST_AT_DEPTH and self.prints.of(value) is not None:
             yield from (
@@ -196,7 +225,7 @@ class Sweep:
         affordable = min(max(50 * self.prints.cost(value), 20_000), MOST_WORK_A_POINT)
         for other in self.flow.wide_window(self.flow.pending_cone([value])[1]):
             if other.dtype is value.dtype and other not in self.kernel.cuts.merged and other.element:
-                if self.prints.cost(other) <= affordable:
+                if self.kernel.may_stand_for(value, other) and self.prints.cost(other) <= affordable:
                     yield other
 
     def _relate_layouts(self, consumer: Value) -> None:

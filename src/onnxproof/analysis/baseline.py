@@ -39,7 +39,7 @@ class Baseline:
     ) -> None:
         self.world, self.graph = world, graph
         self._stored = {**graph.constants, **{name: graph.defaults[name] for name in fixed}}
-        self.declared = Inputs(world, [port for port in graph.inputs if port.name not in fixed], claim)
+        self.declared = Inputs(world, [port for port in graph.inputs if port.name not in fixed], claim, graph.defaults)
         self._budget = len(graph.nodes) + _SPARE_NODES
         while not self._analyse():
             world.sizes.keep_only(self.declared.size_sources)

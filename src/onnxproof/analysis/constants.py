@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onnxproof.algebra.evaluation import grid
 from onnxproof.algebra.layout import flatten, vector
 from onnxproof.algebra.ranges import signs_between
 from onnxproof.algebra.rewriting import axes
@@ -18,9 +19,8 @@ from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Weight
 
 Data = Callable[[], NDArray[Any]]
-_LARGEST_SEARCHED = (
-    1 << 20
-)  # Above this, a tensor of both signs is not searched for zeros, nor one of integers for a pattern.
+# Above this, a tensor of both signs is not searched for zeros, nor one of integers for a pattern.
+_LARGEST_SEARCHED = 1 << 20
 
 
 class Constants:
@@ -69,7 +69,7 @@ class Constants:
             data = _constantly(np.where(np.isfinite(wide), wide, 0.0))
             least, greatest = map(float, _extremes(data()))
         source = symbol("", "real", data, least, greatest)
-        source.signs = signs_between(least, greatest)
+        source.bounds, source.signs = (least, greatest), signs_between(least, greatest)
         if least < 0 < greatest and data().size <= _LARGEST_SEARCHED and np.all(data() != 0):
             source.signs &= ~ZERO
         return (read(source, index), *flags)
@@ -105,9 +105,8 @@ def _pattern(weight: Weight, shape: tuple[Term, ...]) -> Term | None:
         exact = array.astype(np.int64)
         first = int(exact.flat[0])
         steps = [int(np.take(exact, min(1, n - 1), axis).flat[0]) - first for axis, n in enumerate(exact.shape)]
-        if np.all(
-            exact == first + sum(s * i for s, i in zip(steps, np.indices(exact.shape, sparse=True), strict=True))
-        ):
+        places = grid(exact.shape)
+        if np.all(exact == first + sum(step * i for step, i in zip(steps, places, strict=True))):
             return sum((step * i for step, i in zip(steps, index, strict=True)), lift(first))
     if array.size > SMALL:
         return None

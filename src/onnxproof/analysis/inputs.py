@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -21,7 +21,7 @@ from onnxproof.analysis.nodes import World
 from onnxproof.analysis.values import Value, give_symbols
 from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Port
+from onnxproof.model.graph import Port, Weight
 
 _MOST_RAISED = 1024
 
@@ -31,6 +31,7 @@ class Inputs:
     world: World
     ports: Sequence[Port]
     claim: Claim
+    defaults: Mapping[str, Weight]
     axes: dict[str, Term] = field(default_factory=dict)  # The named ones.
     shapes: dict[str, tuple[Term, ...]] = field(default_factory=dict)  # As declared, before any simplification.
 
@@ -64,7 +65,7 @@ class Inputs:
         for axis in sorted(self.size_sources, key=lambda source: source.name):
             low = int(axis.bounds[0])
             tried = np.arange(low, low + _MOST_RAISED)
-            evaluate = Evaluator(lambda *_, tried=tried: tried, rank=1)  # type: ignore[misc]
+            evaluate = Evaluator(lambda *_, tried=tried: tried, rank=1)
             least = low + int(np.argmax(evaluate(all_of(h for h in sizes.hypotheses if h.sources == {axis}))))
             if least > low and sizes.known(read(axis) >= least):
                 raised[axis] = self.world.size(axis.name, axis.label, least)
@@ -83,13 +84,16 @@ class Inputs:
         """New symbols, with sizes simplified by what is known now, and what is assumed of their elements."""
         values, conditions = {}, []
         for place, port in enumerate(self.ports):
+            # A default is a constant, so an infinity in it is inside the claim.
+            default = self.defaults.get(port.name)
+            finite = default is None or not default.dtype.is_float or bool(np.isfinite(default.read()).all())
             if port.name in self.shapes:
                 value = Value(
                     f"in{place}", port.name, port.dtype, tuple(map(self.world.sizes.settle, self.shapes[port.name]))
                 )
-                give_symbols(value, finite=True)
+                give_symbols(value, finite=finite)
             else:
-                value = self.world.unknown(f"in{place}", port.name, port, finite=True)
+                value = self.world.unknown(f"in{place}", port.name, port, finite=finite)
             if port.name in self.assumptions.inputs:
                 conditions += _narrow(value, self.assumptions.inputs[port.name])
             values[port.name] = self.world.add(value)
@@ -97,8 +101,8 @@ class Inputs:
 
 
 def _narrow(value: Value, assumed: InputAssumptions) -> list[Condition]:
-    if not value.symbols or value.shape is None or value.dtype is None:
-        raise InputError(f"--assume: the input {value.name!r} is not a tensor of numbers")
+    if len(value.symbols) != 1 or value.shape is None or value.dtype is None:
+        raise InputError(f"--assume: the input {value.name!r} is not a tensor of finite numbers")
     index = axes(value.shape)
     variables = tuple(i for i in index if i.op == "var")
     _restrict(value, assumed)
@@ -133,12 +137,14 @@ def _restrict(value: Value, assumed: InputAssumptions) -> None:
     """Refuses assumptions that no element meets, and puts their range on a new symbol, where analysis sees it."""
     (old,) = value.symbols
     whole = old.sort != "real"
+    low: float | Fraction
+    high: float | Fraction
     low, high = (0, 1) if old.sort == "bool" or assumed.right_padded else old.bounds
     for relation, bound in assumed.comparisons:
         if relation in (">", ">=", "=="):
-            low = max(low, (math.floor(bound) + 1 if relation == ">" else math.ceil(bound)) if whole else bound)  # type: ignore[type-var,assignment]
+            low = max(low, (math.floor(bound) + 1 if relation == ">" else math.ceil(bound)) if whole else bound)
         if relation in ("<", "<=", "=="):
-            high = min(high, (math.ceil(bound) - 1 if relation == "<" else math.floor(bound)) if whole else bound)  # type: ignore[type-var,assignment]
+            high = min(high, (math.ceil(bound) - 1 if relation == "<" else math.floor(bound)) if whole else bound)
 
     def allows(x: Fraction) -> bool:
         held = all(RELATIONS[r](const(x, "real"), const(bound, "real")).data for r, bound in assumed.comparisons)
@@ -147,13 +153,13 @@ def _restrict(value: Value, assumed: InputAssumptions) -> None:
         )
 
     start = Fraction(low if low > -math.inf else min(high, 0) - 1)
-    step = 1 if whole else Fraction(min(high, start + 1) - start) / (len(assumed.comparisons) + 2)  # type: ignore[operator,type-var]
+    step = 1 if whole else Fraction(min(high, start + 1) - start) / (len(assumed.comparisons) + 2)
     tried = assumed.among[0] if assumed.among else [start + k * step for k in range(len(assumed.comparisons) + 2)]
     allowed = [x for x in tried if allows(x)]
     if not allowed or (assumed.right_padded and not allows(Fraction(1))):
         raise InputError(f"--assume: no element of {value.name!r} can meet what is assumed of it")
     if assumed.among:
-        low, high = min(allowed), max(allowed)  # type: ignore[assignment]
+        low, high = min(allowed), max(allowed)
     new = Source(old.name, "value", old.sort, old.shape, label=old.label)
     if old.sort == "int":
         new.bounds = (int(low), int(high))

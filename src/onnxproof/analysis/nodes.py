@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from onnxproof.algebra.exactness import direct_sources, pin
 from onnxproof.algebra.floats import Float
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scalars import implies
@@ -19,7 +20,8 @@ from onnxproof.analysis.masks import Masks
 from onnxproof.analysis.meaning import may_draw
 from onnxproof.analysis.registry import Encoding, Registry
 from onnxproof.analysis.sizes import SizeFacts
-from onnxproof.analysis.values import Parts, Step, Value, from_parts, give_symbols, is_small, to_parts
+from onnxproof.analysis.validity import misfit
+from onnxproof.analysis.values import Form, Parts, Round, Step, Value, from_parts, give_symbols, is_small, to_parts
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Node, Port, Weight
 
@@ -36,6 +38,8 @@ class World:
     sources: dict[str, Source] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)
     owners: dict[Source, Value] = field(default_factory=dict)
+    round_inputs: dict[tuple[int, Form], Value] = field(default_factory=dict)
+    inlined: set[Hashable] = field(default_factory=set)  # Identities of floats that a node read without a symbol.
     masks: Masks | None = None  # If they are assumed to saturate.
 
     def __post_init__(self) -> None:
@@ -65,6 +69,16 @@ class World:
         give_symbols(value, finite=finite)
         return self.add(value)
 
+    def round_input(self, slot: int, name: str, form: Form) -> Value:
+        """Any tensor of this form. All loops share it, so that their bodies are compared on the same symbols."""
+        if (slot, form) not in self.round_inputs:
+            id = f"round{len(self.round_inputs)}"
+            shape = [self.size(f"{id}#{a}", f"{name}.shape[{a}]") if n is None else n for a, n in enumerate(form[1])]
+            value = self.round_inputs[slot, form] = Value(id, name, form[0], tuple(shape))
+            give_symbols(value)
+            self.add(value)
+        return self.round_inputs[slot, form]
+
     def operand(self, id: str, name: str, held: Value | Weight) -> Value:
         """What a node reads under a name: a stored tensor is a new use each time."""
         weight = held if isinstance(held, Weight) else held.weight
@@ -75,9 +89,14 @@ class World:
 
 
 def analyse_node(
-    world: World, id: str, node: Node, operands: Sequence[Value | None], hints: Mapping[str, Port]
+    world: World,
+    id: str,
+    node: Node,
+    operands: Sequence[Value | None],
+    hints: Mapping[str, Port],
+    guards: tuple[str, ...] = (),
 ) -> Step:
-    step = Step(id, node, tuple(operands))
+    step = Step(id, node, tuple(operands), guards=guards)
     encoding = world.registry.find(node)
     try:
         if encoding is None:
@@ -87,7 +106,7 @@ def analyse_node(
             run.apply(encoding)
     except Unsupported as cause:
         reason = str(cause) if encoding is None else f"the encoding of {node.operator} does not cover {cause}"
-        step = Step(id, node, tuple(operands), opaque=reason, random=may_draw(node))
+        step = Step(id, node, tuple(operands), opaque=reason, random=may_draw(node), guards=guards)
         step.outputs = tuple(
             world.unknown(f"{id}.{slot}", name, hints.get(name)) if name else None
             for slot, name in enumerate(node.outputs)
@@ -95,6 +114,7 @@ def analyse_node(
         for value in filter(None, step.outputs):
             value.producer = step
             step.sizes += tuple(n.data for n in value.shape or ())
+    _note_discontinuities(world, step)
     return step
 
 
@@ -108,6 +128,7 @@ class _Run:
         self.made = 0
 
     def require(self, condition: Condition) -> None:
+        _require_closed([condition.claim], condition.variables)
         if condition not in self.step.conditions:
             self.step.conditions += (condition,)
 
@@ -131,6 +152,8 @@ class _Run:
     def apply(self, encoding: Encoding) -> None:
         step, node = self.step, self.step.node
         inputs = step.operands[: len(node.inputs)]
+        if problem := misfit(node, inputs):
+            raise Unsupported(problem)
         unranked = _common_unknown_rank(inputs, encoding)
         arguments = [self.as_argument(value) for value in inputs]
         keywords = self._keywords(encoding)
@@ -152,7 +175,10 @@ class _Run:
             raise Unsupported(f"these operands ({type(failure).__name__}: {failure})") from None
         step.encoded = True
         first = next(filter(None, step.outputs), None)
-        if step.random or (first is not None and not _is_defined(first, step)):
+        if step.round is not None:
+            step.opaque = f"{node.operator} is not unrolled, and is not shown to have the same body as a left one"
+            _connect_rounds(step, step.round)
+        elif step.random or (first is not None and not _is_defined(first, step)):
             step.opaque = (
                 f"{node.operator} is random" if step.random else f"the values of {node.operator} have no encoding"
             )
@@ -221,11 +247,42 @@ class _Run:
         return self.world.add(value)
 
     def _definition(self, tensor: Tensor) -> Parts:
+        index = axes(tensor.shape)
         try:
-            parts = to_parts(tensor[axes(tensor.shape)])
+            parts = to_parts(tensor[index])
         except ValuesUnknown:
             return ()
-        return (self.settle(parts[0]),) if len(parts) == 1 else parts
+        parts = (self.settle(parts[0]),) if len(parts) == 1 else parts
+        _require_closed(parts, index)
+        return parts
+
+
+def _require_closed(terms: Sequence[Term], variables: Sequence[Term]) -> None:
+    if any(term.loose or not term.free.issubset(variables) for term in terms):
+        raise Unsupported("a term that depends on an index other than its own")
+
+
+def _note_discontinuities(world: World, step: Step) -> None:
+    """Pins what a node with unknown values may turn into a size or an integer. Notes what no pin can follow."""
+    operands = [item for value in step.operands if value for item in value.items or (value,)]
+    floats = [value for value in operands if len(value.element) > 1]
+    if step.opaque and step.round is None:
+        discrete = any(value and value.dtype and not value.dtype.is_float for value in step.outputs)
+        if not (step.encoded and (step.sizes or discrete)):
+            # A short list may be scales or thresholds.
+            is_known = world.registry.find(step.node) is not None and not step.encoded
+            floats = [v for v in floats if is_known and len(v.shape or ()) <= 1 and is_small(v.shape or ())]
+        pin(direct_sources(value.element[0] for value in floats))
+    world.inlined.update(value.identity for value in floats if value.element[0].op != "read")
+
+
+def _connect_rounds(step: Step, round: Round) -> None:
+    """Whatever enters a loop, or leaves a round, may reach a discontinuity in a later round or after the loop."""
+    feeds = direct_sources(part for value in (*step.operands, *round.outputs) if value for part in value.element)
+    for symbol in direct_sources(part for value in (*round.inputs, *step.outputs) if value for part in value.element):
+        symbol.fed_by += feeds
+        if symbol.pinned:
+            pin(feeds)
 
 
 def _is_defined(value: Value, step: Step) -> bool:
@@ -268,23 +325,54 @@ class _Body:
     graph: Graph
 
     def run(self, inputs: Sequence[Any] = (), when: Term = TRUE) -> list[Any]:
+        outer = self.outer
+        ports = zip(self.graph.inputs, inputs, strict=True)
+        values = [outer.as_value(outer.fresh_id(), port.name, tensor) for port, tensor in ports]
+        analysed = self._analyse(values, certain=when is TRUE)
+        for condition in analysed.conditions:
+            outer.require(replace(condition, claim=implies(when, condition.claim)))
+        return [outer.as_argument(value) for value in analysed.outputs]
+
+    def any_round(self, inputs: Sequence[Form]) -> list[Form]:
+        step, world = self.outer.step, self.outer.world
+        if sum(isinstance(attribute, Graph) for attribute in step.node.attributes.values()) > 1:
+            raise Unsupported("a loop with several bodies")
+        ports = enumerate(zip(self.graph.inputs, inputs, strict=True))
+        values = [world.round_input(slot, port.name, form) for slot, (port, form) in ports]
+        step.round = self._analyse(values, certain=False)
+        outside = (term for value in step.operands if value for term in (*(value.shape or ()), *value.element))
+        fixed = {source for term in outside for source in term.sources if source.kind == "size"}
+        forms: list[Form] = []
+        for value in step.round.outputs:
+            if value.dtype is None or value.shape is None:
+                raise Unsupported("a sequence in a loop that is not unrolled")
+            forms.append((value.dtype, tuple(n if n.sources <= fixed else None for n in value.shape)))
+        return forms
+
+    def _analyse(self, inputs: Sequence[Value], *, certain: bool) -> Round:
         outer, step = self.outer, self.outer.step
+        id = outer.fresh_id()
+        guards = step.guards if certain else (*step.guards, id)
         captured = zip(step.node.captures, step.operands[len(step.node.inputs) :], strict=True)
         scope: dict[str, Value | Weight] = {name: value for name, value in captured if value is not None}
         scope |= self.graph.constants
-        for port, tensor in zip(self.graph.inputs, inputs, strict=True):
-            scope[port.name] = outer.as_value(outer.fresh_id(), port.name, tensor)
+        scope |= {port.name: value for port, value in zip(self.graph.inputs, inputs, strict=True)}
 
-        def look_up(name: str) -> Value | None:
-            return outer.constant(outer.fresh_id(), name, scope[name]) if name else None
+        def look_up(name: str) -> Value:
+            return outer.constant(outer.fresh_id(), name, scope[name])
 
+        computed: list[Value] = []
+        conditions: list[Condition] = []
         for node in self.graph.nodes:
-            operands = [look_up(name) for name in (*node.inputs, *node.captures)]
-            inner = analyse_node(outer.world, outer.fresh_id(), node, operands, {})
+            operands = [look_up(name) if name else None for name in (*node.inputs, *node.captures)]
+            inner = analyse_node(outer.world, outer.fresh_id(), node, operands, {}, guards)
             if inner.opaque or inner.sizes:
                 raise Unsupported(f"a body in which {inner.opaque or 'sizes depend on the data'}")
             step.uses += inner.uses
-            for condition in inner.conditions:
-                outer.require(replace(condition, claim=implies(when, condition.claim)))
+            conditions += inner.conditions
+            computed += filter(None, inner.outputs)
             scope |= {name: value for name, value in zip(node.outputs, inner.outputs, strict=True) if value}
-        return [outer.as_argument(look_up(port.name)) for port in self.graph.outputs]
+        outputs = tuple(look_up(port.name) for port in self.graph.outputs)
+        if any(item.any_rank for value in outputs for item in value.items or (value,)):
+            raise Unsupported("a body that returns a tensor of unknown rank")
+        return Round(id, tuple(inputs), tuple(computed), outputs, tuple(dict.fromkeys(conditions)))

@@ -48,8 +48,10 @@ class SizeFacts:
         self._answers: dict[Term, bool] = {}
         self._examples: list[Sizes] = []
         self._sizes: list[Term] = []
+        self._settled: dict[Term, Term] = {}
         self._canonical: dict[Term, Term] = {}
-        self._simplify = Rewriter(self._decide, skip=lambda term: term.is_const)
+        # A variable stays as it is: with another term for its extent, it would be another variable.
+        self._simplify = Rewriter(self._decide, skip=lambda term: term.op in ("const", "var"))
 
     def keep_only(self, sources: set[Source], rewrite: Callable[[Term], Term] = lambda term: term) -> None:
         """Forgets what mentions other sources, so that a model can be analysed afresh."""
@@ -96,6 +98,11 @@ class SizeFacts:
         return self._answers[claim]
 
     def settle(self, term: Term) -> Term:
+        if term not in self._settled:
+            self._settled[term] = self._settle(term)
+        return self._settled[term]
+
+    def _settle(self, term: Term) -> Term:
         simplified = self._simplify(term)
         if simplified.free or simplified.sort != "int" or simplified.is_const or not is_about_sizes(simplified):
             return simplified

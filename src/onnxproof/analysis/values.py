@@ -16,11 +16,12 @@ from onnxproof.algebra.ranges import bounds, signs
 from onnxproof.algebra.rewriting import at, axes
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.tensors import Tensor
-from onnxproof.algebra.terms import FALSE, TRUE, Source, Term, lift, read
+from onnxproof.algebra.terms import FALSE, TRUE, Source, Term, lift, read, subterms
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node, Weight
 
 Parts = tuple[Term, ...]  # An element as terms: one, or the four of a Float.
+Form = tuple[DType, tuple[Term | None, ...]]  # A type and a shape.
 SMALL = 16  # Integer tensors up to this size are tracked element by element.
 _PART_NAMES = ("", ":nan", ":+inf", ":-inf")
 _serial = count()
@@ -60,6 +61,10 @@ class Value:
         return self.dtype, self.shape, self.element
 
     @property
+    def guards(self) -> tuple[str, ...]:
+        return self.producer.guards if self.producer else ()
+
+    @property
     def is_zero(self) -> bool:
         return bool(self.element) and all(part.is_const and not part.data for part in self.element)
 
@@ -84,6 +89,19 @@ class Step:
     opaque: str = ""  # Why its values, and when it runs, are unknown.
     encoded: bool = False  # Its encoding accepted it, if only to give types and shapes.
     random: bool = False
+    guards: tuple[str, ...] = ()  # The ids of the branches and rounds around it, which may never run.
+    round: Round | None = None  # Of a loop that is not unrolled.
+
+
+@dataclass(frozen=True)
+class Round:
+    """A loop's body, analysed on symbols that stand for the inputs of any round."""
+
+    id: str
+    inputs: tuple[Value, ...]
+    computed: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    conditions: tuple[Condition, ...]
 
 
 class Body(Protocol):
@@ -91,6 +109,12 @@ class Body(Protocol):
 
     def run(self, inputs: Sequence[Any] = (), when: Term = TRUE) -> list[Any]:
         """The subgraph's outputs. Its run conditions are required only `when` it is run."""
+
+    def any_round(self, inputs: Sequence[Form]) -> list[Form]:
+        """The outputs' types and shapes, for any inputs of these. A size of None may differ from round to round.
+
+        The last call must describe the inputs of every round. Two such nodes are then congruent if their bodies agree.
+        """
 
 
 def is_small(shape: Sequence[Term]) -> bool:
@@ -126,7 +150,8 @@ def give_symbols(value: Value, *, finite: bool = False) -> None:
             symbol.sort = "real"
             symbol.roundings = roundings_that_keep(dtype) if finite else ()
             if body is not None:
-                symbol.signs, symbol.fed_by = signs(body), direct_sources([body])
+                is_elementwise = all(term.op != "sum" for term in subterms([body], under_binders=False))
+                symbol.signs, symbol.fed_by = signs(body), direct_sources([body]) if is_elementwise else ()
         symbols.append(symbol)
         element.append(read(symbol, axes(shape)))
     value.element, value.symbols = tuple(element), tuple(symbols)

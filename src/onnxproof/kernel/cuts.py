@@ -74,12 +74,27 @@ class Cuts:
     def check_amplification(self, later: Value, earlier: Value, rounded: Collection[Source]) -> None:
         """If either value reaches a discontinuity, so does the other, and neither may rest on a rounded constant."""
         sources = direct_sources([*later.element, *earlier.element])
-        if any(source.pinned for source in sources):
+        if self._may_be_amplified((later, earlier), sources):
             for source in upstream(sources):
                 if source.replaced or source in rounded:
                     raise Refused(f"{source.label} is rounded, and reaches an operator that makes rounding matter")
 
+    def _may_be_amplified(self, values: Iterable[Value], sources: Iterable[Source]) -> bool:
+        """A value that its consumers see without a symbol has nothing to carry a pin, so the worst is assumed."""
+        is_inlined = any(value.identity in self.world.inlined for value in values)
+        return is_inlined or any(source.pinned for source in sources)
+
     def merge(self, later: Value, earlier: Value, view: View | None = None) -> None:
+        own, others = direct_sources(later.element), direct_sources(earlier.element)
+        if self._may_be_amplified((later, earlier), (*own, *others)):
+            try:
+                pin([*own, *others])
+            except RoundingAmplified as cause:
+                raise Refused(f"{cause} is rounded, and reaches an operator that makes rounding matter") from None
+        if later.identity in self.world.inlined:
+            self.world.inlined.add(earlier.identity)
+        for source in others:
+            source.fed_by += own
         if view is None:
             self.merged[later] = earlier
         if later.items is not None and earlier.items is not None:
@@ -92,15 +107,7 @@ class Cuts:
         if later.symbols and later.any_rank == earlier.any_rank:
             padding = tuple(self._copy(part) for part in later.element) if view else ()
             parts = through_view(later, earlier, view, padding)
-            self.rebound |= {own.data: part for own, part in zip(later.element, parts, strict=True) if own.op == "read"}
-        own, others = direct_sources(later.element), direct_sources(earlier.element)
-        for source in others:
-            source.fed_by += own
-        if any(source.pinned for source in (*own, *others)):
-            try:
-                pin([*own, *others])
-            except RoundingAmplified as cause:
-                raise Refused(f"{cause} is rounded, and reaches an operator that makes rounding matter") from None
+            self.rebound |= {a.data: part for a, part in zip(later.element, parts, strict=True) if a.op == "read"}
 
     def _copy(self, part: Term) -> Term:
         """A symbol of which no more is known than of this one."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from onnxproof.algebra.scalars import equal
-from onnxproof.analysis.assumptions import Claim, tidy
+from onnxproof.analysis.assumptions import BLOCK_SIZES, Claim, tidy
 from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.meaning import nodes_within
 from onnxproof.analysis.registry import Registry
@@ -30,6 +31,8 @@ class Interface:
         self._check_names()
         self._pair_inputs()
         self._pair_outputs()
+        if self.claim.block_size not in BLOCK_SIZES:
+            self.doubts.append(f"no runtime has the NCHWc block size {self.claim.block_size}")
         for node in all_nodes(self.right):
             if opsets.availability(node.domain, node.op_type, node.opset) == "missing":
                 self.mismatches.append(f"the right model uses {node.operator}, which opset {node.opset} lacks")
@@ -53,7 +56,7 @@ class Interface:
                 raise InputError(f"--map: two left inputs are paired with the right input {name!r}")
             if name in exposed:
                 self.inputs[name] = port.name
-                if port.name in left.defaults and (name in right.defaults or _is_read(self.right, name)):
+                if port.name in left.defaults:
                     default = right.defaults.get(name)
                     if default is None or default.digest != left.defaults[port.name].digest:
                         self.mismatches.append(f"the input {port.name!r} has another default in the right model")
@@ -64,11 +67,13 @@ class Interface:
                 self.mismatches.append(f"the right model needs the input {port.name!r}, which the left does not have")
 
     def _pair_outputs(self) -> None:
-        offered = [port.name for port in self.right.graph.outputs]
-        for name in self.claim.outputs or [port.name for port in self.left.graph.outputs]:
+        declared, offered = ({port.name: port for port in model.graph.outputs} for model in (self.left, self.right))
+        for name in self.claim.outputs or declared:
             partner = self.claim.mapping.get(name, name)
             if partner in offered:
                 self.outputs[name] = partner
+                if len({_declared_type(declared[name]), _declared_type(offered[partner])} - {""}) > 1:
+                    self.doubts.append(f"the output {name!r} is declared with another type in the right model")
             else:
                 self.mismatches.append(f"the right model has no output {partner!r}")
         if not self.claim.outputs:
@@ -116,6 +121,11 @@ class Interface:
             elif encoding is not None and encoding.needs_block_size:
                 found.append(f"the NCHWc block size is {claim.block_size}")
         return list(dict.fromkeys(found))
+
+
+def _declared_type(port: Port) -> str:
+    """Without shapes, which are only hints."""
+    return re.sub(r"\[.*\]", "", port.container) or (port.dtype.label if port.dtype else "")
 
 
 def all_nodes(model: Model) -> Iterator[Node]:

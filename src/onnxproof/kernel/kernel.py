@@ -7,20 +7,22 @@ A right value only ever merges into a left one, so what is shown of it rests on 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 from onnxproof.algebra.exactness import RoundingAmplified
 from onnxproof.algebra.rewriting import Rewriter
+from onnxproof.algebra.scalars import all_of, implies
 from onnxproof.algebra.scope import Condition, Unsupported
 from onnxproof.algebra.terms import Source, read
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline, declared_types
-from onnxproof.analysis.meaning import encoded_meaning, written_meaning
+from onnxproof.analysis.meaning import encoded_meaning, without_body, written_meaning
 from onnxproof.analysis.nodes import World, analyse_node
 from onnxproof.analysis.registry import Registry
 from onnxproof.analysis.sizes import SizeFacts
-from onnxproof.analysis.values import Step, Value
+from onnxproof.analysis.validity import misfit
+from onnxproof.analysis.values import Round, Step, Value
 from onnxproof.kernel.cuts import Cuts, uses_in
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.interface import Interface
@@ -61,6 +63,7 @@ class Kernel:
             self.gaps.append("no sizes were found at which the left model runs")
         self.entered: dict[int, Step] = {}
         self.not_known_to_run: dict[int, tuple[Condition, ...]] = {}
+        self.opaque: set[int] = set()  # Entered nodes whose run conditions are not all known.
         self.next_node = 0
         self.scope: dict[str, Value | Weight] = {**right.graph.constants, **right.graph.defaults}
         self.scope |= {name: self.baseline.inputs[partner] for name, partner in self.interface.inputs.items()}
@@ -70,6 +73,7 @@ class Kernel:
         self._hints = declared_types(right.graph)
         self._operands: dict[str, Value] = {}
         self._drawn: set[Step] = set()
+        self._round_partners: dict[str, str] = {}  # For each right round, the left one in which it has cuts, if any.
         self._name_what_is_next()
 
     def _operand(self, id: str, name: str) -> Value:
@@ -128,10 +132,11 @@ class Kernel:
             raise Refused(f"{node.id} and {partner.node.id} do not mean the same")
         if partner.random and partner in self._drawn:
             raise Refused("a random draw pairs with one draw only")
-        keep = {*entered.uses, *partner.uses} if entered else set()
-        for own, other in self.operand_pairs(step.right, partner):
-            unread = entered is None and own.id.startswith(f"R{step.right}<")
-            keep |= self.cuts.uses_to_keep(own, other, unread=unread)
+        rounds = self._rounds_to_compare(step.right, partner)
+        keep = {use for use in (*entered.uses, *partner.uses) if not (rounds and "/" in use.name)} if entered else set()
+        for operand, counterpart in self.operand_pairs(step.right, partner):
+            unread = entered is None and operand.id.startswith(f"R{step.right}<")
+            keep |= self.cuts.uses_to_keep(operand, counterpart, unread=unread)
         self.cuts.keep_stored(keep)
         self._drawn.add(partner)
         if entered is None:
@@ -143,6 +148,27 @@ class Kernel:
             if own and other and own.producer is entered and own not in self.cuts.merged:
                 self.cuts.merge(own, other)
         self.not_known_to_run.pop(step.right, None)
+        self.opaque.discard(step.right)
+        if rounds and (conditions := self._conditions_to_show(*rounds)):
+            self.not_known_to_run[step.right] = conditions
+
+    def _rounds_to_compare(self, right: int, partner: Step) -> tuple[Round, Round] | None:
+        """The rounds of two loops that have the same inputs in each, if their bodies are not written alike."""
+        own = self.entered[right].round if right in self.entered else None
+        other = partner.round
+        if own is None or other is None or own.inputs != other.inputs or len(own.outputs) != len(other.outputs):
+            return None
+        if self._round_partners[own.id] not in ("", other.id):
+            return None
+        return None if written_meaning(self.right.graph.nodes[right]) == written_meaning(partner.node) else (own, other)
+
+    def _conditions_to_show(self, own: Round, other: Round) -> tuple[Condition, ...]:
+        """What it takes for the right body to run in each round in which the left one does."""
+        over_cuts = self.cuts.unfolding(())
+        met = [rewritten(condition, over_cuts) for condition in other.conditions if condition.necessary]
+        granted = all_of(fact.claim for fact in met if not fact.variables)
+        goals = (c for c in own.conditions if rewritten(c, over_cuts) not in met)
+        return tuple(replace(condition, claim=implies(granted, condition.claim)) for condition in goals)
 
     def means_the_same(self, right: int, partner: Step) -> bool:
         """Whether a right node, given the left node's operands, computes outputs that the left node has."""
@@ -152,19 +178,23 @@ class Kernel:
         if written_meaning(node) == written_meaning(other):
             return True
         own, theirs = self.world.registry.find(node), self.world.registry.find(other)
-        if own is None or theirs is None or not partner.encoded:
+        if own is None or theirs is None or not partner.encoded or misfit(node, partner.operands):
             return False
+        if self._rounds_to_compare(right, partner):
+            node, other = without_body(node), without_body(other)
         offered = all(not mine or its for mine, its in zip_longest(node.outputs, other.outputs))
         return offered and encoded_meaning(node, own) == encoded_meaning(other, theirs)
 
     def operand_pairs(self, right: int, partner: Step) -> list[tuple[Value, Value]]:
-        """The operands that must be equal for congruence. Refuses if one side has an input that the other lacks."""
+        """The values that must be equal for congruence. Refuses if one side has an input that the other lacks."""
         node, own, others = self.right.graph.nodes[right], self.operands(right), partner.operands
         inputs, other_inputs = len(node.inputs), len(partner.node.inputs)
         encoding = self.world.registry.find(partner.node) if partner.encoded else None
         pairs = []
         given = zip_longest(own[:inputs], others[:other_inputs])
-        for slot, (a, b) in enumerate([*given, *zip_longest(own[inputs:], others[other_inputs:])]):
+        rounds = self._rounds_to_compare(right, partner)
+        inner = (rounds[0].outputs, rounds[1].outputs) if rounds else (own[inputs:], others[other_inputs:])
+        for slot, (a, b) in enumerate([*given, *zip_longest(*inner)]):
             if a and b:
                 pairs.append((a, b))
             elif a or (b and not (encoding and slot in encoding.zero_if_omitted and b.is_zero)):
@@ -184,13 +214,17 @@ class Kernel:
                 use.replaced = False
             step = analyse_node(self.world, f"R{right}", node, operands, self._hints)
         self.entered[right] = step
+        if step.round is not None:
+            self._round_partners[step.round.id] = ""
         open_conditions = tuple(c for c in step.conditions if not self.world.sizes.known(c.claim))
+        if step.opaque:
+            self.opaque.add(right)
         if step.opaque or open_conditions:
             self.not_known_to_run[right] = open_conditions
         self._advance(step.outputs)
 
     def _runs(self, step: Runs, accepted: Accepted) -> None:
-        if self.entered[step.right].opaque:
+        if step.right in self.opaque:
             raise Refused("an opaque node is known to run only if it is congruent to a left node")
         self._prove(self.not_known_to_run[step.right], step.proof, accepted)()
         del self.not_known_to_run[step.right]
@@ -198,11 +232,24 @@ class Kernel:
     def _equal(self, step: Equal, accepted: Accepted) -> None:
         later, earlier = self.world.values[step.later], self.world.values[step.earlier]
         self._check_order(later, earlier)
+        if not self.may_stand_for(later, earlier):
+            raise Refused(f"{earlier.name} lies in a body that may never run")
         commit = self._prove(equality(later, earlier, step.view).goals, step.proof, accepted)
         rounded = [use for use, deviation in accepted.deviations.items() if not deviation.exact]
         self.cuts.check_amplification(later, earlier, rounded)
         commit()
         self.cuts.merge(later, earlier, step.view)
+        if earlier.guards:
+            self._round_partners[later.guards[0]] = earlier.guards[0]
+
+    def may_stand_for(self, later: Value, earlier: Value) -> bool:
+        """A value in a body that does not run may read out of range, so it serves only to compare that body."""
+        if not earlier.guards:
+            return True
+        if len(earlier.guards) > 1 or not later.guards:
+            return False
+        right, left = later.guards[0], earlier.guards[0]
+        return self._round_partners.get(right) in ("", left)
 
     def _check_order(self, later: Value, earlier: Value) -> None:
         if earlier.id.startswith("R") or earlier.serial >= later.serial:

@@ -135,7 +135,12 @@ def best(lemma: Lemma) -> Inference:
 
 
 def replace(term: Term, old: Term, new: Term) -> Term:
-    return Rewriter(lambda part: new if part is old else part, skip=lambda part: not old.sources <= part.sources)(term)
+    """Leaves the extents of variables alone: with another term there, each would be another variable."""
+
+    def is_kept(part: Term) -> bool:
+        return part is not old and (part.op == "var" or not old.sources <= part.sources)
+
+    return Rewriter(lambda part: new if part is old else part, skip=is_kept)(term)
 
 
 def substitution(lemma: Lemma) -> Inference:

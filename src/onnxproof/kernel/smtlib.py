@@ -105,7 +105,9 @@ class _Writer:
             low, high = bounds(term)
             if low > -inf:
                 self.state(f"(>= {text} {_number(int(low), 'int')})")
-            if high < inf:
+            if term.op == "best" and not term.args[0].is_const and bounds(term.args[0])[0] >= 0:
+                self.state(f"(< {text} {self.write(term.args[0])})")
+            elif high < inf:
                 self.state(f"(<= {text} {_number(int(high), 'int')})")
 
     def _text(self, term: Term) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import reduce
 from math import inf, prod
 
 import numpy as np
@@ -13,16 +14,16 @@ from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.ranges import bounds, signs
 from onnxproof.algebra.rewriting import axes, build
 from onnxproof.algebra.scalars import absolute, ite, maximum
-from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Source, Term, read, subterms
+from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Source, Term, read
+from onnxproof.kernel.float64 import Types, certainly_zero, error_bound, is_decidable, is_exact
 from onnxproof.kernel.steps import Refused
 from onnxproof.model.dtypes import DType
 
 CAP = 16  # In units of roundoff of the tensor's largest magnitude.
+_MOST_DOUBT = 2.0**-26  # The error of our own evaluation, relative to the same.
 _CHUNK = 1 << 16
 _MOST_INDICES = 1 << 36
-_FLOAT64_BITS = 53
 _TOO_FAR = "differs by more than rounding from what it should be"
-Types = Mapping[Source, DType]
 Tick = Callable[[], None]  # Called between chunks, to enforce a time limit.
 
 
@@ -71,31 +72,6 @@ def _demand(holds: Array, chunk: Mapping[Term, Array], text: str) -> None:
         held, *index = np.broadcast_arrays(holds, *chunk.values())
         first = int(np.argmin(held))
         raise FailsAt(text, {variable: int(i.flat[first]) for variable, i in zip(chunk, index, strict=True)})
-
-
-def _bits(term: Term, types: Types) -> float:
-    """A bound on the significant bits of a real term's values. Up to 53, float64 evaluates it without rounding."""
-    if term.op == "const":
-        top, bottom = abs(term.data.numerator), term.data.denominator
-        is_dyadic = bottom & (bottom - 1) == 0 and max(top, bottom) < 2**300
-        return (top // (top & -top or 1)).bit_length() if is_dyadic else inf
-    if term.op == "read":
-        return types[term.data.stored or term.data].precision
-    if term.op == "real":
-        return max(abs(int(bound)).bit_length() if abs(bound) < inf else inf for bound in bounds(term.args[0]))
-    if term.op in ("ite", "max", "min"):
-        return max(_bits(arg, types) for arg in term.args[-2:])
-    if term.op == "mul" and not any(arg.op == "mul" for arg in term.args):  # Two factors cannot underflow.
-        return sum(_bits(arg, types) for arg in term.args)
-    if term.op == "apply" and term.data.startswith("round_"):
-        return _bits(term.args[0], types)
-    return inf
-
-
-def is_decidable(term: Term, types: Types) -> bool:
-    """Whether every real that is compared, floored or ranked is evaluated without rounding."""
-    deciding = (part for part in subterms([term]) if part.sort != "real")
-    return all(_bits(arg, types) <= _FLOAT64_BITS for part in deciding for arg in part.args if arg.sort == "real")
 
 
 def check_fact(variables: Sequence[Term], claim: Term, types: Types, tick: Tick = lambda: None) -> None:
@@ -153,11 +129,13 @@ def check_rounding(use: Source, exact: Term, types: Types, tick: Tick = lambda: 
     if any(source.kind not in ("stored", "use") for source in exact.sources) or not is_decidable(exact, types):
         raise Refused("a replacement can mention only stored tensors, and cannot branch on arithmetic that rounds")
     index = axes(use.shape)
-    dtype, data = types[use.stored], use.stored.data()
+    dtype = types[use.stored]
     info = dtype.float_info
     roundoff, tiny = float(info.eps) / 2, float(info.smallest_normal)
-    cap = CAP * roundoff * max(abs(float(data.min())), abs(float(data.max())), tiny)
-    stored, magnitude = read(use, index), _magnitude(exact)
+    largest = max(*map(abs, use.stored.bounds), tiny)
+    cap = CAP * roundoff * largest
+    stored, magnitude, error = read(use, index), _magnitude(exact), error_bound(exact, types)
+    is_copy = all(is_exact(branch, types) for branch in _branches(exact))
     units = worst = 0.0
     try:
         for chunk in _chunks([i for i in index if i.op == "var"], [exact], tick):
@@ -170,26 +148,14 @@ def check_rounding(use: Source, exact: Term, types: Types, tick: Tick = lambda: 
                     relative = gap / np.maximum(evaluate(magnitude), tiny)
                     _demand(relative <= allowed, chunk, f"{use.label} {_TOO_FAR}")
             _demand(gap <= cap, chunk, f"{use.label} {_TOO_FAR}")
+            doubt = 0.0 if is_copy else evaluate(error)
+            _demand(doubt <= _MOST_DOUBT * largest, chunk, f"what {use.label} should be cancels too much to evaluate")
             if signs(exact) & ~use.signs:
-                _check_signs(use, exact, evaluate, chunk)
-            units, worst = max(units, float(np.max(relative)) / roundoff), max(worst, float(np.max(gap)))
+                # Analysis relied on the stored tensor's signs, so the exact value must have them.
+                cases = {NEGATIVE: value < -doubt, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > doubt}
+                has_sign = reduce(np.logical_or, (holds for sign, holds in cases.items() if use.signs & sign))
+                _demand(has_sign, chunk, f"{use.label} has another sign than what it should be")
+            units, worst = max(units, float(np.max(relative)) / roundoff), max(worst, float(np.max(gap + doubt)))
     except TooLarge:
         raise Refused("a replacement is too large to evaluate") from None
-    return Deviation(units, worst, exact=not worst and all(_bits(b, types) <= _FLOAT64_BITS for b in _branches(exact)))
-
-
-def _check_signs(use: Source, exact: Term, evaluate: Evaluator, chunk: Mapping[Term, Array]) -> None:
-    """Analysis relied on the stored tensor's signs, so the exact value must have them, beyond float64's doubt."""
-    value = evaluate(exact)
-    cancels = any(part.op in ("add", "sum") for part in _outer_factors(exact))
-    doubt = evaluate(_magnitude(exact)) * 2.0**-40 if cancels else 0.0
-    zero = (value == 0) & (doubt == 0)
-    allowed = [(NEGATIVE, value < -doubt), (ZERO, zero), (POSITIVE, value > doubt)]
-    holds = np.logical_or.reduce(np.broadcast_arrays(*(where for sign, where in allowed if use.signs & sign)))
-    _demand(holds, chunk, f"{use.label} has another sign than what it should be")
-
-
-def _outer_factors(term: Term) -> list[Term]:
-    if term.op in ("mul", "ite"):
-        return [factor for arg in term.args[-2:] for factor in _outer_factors(arg)]
-    return [term]
+    return Deviation(units, worst, exact=is_copy and not worst)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from onnxproof.algebra.rewriting import parts_at
-from onnxproof.algebra.scalars import all_of, equal
+from onnxproof.algebra.scalars import all_of, equal, ite
 from onnxproof.algebra.terms import TRUE, Source, Term, const, subterms
 from onnxproof.kernel.rules import body_of, replace
 from onnxproof.prover.book import Support
@@ -19,8 +19,8 @@ _SYMMETRIES = {"erf": "erf_odd", "sin": "sin_odd", "atan": "atan_odd", "cos": "c
 
 def _head(atom: Term) -> object:
     if atom.op == "read":
-        return "stored" if atom.data.kind in ("stored", "use") else atom.data
-    return atom.op, atom.data
+        return ("stored", atom.sort) if atom.data.kind in ("stored", "use") else atom.data
+    return atom.op, atom.data, atom.sort
 
 
 def equal_pairs(search: Search, candidates: Iterable[Term], case: Case) -> dict[Term, tuple[Term, Support]]:
@@ -213,6 +213,18 @@ def split_inner_branches(search: Search, difference: Poly, case: Case) -> Progre
     if decided is None:
         return _by_cases(search, difference, condition, case)
     return _put(search, difference, condition, const(decided[0], "bool"), decided[1])
+
+
+def split_clamps(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """The same for a maximum or minimum within a function's operand."""
+    calls = [atom for atom in atoms(difference) if atom.op == "apply"]
+    inner = (part for part in subterms(calls, under_binders=False) if part.op in ("max", "min") and part.sort == "real")
+    clamp = next(inner, None)
+    if clamp is None:
+        return None
+    a, b = clamp.args
+    chosen = ite(a <= b, b, a) if clamp.op == "max" else ite(a <= b, a, b)
+    return _put(search, difference, clamp, chosen, search.lemma(equal(clamp, chosen), search.anywhere, ()))
 
 
 def separate(search: Search, difference: Poly, case: Case) -> Progress | None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import prod
+from math import lcm, prod
 
 from onnxproof.algebra.layout import flatten
 from onnxproof.algebra.rewriting import axes, substitute
 from onnxproof.algebra.scalars import all_of, apply, equal, implies, in_range
-from onnxproof.algebra.terms import POSITIVE, Term, lift, subterms, var
+from onnxproof.algebra.terms import POSITIVE, Term, lift, order, subterms, var
+from onnxproof.kernel.float64 import is_decidable
 from onnxproof.kernel.rules import replace
-from onnxproof.kernel.stored import is_decidable
 from onnxproof.prover import indices
 from onnxproof.prover.book import Support
 from onnxproof.prover.givens import relevant_givens
@@ -30,6 +30,15 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Support | None:
     """Shows a claim about stored tensors by a fact over their whole range, which the kernel evaluates."""
     general, conditions = claim, list(case.conditions)
     values: dict[Term, Term] = {}
+    for index in sorted((v for v in claim.free if not _only_stored(v)), key=order):
+        divisors = (t.args[1] for t in subterms([claim]) if t.op in ("div", "mod") and index in t.free)
+        period = lcm(*(divisor.data for divisor in divisors if divisor.is_const))
+        if period > 1:
+            phase = var(f"j{len(values)}", lift(period))
+            shifted = [substitute(term, {index: index * period + phase}) for term in (general, *conditions)]
+            if index not in shifted[0].free:  # Only its remainder matters.
+                values[phase] = index % period
+                general, *conditions = (term for term in shifted if index not in term.free)
     while dynamic := [
         (i, n)
         for found in _stored_reads(general)

@@ -16,10 +16,10 @@ from onnxproof.prover.search import Case, Progress, Search
 _MOST_ENDS = 3
 
 
-def _ends(body: Term, k: Term) -> list[Term]:
+def ends_in(body: Term, k: Term, *, under_binders: bool = False) -> list[Term]:
     """The indices at which a comparison with `k` in the body changes its value."""
     found: dict[Term, None] = {}
-    for part in subterms([body], under_binders=False):
+    for part in subterms([body], under_binders=under_binders):
         if part.op == "le" and part.args[0].sort == "int":
             gap = part.args[1] - part.args[0]
             slope = expand(gap).get((k,))
@@ -34,7 +34,7 @@ def counted(search: Search, total: Term, case: Case) -> tuple[Term, Support] | N
         return None
     k = indices.fresh(total.args[0], total, case.guard)
     (body,) = parts_at(total, k)
-    ends = _ends(body, k)[:_MOST_ENDS]
+    ends = ends_in(body, k)[:_MOST_ENDS]
     for low, high in product([lift(0), *ends], [*ends, k.args[0]]) if ends else ():
         value = substitute(body, {k: maximum(low, 0)})
         boxed = ite((low <= k) & (k < high), value, 0)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, permutations
+from itertools import combinations
 
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import parts_at, substitute
 from onnxproof.algebra.scalars import implies
-from onnxproof.algebra.terms import BINDERS, NEGATIVE, TRUE, Term, lift, subterms
+from onnxproof.algebra.terms import BINDERS, NEGATIVE, Term, lift, subterms
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.prover import indices
 from onnxproof.prover.book import Support, Use
@@ -16,10 +16,8 @@ from onnxproof.prover.congruence import closed_parts, equal_pairs
 from onnxproof.prover.constants import stored_fact
 from onnxproof.prover.counting import counted
 from onnxproof.prover.givens import relevant_givens
+from onnxproof.prover.maxima import MOST_PAIRED, SHORT, at_each_other, side_by_side, visible
 from onnxproof.prover.search import Case, Search
-
-_MOST_PAIRED = 8  # Applications of one function, or searches, that are related pairwise.
-_SHORT = 32  # A range whose every index may be tried.
 
 
 def finish(search: Search, claim: Term, case: Case) -> Support | None:
@@ -38,45 +36,38 @@ def finish(search: Search, claim: Term, case: Case) -> Support | None:
     return _unrolled(search, claim, case) if found is None and search.unroll else found
 
 
-def _visible(terms: Sequence[Term]) -> list[Term]:
-    """The subterms that the solver sees, innermost first."""
-    return list(subterms(terms, under_binders=False))[::-1]
-
-
 def _ever_more(search: Search, claim: Term, case: Case) -> Iterator[Support]:
     terms = [claim, *case.conditions]
     counts = sum((found[1] for part in closed_parts(terms, "sum") if (found := counted(search, part, case))), Support())
     support = counts + relevant_givens(search, [*terms, *(use.claim for use in counts)])
-    visible = _visible(terms)
-    if not any(
-        part.op in ("apply", *BINDERS) or (part.op == "read" and part.data.kind == "stored") for part in visible
-    ):
+    seen = visible(terms)
+    if not any(part.op in ("apply", *BINDERS) or (part.op == "read" and part.data.kind == "stored") for part in seen):
         yield support
         return
-    support += _already_shown(search, visible, case) + _congruences(search, visible, case)
+    support += _already_shown(search, seen, case) + _congruences(search, seen, case)
     yield support
-    support += _function_laws(search, visible) + _sum_bounds(search, visible, case)
+    support += _function_laws(search, seen) + _sum_bounds(search, seen, case)
     yield support
-    searches = _searches(search, visible)
+    if nested := at_each_other(search, claim, case):
+        yield support + nested
+    searches = side_by_side(search, seen)
     if searches:
-        visible = _visible([*terms, *(use.claim for use in searches)])
-        inner = _searches(search, visible) if sum(part.op == "best" for part in visible) <= _MOST_PAIRED else ()
-        visible = _visible([*terms, *(use.claim for use in searches + inner)])
-        givens = relevant_givens(search, visible)
-        yield (
-            support + searches + inner + givens + _congruences(search, visible, case) + _function_laws(search, visible)
-        )
+        seen = visible([*terms, *(use.claim for use in searches)])
+        inner = side_by_side(search, seen) if sum(part.op == "best" for part in seen) <= MOST_PAIRED else ()
+        seen = visible([*terms, *(use.claim for use in searches + inner)])
+        givens = relevant_givens(search, seen)
+        yield (support + searches + inner + givens + _congruences(search, seen, case) + _function_laws(search, seen))
 
 
-def _already_shown(search: Search, visible: Sequence[Term], case: Case) -> Support:
-    seen = set(visible)
+def _already_shown(search: Search, seen: Sequence[Term], case: Case) -> Support:
+    present = set(seen)
     shown = (
         result
         for (claim, where), result in search.results.items()
         if result and claim.op == "eq" and where in (case, search.anywhere)
-        if any(side in seen and not side.is_const for side in claim.args)
+        if any(side in present and not side.is_const for side in claim.args)
         if all(
-            value.free <= frozenset[Term]().union(*(part.free for part in visible))
+            value.free <= frozenset[Term]().union(*(part.free for part in seen))
             for use in result
             for value in use.values
         )
@@ -84,33 +75,31 @@ def _already_shown(search: Search, visible: Sequence[Term], case: Case) -> Suppo
     return sum(shown, ())
 
 
-def _congruences(search: Search, visible: Sequence[Term], case: Case) -> Support:
+def _congruences(search: Search, seen: Sequence[Term], case: Case) -> Support:
     """Equalities that the solver cannot see: of reductions, of stored tensors, of operands that need algebra."""
-    hidden = (
-        p for p in visible if p.op in ("apply", *BINDERS) or (p.op == "read" and p.data.kind in ("stored", "use"))
-    )
+    hidden = (p for p in seen if p.op in ("apply", *BINDERS) or (p.op == "read" and p.data.kind in ("stored", "use")))
     return sum((support for _, support in equal_pairs(search, hidden, case).values()), ())
 
 
-def _function_laws(search: Search, visible: Sequence[Term]) -> Support:
+def _function_laws(search: Search, seen: Sequence[Term]) -> Support:
     laws: list[Use] = []
     calls: dict[str, list[Term]] = {}
-    for part in visible:
+    for part in seen:
         if part.op == "apply":
             calls.setdefault(part.data, []).append(part)
             names = [part.data, f"{part.data}_whole", "pythagoras" if part.data == "sin" else ""]
             laws += [search.book.axiom(name, *part.args) for name in names if name in AXIOMS]
     for name, found in calls.items():
-        if f"{name}_increasing" in AXIOMS and len(found) <= _MOST_PAIRED:
+        if f"{name}_increasing" in AXIOMS and len(found) <= MOST_PAIRED:
             laws += [search.book.axiom(f"{name}_increasing", *a.args, *b.args) for a, b in combinations(found, 2)]
     return tuple(laws)
 
 
-def _sum_bounds(search: Search, visible: Sequence[Term], case: Case) -> Support:
+def _sum_bounds(search: Search, seen: Sequence[Term], case: Case) -> Support:
     """That a sum of terms which are not negative is at least its first term, and those at the claim's indices."""
     found: list[Use] = []
-    variables = [part for part in visible if part.op == "var"]
-    for total in [part for part in visible if part.op == "sum"][:_MOST_PAIRED]:
+    variables = [part for part in seen if part.op == "var"]
+    for total in [part for part in seen if part.op == "sum"][:MOST_PAIRED]:
         k = indices.fresh(total.args[0], total, case.guard, *variables)
         (body,) = parts_at(total, k)
         if signs(body) & NEGATIVE and False in case.points.truths(body >= 0):
@@ -121,30 +110,8 @@ def _sum_bounds(search: Search, visible: Sequence[Term], case: Case) -> Support:
     return tuple(found)
 
 
-def _searches(search: Search, visible: Sequence[Term]) -> Support:
-    """Each search for a best index, tried at its own result and at those of the others."""
-    found = [part for part in visible if part.op == "best"][:_MOST_PAIRED]
-    variables = [part for part in visible if part.op == "var"]
-    tries: list[tuple[Term, Term]] = []
-    for best in found:
-        extent = best.args[0]
-        every = extent.is_const and extent.data <= (_SHORT if search.unroll or best.args[1] is not TRUE else 0)
-        own = map(lift, range(extent.data)) if every else (lift(0), *(v for v in variables if v.args[0] is extent))
-        tries += [(best, i) for i in own]
-        k = indices.fresh(extent, best, *variables)
-        demands = (p.args for p in _visible(parts_at(best, k)[:1]) if p.op == "eq" and p.args[0].sort == "int")
-        tries += [(best, i) for i in indices.solve([k], [(a - b, lift(0)) for a, b in demands]).values()]
-    for best, other in permutations(found, 2):
-        tries += [(best, other)] * (best.args[0] is other.args[0])
-        k = indices.fresh(best.args[0], best, other, *variables)
-        for part, other_part in zip(parts_at(best, k), parts_at(other, other), strict=True):
-            solved = indices.solve([k], indices.read_equations(part, other_part) or [])
-            tries += [(best, i) for i in solved.values()]
-    return tuple(search.book.add("best", best, i) for best, i in dict.fromkeys(tries))
-
-
 def _unrolled(search: Search, claim: Term, case: Case) -> Support | None:
-    short = [p for p in subterms([claim]) if p.op == "var" and p.args[0].is_const and p.args[0].data <= _SHORT]
+    short = [p for p in subterms([claim]) if p.op == "var" and p.args[0].is_const and p.args[0].data <= SHORT]
     if not short:
         return None
     guarded, variable = implies(case.guard, claim), short[0]

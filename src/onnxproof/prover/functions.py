@@ -64,27 +64,27 @@ def _over_product(search: Search, law: str, factors: list[Term]) -> Support:
     return tuple(search.book.axiom(law, product(factors[:end]), factors[end]) for end in range(1, len(factors)))
 
 
-def _is_call(term: Term, name: str) -> bool:
+def is_call(term: Term, name: str) -> bool:
     return term.op == "apply" and term.data == name
 
 
 def _inv(search: Search, operand: Poly) -> Rewritten | None:
     factors = _factors(operand)
-    if len(factors) == 1 and not _is_call(factors[0], "inv"):
+    if len(factors) == 1 and not is_call(factors[0], "inv"):
         return None
     support = _over_product(search, "inv_product", factors)
-    support += tuple(search.book.axiom("inv_inv", f.args[0]) for f in factors if _is_call(f, "inv"))
-    return product(f.args[0] if _is_call(f, "inv") else apply("inv", f) for f in factors), support
+    support += tuple(search.book.axiom("inv_inv", f.args[0]) for f in factors if is_call(f, "inv"))
+    return product(f.args[0] if is_call(f, "inv") else apply("inv", f) for f in factors), support
 
 
 def _sqrt(search: Search, operand: Poly) -> Rewritten | None:
     unsure, sure = partition(tuple(_factors(operand)), lambda factor: bool(signs(factor) & NEGATIVE))
     factors = [product(unsure)] * bool(unsure) + list(sure)
-    if len(factors) == 1 and not _is_call(factors[0], "inv"):
+    if len(factors) == 1 and not is_call(factors[0], "inv"):
         return None
     support = _over_product(search, "sqrt_product", factors)
-    support += tuple(search.book.axiom("sqrt_inv", f.args[0]) for f in factors if _is_call(f, "inv"))
-    roots = (apply("inv", apply("sqrt", f.args[0])) if _is_call(f, "inv") else apply("sqrt", f) for f in factors)
+    support += tuple(search.book.axiom("sqrt_inv", f.args[0]) for f in factors if is_call(f, "inv"))
+    roots = (apply("inv", apply("sqrt", f.args[0])) if is_call(f, "inv") else apply("sqrt", f) for f in factors)
     return product(roots), support
 
 
@@ -94,13 +94,13 @@ def _log(search: Search, operand: Poly) -> Rewritten | None:
         return None
     support, logs = _over_product(search, "log_product", factors), []
     for factor in factors:
-        sign = -1 if _is_call(factor, "inv") else 1
+        sign = -1 if is_call(factor, "inv") else 1
         if sign < 0:
             factor = factor.args[0]
             support += (search.book.axiom("log_inv", factor),)
-        if _is_call(factor, "exp"):
+        if is_call(factor, "exp"):
             support += (search.book.axiom("exp", factor.args[0]),)
-        logs.append(sign * (factor.args[0] if _is_call(factor, "exp") else apply("log", factor)))
+        logs.append(sign * (factor.args[0] if is_call(factor, "exp") else apply("log", factor)))
     return sum(logs, NOUGHT), support
 
 
@@ -112,7 +112,7 @@ def _exp(search: Search, operand: Poly) -> Rewritten | None:
         )
         unit = product(monomial, abs(coefficient) / repeats)
         power = apply("exp", unit)
-        if _is_call(unit, "log") and signs(unit.args[0]) == POSITIVE:
+        if is_call(unit, "log") and signs(unit.args[0]) == POSITIVE:
             power = unit.args[0]
             support += (search.book.axiom("log", power),)
         if coefficient < 0:
@@ -197,5 +197,5 @@ def _is_positive(search: Search, ratio: Term, case: Case) -> Support | None:
     for read in reads:
         even = equal(even, read > 0)
     fact = stored_fact(search, even, case) if len(reads) > 1 else ()
-    inverses = tuple(search.book.axiom("inv", t.args[0]) for t in subterms([ratio]) if _is_call(t, "inv"))
+    inverses = tuple(search.book.axiom("inv", t.args[0]) for t in subterms([ratio]) if is_call(t, "inv"))
     return search.ask(ratio > 0, case, (fact or ()) + inverses)

@@ -38,8 +38,8 @@ def read_equations(a: Term, b: Term) -> list[Equation] | None:
     return pairs
 
 
-def solve(unknowns: Collection[Term], equations: Sequence[Equation]) -> dict[Term, Term]:
-    """Values for as many unknowns as the equations determine."""
+def solve(unknowns: Collection[Term], equations: Sequence[Equation], *, share: bool = False) -> dict[Term, Term]:
+    """Values for as many unknowns as the equations determine. With `share`, a plain sum of unknowns is shared out."""
     solved: dict[Term, Term] = {}
     digits: dict[Term, Term] = {}  # Values of `div` and `mod` atoms over unknowns.
     waiting = list(equations)
@@ -50,7 +50,10 @@ def solve(unknowns: Collection[Term], equations: Sequence[Equation]) -> dict[Ter
         if usable:
             _, place, (coefficients, value) = min(usable, key=lambda item: item[:2])
             del waiting[place]
-            for atom, digit in _digits(coefficients, value).items():
+            is_plain = share and len(coefficients) > 1 and all(c is lift(1) for c in coefficients.values())
+            for atom, digit in (
+                _shares(list(coefficients), value) if is_plain else _digits(coefficients, value)
+            ).items():
                 (solved if atom.op == "var" else digits)[atom] = digit
         elif joined := _join(digits):
             waiting.append(joined)
@@ -95,6 +98,28 @@ def _digits(coefficients: dict[Term, Term], value: Term) -> dict[Term, Term]:
     for atom in sorted(coefficients, key=lambda atom: bounds(coefficients[atom])[::-1], reverse=True):
         digits[atom], value = value // coefficients[atom], value % coefficients[atom]
     return digits
+
+
+def _shares(summands: Sequence[Term], value: Term) -> dict[Term, Term]:
+    """In proportion to their ranges, so that each step of a window within a window goes towards the target."""
+    reaches = [int(min(bounds(summand)[1], 2**31)) for summand in summands]
+    shares = {}
+    for place, summand in enumerate(summands):
+        whole = max(sum(reaches[place:]), 1)
+        shares[summand] = (value * reaches[place] + whole // 2) // whole
+        value -= shares[summand]
+    return shares
+
+
+def crowded(unknowns: Collection[Term], equations: Sequence[Equation]) -> list[Term]:
+    """The unknowns that must be given, for each sum of several to determine the one that is left."""
+    extra: list[Term] = []
+    for left, _ in equations:
+        steps = {
+            m[0]: abs(c) for m, c in expand(left).items() if len(m) == 1 and m[0] in unknowns and m[0] not in extra
+        }
+        extra += sorted(steps, key=steps.__getitem__)[1:]
+    return extra
 
 
 def _join(digits: dict[Term, Term]) -> Equation | None:

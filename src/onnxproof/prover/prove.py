@@ -13,7 +13,7 @@ from onnxproof.analysis.values import Value
 from onnxproof.kernel.cuts import uses_in
 from onnxproof.kernel.kernel import Kernel, rewritten
 from onnxproof.kernel.steps import Fact, Proof
-from onnxproof.prover import cofactors, congruence, constants, counting, functions, sums
+from onnxproof.prover import cofactors, congruence, constants, counting, functions, ranges, ratios, sums
 from onnxproof.prover.book import Support, given, write_out
 from onnxproof.prover.finish import finish
 from onnxproof.prover.ring import GaveUp
@@ -32,15 +32,22 @@ MOVES: tuple[Move, ...] = (
     constants.exact_constants,
     constants.choose_constant,
     congruence.merge_mirrored,
+    ratios.merge_proportional,
     functions.rewrite_functions,
     cofactors.cancel,
     sums.split_sums,
     counting.count_terms,
     sums.align_sums,
+    ranges.cut_sums,
+    ranges.permute_sums,
+    ratios.merge_powers,
     functions.weigh_extremes,
     functions.scale_extremes,
     congruence.split_inner_branches,
     cofactors.clear_denominator,
+    congruence.split_clamps,
+    ratios.exponentiate,
+    ranges.cut_short_sums,
     sums.unroll_sums,
 )
 
@@ -67,7 +74,9 @@ class Prover:
         self._givens = [(n, g) for n, g in self._givens if any(s.kind in ("value", "stored") for s in g.claim.sources)]
         self._templates = Templates()
 
-    def proofs(self, goals: Sequence[Fact], through: Collection[Value], *, unroll: bool = False) -> Iterator[Proof]:
+    def proofs(
+        self, goals: Sequence[Fact], through: Collection[Value], *, unroll: bool = False, search: bool = True
+    ) -> Iterator[Proof]:
         """Proofs to offer the kernel, until it accepts one. `goals` are as it poses them, before any unfolding."""
         cuts = self.kernel.cuts
         unfold = cuts.unfolding(through)
@@ -81,9 +90,10 @@ class Prover:
         known = self._templates.recall(form)
         if known is not None:
             yield replace(known, through=unfolded)
-        found = self._find(posed, unfold, unroll)
-        self._templates.remember(form, found)
-        yield replace(found, through=unfolded)
+        if search:
+            found = self._find(posed, unfold, unroll)
+            self._templates.remember(form, found)
+            yield replace(found, through=unfolded)
 
     def _find(self, posed: Sequence[Fact], unfold: Rewriter, unroll: bool) -> Proof:
         cuts = self.kernel.cuts

@@ -14,7 +14,7 @@ from onnxproof.kernel.lemmas import query
 from onnxproof.kernel.solver import FULL_EFFORT
 from onnxproof.kernel.steps import Fact
 from onnxproof.prover.book import Book, Support, Use, variables_of
-from onnxproof.prover.ring import NOUGHT, GaveUp, Poly, Ring, as_term, minus, product
+from onnxproof.prover.ring import NOUGHT, GaveUp, Poly, Ring, as_term, is_data, minus, product
 from onnxproof.prover.samples import Points
 from onnxproof.prover.unknowns import Unknowns
 
@@ -142,7 +142,7 @@ class Search:
         if claim is FALSE:
             return None
         if claim.op == "eq" and claim.args[0].sort == "real":
-            return self._equal_reals(*claim.args, case)
+            return self._equal_reals(claim.args[0], claim.args[1], case)
         if claim.op == "and" and any(source.sort == "real" for source in claim.sources):
             return self.all_hold(claim.args[::-1], case)  # A float's real comes last, and may explain its kind.
         if claim.op == "or" and claim.args[1].op == "eq" and claim.args[1].args[0].sort == "real":
@@ -155,6 +155,8 @@ class Search:
         if not case.vanishes(difference):
             self.stuck = self.stuck or f"{a} and {b} differ at a sample point"
             return None
+        if difference and (found := self._equal_factors(a, b, case)) is not None:
+            return self.lemma(equal(a, b), case, found)
         support: Support = ()
         while difference:
             progress = self._move(difference, case)
@@ -171,6 +173,14 @@ class Search:
                 support = progress.support
             difference = progress.rest
         return self.lemma(equal(a, b), case, support)
+
+    def _equal_factors(self, a: Term, b: Term, case: Case) -> Support | None:
+        """Two products of data are compared factor by factor first, since multiplying out hides what is linear."""
+        if a.op == b.op == "mul" and all(map(is_data, (*a.args, *b.args))):
+            for factors in (b.args, b.args[::-1]):
+                if all(map(case.points.alike, a.args, factors)):
+                    return self.all_hold(map(equal, a.args, factors), case)
+        return None
 
     def _move(self, difference: Poly, case: Case) -> Progress | None:
         self.kernel.solver.check_time()

@@ -38,7 +38,7 @@ def _is_data_sum(atom: Term) -> bool:
     return atom.op == "sum" and is_data(atom)
 
 
-def _cancel_over(
+def cancel_over(
     search: Search, parts: Sequence[tuple[Term, Term]], variables: Sequence[Term], case: Case
 ) -> Use | None:
     """Shows that a linear combination of sums is 0, since that of their bodies is."""
@@ -60,7 +60,7 @@ def combine_sums(search: Search, difference: Poly, case: Case) -> Progress | Non
         return None
     parts = [(as_term(coefficient), total) for (total,), coefficient in groups.items()]
     variables = shared_indices([total for _, total in parts], case.guard, as_term(difference))
-    found = _cancel_over(search, parts, variables, case) if variables else None
+    found = cancel_over(search, parts, variables, case) if variables else None
     return None if found is None else Progress(rest, (found,))
 
 
@@ -172,26 +172,41 @@ def _pairings(first: Monomial, second: Monomial) -> Iterator[list[tuple[Term, Te
 def _embeddings(search: Search, piece: _Piece, space: Sequence[Term], data: Monomial, case: Case) -> Iterator[Use]:
     """Ways of re-indexing a piece over `space`, after which it holds the same elements of data as `data` does."""
     idle = [v for v in piece.variables if v not in piece.driving]
-    spare = indices.fresh_for((v.args[0] for v in idle), *piece.variables, *space, *piece.monomial, *data, case.guard)
     for pairs in _pairings(piece.data, data):
         found = [indices.read_equations(a, b) for a, b in pairs]
         equations = [equation for some in found for equation in some or ()]
-        backward = indices.solve(piece.driving, equations) | dict(zip(idle, spare, strict=True))
-        forward = indices.solve(space, [(b, a) for a, b in equations]) | dict(zip(spare, idle, strict=True))
-        onto = [*space, *spare]
-        if len(backward) < len(piece.variables) or len(forward) < len(onto):
-            continue
-        within = case.where(piece.support)
-        returns = all_of(in_range(forward[v], v.args[0]) for v in onto)
-        returns &= all_of(equal(substitute(backward[u], forward), u) for u in piece.variables)
-        same_data = all_of(equal(a, substitute(b, forward)) for a, b in equations)
-        if False in within.points.truths(returns & same_data):
-            continue
-        support = search.holds(returns, within)
-        if support is not None:
-            maps = [*(backward[u] for u in piece.variables), *(forward[v] for v in onto)]
-            terms = (case.guard, piece.support, product(piece.factors), *maps)
-            yield search.book.add("reindex", *terms, bound=piece.variables, onto=onto, support=support)
+        yield from _embedding(search, piece, space, equations, idle, case)
+        if crowded := indices.crowded(piece.driving, equations):
+            yield from _embedding(search, piece, space, equations, idle + crowded, case)
+
+
+def _embedding(
+    search: Search,
+    piece: _Piece,
+    space: Sequence[Term],
+    equations: Sequence[indices.Equation],
+    kept: Sequence[Term],
+    case: Case,
+) -> Iterator[Use]:
+    """The `kept` variables stay, as inner sums. The equations give the others."""
+    taken = (*piece.variables, *space, *piece.monomial, *(b for _, b in equations), case.guard)
+    spare = indices.fresh_for((v.args[0] for v in kept), *taken)
+    renamed = dict(zip(kept, spare, strict=True))
+    sought = [v for v in piece.variables if v not in kept]
+    backward = indices.solve(sought, [(substitute(a, renamed), b) for a, b in equations]) | renamed
+    forward = indices.solve(space, [(b, a) for a, b in equations]) | dict(zip(spare, kept, strict=True))
+    onto = [*space, *spare]
+    if len(backward) < len(piece.variables) or len(forward) < len(onto):
+        return
+    within = case.where(piece.support)
+    returns = all_of(in_range(forward[v], v.args[0]) for v in onto)
+    returns &= all_of(equal(substitute(backward[u], forward), u) for u in piece.variables)
+    same_data = all_of(equal(a, substitute(b, forward)) for a, b in equations)
+    support = None if False in within.points.truths(returns & same_data) else search.holds(returns, within)
+    if support is not None:
+        maps = [*(backward[u] for u in piece.variables), *(forward[v] for v in onto)]
+        terms = (case.guard, piece.support, product(piece.factors), *maps)
+        yield search.book.add("reindex", *terms, bound=piece.variables, onto=onto, support=support)
 
 
 def align_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
@@ -229,7 +244,7 @@ def _cancel_around(
         return None
     totals = {piece: reindexed(use.entry.lemma) for piece, use in chosen.items()}
     parts = [(product((), piece.coefficient), total) for piece, total in totals.items() if total is not NOUGHT]
-    found = _cancel_over(search, parts, space, case) if parts else None
+    found = cancel_over(search, parts, space, case) if parts else None
     if parts and found is None:
         return None
     support = Support([found] if found else [])

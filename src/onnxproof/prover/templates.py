@@ -1,4 +1,4 @@
-"""Proofs that were found before, carried over to goals that differ only in their tensors. The kernel checks each anew."""
+"""Earlier proofs, carried over to goals that differ only in their tensors. The kernel checks each anew."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ def form_of(goals: Sequence[Fact], state: Callable[[Source], Hashable]) -> Form:
         if source.kind == "size":
             return source
         place = places.setdefault(source, len(places))
-        facts = source.kind, source.shape, source.bounds, source.signs, source.uniform, state(source)
+        limits = source.bounds if source.sort == "int" else None
+        facts = source.kind, source.shape, limits, source.signs, source.uniform, state(source)
         return place, facts, source.stored and describe(source.stored)
 
     rows = (

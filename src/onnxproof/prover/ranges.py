@@ -1,0 +1,138 @@
+"""Moves that change the range of a sum: cut it in two, or run through it in the order of another sum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+
+import numpy as np
+
+from onnxproof.algebra.evaluation import Array
+from onnxproof.algebra.rewriting import Rewriter, parts_at, substitute, sum_over
+from onnxproof.algebra.scalars import equal, in_range, is_number, ite
+from onnxproof.algebra.terms import TRUE, Term, lift
+from onnxproof.kernel.rules import reindexed
+from onnxproof.prover import indices
+from onnxproof.prover.book import Support
+from onnxproof.prover.counting import ends_in
+from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_data
+from onnxproof.prover.search import Case, Progress, Search
+from onnxproof.prover.sums import cancel_over
+
+_SHORT = 3  # A sum of so few terms may be cut into them.
+_LONGEST_TABLE = 1024
+
+
+def _cut(search: Search, total: Term, at: Term) -> tuple[list[Term], Support]:
+    """The sums below and from an index, each counted from 0."""
+    k = indices.fresh(total.args[0], total)
+    (body,) = parts_at(total, k)
+    pieces, halves, support = [], [], Support()
+    for inside, start, length in ((k < at, lift(0), at), (k >= at, at, k.args[0] - at)):
+        onto = [] if is_number(length, 1) else [indices.fresh(length, total, k)]
+        maps = (onto[0] + start, k - start) if onto else (start,)
+        moved = search.book.add("reindex", TRUE, inside, body, *maps, bound=[k], onto=onto)
+        halves += [ONE, sum_over([k], ite(inside, body, NOUGHT))]
+        pieces.append(reindexed(moved.entry.lemma))
+        support += (moved,)
+    support += (search.book.add("linear", TRUE, NOUGHT, ONE, total, *halves, bound=[k]),)
+    return pieces, search.lemma(equal(total, pieces[0] + pieces[1]), search.anywhere, support)
+
+
+def _with_cut(search: Search, difference: Poly, total: Term, at: Term) -> Progress:
+    (head, tail), support = _cut(search, total, at)
+    return Progress(search.ring.substitute(difference, {total: head + tail}), support)
+
+
+def _totals(difference: Poly) -> list[Term]:
+    return [atom for atom in atoms(difference) if atom.op == "sum" and is_data(atom)]
+
+
+def _terms_with(difference: Poly, total: Term) -> Poly:
+    return {monomial: c for monomial, c in difference.items() if total in monomial}
+
+
+def cut_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Cuts a sum where its body changes, as at a concatenation's seam, or where a part of it is another sum."""
+    totals = _totals(difference)
+    for total in totals:
+        k = indices.fresh(total.args[0], total)
+        for end in ends_in(parts_at(total, k)[0], k, under_binders=True):
+            if not end.free and not end.loose and in_range(end - 1, k.args[0] - 1) is TRUE:
+                return _with_cut(search, difference, total, end)
+    for total, other in permutations(totals, 2):
+        extent, length = total.args[0], other.args[0]
+        for side, at in enumerate((length, extent - length)) if (length < extent) is TRUE else ():
+            part = search.ring.substitute(_terms_with(difference, total), {total: _cut(search, total, at)[0][side]})
+            if case.points.cancel([as_term(part), as_term(_terms_with(difference, other))]):
+                return _with_cut(search, difference, total, at)
+    return None
+
+
+def cut_short_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
+    short = (total for total in _totals(difference) if total.args[0].is_const and 1 < total.args[0].data <= _SHORT)
+    return next((_with_cut(search, difference, total, lift(1)) for total in short), None)
+
+
+def _table(entries: Sequence[int], k: Term, start: int = 0) -> Term:
+    """The entry at an index, by a search that ends at each evenly spaced run."""
+    step = entries[1] - entries[0] if len(entries) > 1 else 0
+    if all(entry == entries[0] + step * place for place, entry in enumerate(entries)):
+        return (k - start) * step + entries[0]
+    half = len(entries) // 2
+    return ite(k < start + half, _table(entries[:half], k, start), _table(entries[half:], k, start + half))
+
+
+def _signatures(coefficient: Term, total: Term, case: Case) -> Array | None:
+    """Sampled values of each term of the sum. Clamps are left out, as they would make many terms 0."""
+    unclamped = Rewriter(
+        lambda term: term.args[0] + term.args[1] if term.op in ("max", "min") and term.sort == "real" else term,
+        skip=lambda term: term.sort != "real",
+    )
+    k = indices.fresh(total.args[0], total, coefficient)
+    body = coefficient * unclamped(parts_at(total, k)[0])
+    values = case.points.values(*(substitute(body, {k: lift(place)}) for place in range(k.args[0].data)))
+    return None if values is None else np.stack(np.broadcast_arrays(*values, np.zeros(1))[:-1])
+
+
+def _places(few: Array, many: Array) -> list[int] | None:
+    """For each row of the first, its own row of the second that is like it."""
+    free, found = np.ones(len(many), bool), []
+    for row in few:
+        gaps = np.where(free, np.abs(many - row).sum(axis=1), np.inf)
+        found.append(int(np.argmin(gaps)))
+        free[found[-1]] = False
+        if not gaps[found[-1]] <= 1e-4 * np.abs(row).sum():
+            return None
+    return found
+
+
+def _cancelling_pairs(difference: Poly, case: Case) -> Iterator[tuple[Poly, list[tuple[Term, Term]]]]:
+    """Two sums that seem to cancel, the longer first, each with its coefficient."""
+    tabled = [t for t in _totals(difference) if t.args[0].is_const and t.args[0].data <= _LONGEST_TABLE]
+    for pair in permutations(tabled, 2):
+        parts = [_terms_with(difference, total) for total in pair]
+        both = parts[0] | parts[1]
+        if pair[0].args[0].data >= pair[1].args[0].data and all(sum(map(m.count, pair)) == 1 for m in both):
+            if case.vanishes(both):
+                rests = ({tuple(a for a in m if a not in pair): c for m, c in part.items()} for part in parts)
+                yield both, list(zip(map(as_term, rests), pair, strict=True))
+
+
+def permute_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Two sums of the same terms in another order, which samples reveal. One may have further terms that are 0."""
+    for both, ((c, long), (d, short)) in _cancelling_pairs(difference, case):
+        many, few = _signatures(c, long, case), _signatures(-d, short, case)
+        places = None if many is None or few is None else _places(few, many)
+        if places is None or places == list(range(long.args[0].data)):
+            continue
+        j, k = indices.fresh_for([short.args[0], long.args[0]], as_term(difference), case.guard)
+        sources = dict(zip(places, range(len(places)), strict=True))
+        forward, backward = _table(places, j), _table([sources.get(p, -1) for p in range(k.args[0].data)], k)
+        returns = search.book.add("stored", in_range(forward, k.args[0]) & equal(substitute(backward, {k: forward}), j))
+        terms = (TRUE, TRUE, parts_at(short, j)[0], backward, forward)
+        moved = search.book.add("reindex", *terms, bound=[j], onto=[k], support=[returns])
+        found = cancel_over(search, [(c, long), (d, reindexed(moved.entry.lemma))], [k], case)
+        if found is not None:
+            return Progress({m: value for m, value in difference.items() if m not in both}, (moved, found))
+    return None
