@@ -1,6 +1,7 @@
 import json
 import sys
 
+import jsonschema
 import pytest
 from chat_server import HANG, KEY, Raw, completion, error, match
 from llm_samples import fusion
@@ -29,13 +30,31 @@ def test_a_provider_sends_its_own_key_and_parameters(server, monkeypatch, provid
     monkeypatch.setenv(variable, " its-own-key\n")
     run(server, GOOD, provider=provider, model=None, max_tokens=50)
     del server.requests[0]["messages"]
+    assert server.requests[0].pop("response_format")["type"] == (
+        "json_schema" if provider == "openai" else "json_object"
+    )
     assert server.requests[0] == sent | {
         "path": "/v1/chat/completions",
         "authorization": "Bearer its-own-key",
         "temperature": 0.0,
         "seed": 42,
-        "response_format": {"type": "json_object"},
     }
+
+
+def test_the_schema_of_an_answer_admits_only_what_was_shown(server):
+    run(server, GOOD)
+    validator = jsonschema.Draft202012Validator(server.requests[0]["response_format"]["json_schema"]["schema"])
+    answer = {"action": "match", "candidate": None, "left": "L2", "right": "R1", "rule": "", "confidence": 1}
+    assert validator.is_valid(answer) and validator.is_valid(answer | {"candidate": 1, "left": None, "right": None})
+    for wrong in {"left": "R1"}, {"right": "R99"}, {"candidate": 7}, {"action": "expand"}:
+        assert not validator.is_valid(answer | wrong)
+
+
+def test_a_server_without_schemas_is_asked_without_one(server):
+    server.script(error(400, "json_schema is not supported"), GOOD)
+    result = compare(*fusion(), method="llm", llm=server.settings())
+    assert ["response_format" in request for request in server.requests] == [True, False]
+    assert result.regions[0].source == "llm"
 
 
 def test_thinking_reads_the_answer_and_the_usage_from_a_stream(server):
@@ -89,7 +108,7 @@ def test_unusable_settings_are_named(settings, message):
 
 def test_a_missing_extra_is_named(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(InputError, match=r"onnxproof\[llm\]"):
+    with pytest.raises(InputError, match="pip install openai"):
         run(server, GOOD)
 
 
@@ -119,13 +138,13 @@ def test_a_failing_server_costs_no_verdict(server, reply, requests, warning):
 def test_a_silent_server_times_out_and_is_then_left_alone(server):
     server.script(HANG)
     client = Client(server.settings(timeout=0.05))
-    assert [client.ask("anchor", Prompt("a", "b"), as_json=True, essential=True) for _ in range(5)] == [None] * 5
+    assert [client.ask("anchor", Prompt("a", "b"), essential=True) for _ in range(5)] == [None] * 5
     assert [call.outcome for call in client.calls] == ["timed out after 0.05 s"] * 3
 
 
 def test_no_call_is_made_after_the_time_limit(server):
     client = Client(server.settings(), deadline=0.0)
-    assert client.ask("anchor", Prompt("a", "b"), as_json=True, essential=True) is None and not client.calls
+    assert client.ask("anchor", Prompt("a", "b"), essential=True) is None and not client.calls
 
 
 @pytest.mark.parametrize("usage", [None, {}, {"prompt_tokens": "many", "completion_tokens": -1}, "none"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +32,7 @@ class PromptTooLong(Exception):
 class Prompt:
     system: str
     user: str
+    schema: Mapping[str, Any] | None = None  # Of the answer, unless that is prose.
 
     def __len__(self) -> int:
         return len(self.system) + len(self.user)
@@ -62,11 +63,11 @@ class Client:
     def close(self) -> None:
         self._openai.close()
 
-    def ask(self, purpose: str, prompt: Prompt, *, as_json: bool, essential: bool) -> str | None:
+    def ask(self, purpose: str, prompt: Prompt, *, essential: bool) -> str | None:
         """The answer, or None. If `essential`, a key or model that the server refuses from the start is bad input."""
         pauses = iter(PAUSES)
         while self._failures < _MOST_FAILURES_IN_A_ROW and self._seconds_left() > 0:
-            request, started = self._request(prompt, as_json), time.monotonic()
+            request, started = self._request(prompt), time.monotonic()
             try:
                 text, usage = self._send(request)
             except _Failure as failure:
@@ -95,7 +96,7 @@ class Client:
         timeout = self._settings.timeout
         return timeout if self._deadline is None else min(timeout, self._deadline - time.monotonic())
 
-    def _request(self, prompt: Prompt, as_json: bool) -> dict[str, Any]:
+    def _request(self, prompt: Prompt) -> dict[str, Any]:
         settings, provider = self._settings, self.endpoint.provider
         request: dict[str, Any] = {
             "model": self.endpoint.model,
@@ -109,7 +110,12 @@ class Client:
             request["extra_body"] = {"enable_thinking": settings.thinking}
         if settings.thinking:
             request |= {"stream": True, "stream_options": {"include_usage": True}}
-        elif as_json:
+        elif prompt.schema and provider.supports_json_schema:
+            request["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "anchor", "schema": prompt.schema},
+            }
+        elif prompt.schema:
             request["response_format"] = {"type": "json_object"}
         return {name: value for name, value in request.items() if name not in self._dropped}
 
@@ -145,7 +151,8 @@ class Client:
             return False
         if failure.status == 413 or _TOO_LONG.search(str(failure)):
             raise PromptTooLong from None
-        refused = [name for name in _DISPENSABLE if name in request and name in str(failure)]
+        said = str(failure).replace("json_schema", "response_format")
+        refused = [name for name in _DISPENSABLE if name in request and name in said]
         self._dropped.update(refused)
         self.warnings += [f"the language model does not take `{name}`, which was left out" for name in refused]
         return bool(refused)

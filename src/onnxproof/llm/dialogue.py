@@ -115,7 +115,7 @@ class Dialogue:
                 nodes = nodes * 3 // 4
                 continue
             try:
-                text = self._client.ask("agent" if self._is_agent else "anchor", prompt, as_json=True, essential=True)
+                text = self._client.ask("agent" if self._is_agent else "anchor", prompt, essential=True)
             except PromptTooLong:
                 nodes //= 2
                 self._nodes, self._expansions_left = max(nodes, 1), 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onnxproof.llm.client import Prompt
 from onnxproof.llm.listing import Listing
@@ -45,7 +45,24 @@ def anchor_prompt(
     if refusals:
         parts += ["REFUSED (give another answer)", *refusals]
     system = _TASK + (_PICK if candidates else "") + _NAME + (_EXPAND if may_expand else "") + _UNRESOLVED
-    return Prompt(system, "\n".join(parts))
+    return Prompt(system, "\n".join(parts), _answer_schema(window, len(candidates), may_expand))
+
+
+def _answer_schema(window: Window, candidate_count: int, may_expand: bool) -> dict[str, Any]:
+    """A server that enforces it keeps a small model to the ids that exist. The answer is checked all the same."""
+
+    def one_of(choices: Sequence[object]) -> dict[str, Any]:
+        return {"enum": [*dict.fromkeys(choices), None]}
+
+    fields = {
+        "action": {"enum": ["match", *["expand"] * may_expand, "unresolved"]},
+        **({"candidate": one_of(range(1, candidate_count + 1))} if candidate_count else {}),
+        "left": one_of([window.left.ids[name] for name in window.left_values]),
+        "right": one_of([window.right.ids[name] for name in window.right_values]),
+        "rule": {"type": "string", "maxLength": 60},
+        "confidence": {"type": "number"},
+    }
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def explanation_prompt(result: Result, most_kinds: int) -> Prompt:

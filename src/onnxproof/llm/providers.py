@@ -15,6 +15,7 @@ class Provider:
     base_url: str | None = None
     supports_thinking: bool = False  # Through `enable_thinking` and a stream, as DashScope has it.
     max_tokens_parameter: str = "max_tokens"
+    supports_json_schema: bool = False  # In `response_format`. Otherwise it is asked for any JSON object.
 
 
 _providers: dict[str, Provider] = {}
@@ -45,7 +46,8 @@ for _provider in (
         "gpt-4.1-mini",
         "https://api.openai.com/v1",
         max_tokens_parameter="max_completion_tokens",
+        supports_json_schema=True,
     ),
-    Provider("openai-compatible", ("LLM_API_KEY", "OPENAI_API_KEY")),
+    Provider("openai-compatible", ("LLM_API_KEY", "OPENAI_API_KEY"), supports_json_schema=True),
 ):
     register_provider(_provider)

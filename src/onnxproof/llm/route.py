@@ -57,7 +57,7 @@ class LlmRoute:
             prompt, kinds = explanation_prompt(result, kinds), kinds // 2
             if len(prompt) <= most_chars:
                 try:
-                    text = self._client.ask("explain", prompt, as_json=False, essential=False)
+                    text = self._client.ask("explain", prompt, essential=False)
                 except PromptTooLong:
                     most_chars = len(prompt) - 1
                 else:
