@@ -11,6 +11,7 @@ from onnxproof.report import terminal
 from onnxproof.report.files import Written
 from onnxproof.report.terminal import Screen, progress_bar, summary_text, warning_text
 from onnxproof.report.verdict import next_steps
+from onnxproof.result import Conclusion, ProofDetails
 
 
 class Terminal(io.StringIO):
@@ -94,3 +95,12 @@ def test_progress_appears_only_on_long_work(patience, drawn, monkeypatch):
 def test_no_progress_in_a_log(capsys):
     with progress_bar() as advance:
         assert advance is None
+
+
+def test_a_long_region_keeps_both_sides_and_a_reason_is_said_once():
+    chains = {"left_op_chain": ("Add", "Div") * 48, "right_op_chain": ("FusedActivation", "LayerNormalization") * 9}
+    long = dataclasses.replace(region(0, "rejected"), **chains, proof_details=ProofDetails(reason="the axis moved"))
+    told = Conclusion("rejected", "Rejected", "The axis moved.")
+    report = dataclasses.replace(result("rejected", 1, regions=(long,)), conclusion=told).to_dict()
+    text = summary_text(report, Written(), Screen())
+    assert "(96 nodes) → " in text and "(18 nodes)" in text and text.count("axis moved") == 1

@@ -48,6 +48,9 @@ class Legend:
                 formula += (self._short(self._names[ending]) if whole else ending) + rest
         return formula
 
+    def label(self, constant: str) -> str:
+        return self._short(constant) if constant in self._names.values() else constant
+
     def _short(self, name: str) -> str:
         if name not in self._entries and name not in self.constants:
             self.constants[name] = self._label(name, "c")

@@ -60,10 +60,12 @@ class Gallery:
     def draw(
         self, side: str, node_ids: Sequence[str], entries: Mapping[str, str], exits: Mapping[str, str]
     ) -> Picture | None:
-        """`entries` and `exits` give the labels of values. Of a large region, only the last nodes are drawn."""
+        """`entries` and `exits` label values. Of a large region, only the start is drawn, where the sides part."""
         known = self._nodes[side]
         nodes = [node for _, node in sorted(known[name] for name in set(node_ids) if name in known)]
-        sketch = _sketch(self._graphs[side], nodes[-MOST_NODES:], entries, exits)
+        beyond = {name for node in nodes[MOST_NODES:] for name in node.outputs}
+        reached = {name: label for name, label in exits.items() if name not in beyond}
+        sketch = _sketch(self._graphs[side], nodes[:MOST_NODES], entries, reached)
         if not sketch[0]:
             return None
         if sketch not in self._pictures:

@@ -116,12 +116,14 @@ def warning_text(warnings: list[str], screen: Screen) -> str:
 
 def _group(group: Group, already_said: str, screen: Screen) -> list[str]:
     indent = _MARGIN + len(group.status) + 2
-    (title,) = screen.wrap(group.title((screen.width - indent - 8) * 2 // 3), 1, indent)
+    room = screen.width - indent
+    fitting = (text for limit in range(room, 0, -4) if len(text := group.title(limit)) <= room)
+    (title,) = screen.wrap(next(fitting, group.title(0)), 1, indent)
     lines = [f"{screen.paint(group.status, group.status)}  {title}"]
     if group.status == "proven":
         return lines
     details = group.first["proof_details"]
-    notes = [(details["reason"], 2)] if details["reason"] not in already_said else []
+    notes = [(details["reason"], 2)] if details["reason"].casefold() not in already_said.casefold() else []
     if details["difference"]:
         notes.append((verdict.difference_text(details["difference"]), 1))
     side = "right" if group.first["right_node_ids"] else "left"
