@@ -69,9 +69,9 @@ def test_a_name_stays_inside_its_comment(tmp_path):
     assert pair.check()[0] == 0
 
 
-def test_line_ends_may_change(merged):
+def test_line_ends_may_change_and_a_byte_order_mark_be_added(merged):
     for file in merged.folder.iterdir():
-        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert merged.check()[0] == 0
 
 

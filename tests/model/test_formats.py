@@ -11,6 +11,7 @@ import onnx
 import pytest
 from model_samples import assert_consistent, outline, varied
 
+from onnxproof.cli.main import main
 from onnxproof.errors import InputError
 from onnxproof.model.load import load_model
 
@@ -82,6 +83,7 @@ def test_the_forms_that_users_have(tmp_path):
     weights = set()
     for case in cases:
         path = tmp_path / case["right"]
+        assert main(["diff", str(tmp_path / case["left"]), str(path), "--no-report"]) == case["exit"], case["id"]
         if case["exit"] == 0:
             weights.add(frozenset(weight.digest for weight in load_model(path).graph.constants.values()))
             continue

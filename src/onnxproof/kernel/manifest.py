@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
 import re
@@ -103,6 +104,9 @@ def read_certificate(path: str | os.PathLike[str]) -> Certificate:
     manifest = parse_manifest(_read(folder / MANIFEST), printable(folder / MANIFEST))
     listed = {*manifest["size_queries"], *(name for step in manifest["steps"] for name in step.get("queries", ()))}
     listed |= {file.name for file in folder.glob("[!.]*.smt2")}
-    # Version control may have changed the line ends. Any byte outside ASCII makes the query differ from the kernel's.
-    texts = {name: _read(folder / name).decode("latin-1").replace("\r\n", "\n") for name in sorted(listed)}
-    return Certificate(manifest, texts)
+    return Certificate(manifest, {name: _query_text(_read(folder / name)) for name in sorted(listed)})
+
+
+def _query_text(data: bytes) -> str:
+    """As it was before an editor or version control saved it. A byte outside ASCII makes it unlike the kernel's."""
+    return data.removeprefix(codecs.BOM_UTF8).decode("latin-1").replace("\r\n", "\n")
