@@ -27,12 +27,6 @@ def histories(schemas: Iterable[Any]) -> Histories:
     return found
 
 
-def input_types(formal: Any) -> list[Any]:
-    names = {name[len("tensor(") : -1].upper() for name in formal.types if name.startswith("tensor(")}
-    shared = formal.is_homogeneous and "(" not in formal.type_str
-    return [formal.type_str if shared else "", sum(1 << onnx.TensorProto.DataType.Value(name) for name in names)]
-
-
 def signatures(schemas: Iterable[Any]) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     for schema in schemas:
@@ -41,7 +35,6 @@ def signatures(schemas: Iterable[Any]) -> dict[str, dict[str, Any]]:
             [schema.min_output, schema.max_output],
             sorted(name for name, attribute in schema.attributes.items() if attribute.required),
             sorted(name for name, attribute in schema.attributes.items() if not attribute.required),
-            [input_types(formal) for formal in schema.inputs],
         ]
     return found
 

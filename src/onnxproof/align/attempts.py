@@ -31,8 +31,16 @@ class Outcome:
 
 
 class Attempts:
-    def __init__(self, kernel: Kernel, flow: Flow, sizes: Mapping[Source, int], *, unroll: bool) -> None:
-        self._kernel, self._flow, self._unroll = kernel, flow, unroll
+    def __init__(
+        self,
+        kernel: Kernel,
+        flow: Flow,
+        sizes: Mapping[Source, int],
+        hopeless: Callable[[Outcome, Sequence[Value]], bool],
+        *,
+        unroll: bool,
+    ) -> None:
+        self._kernel, self._flow, self._hopeless, self._unroll = kernel, flow, hopeless, unroll
         self._prover = Prover(kernel, sizes)
 
     def equal(self, later: Value, earlier: Value, view: View | None = None) -> Outcome:
@@ -87,6 +95,8 @@ class Attempts:
         step: Callable[[Proof], ProofStep],
     ) -> Outcome:
         for through, unroll in self._cones(sides):
+            if self._hopeless(outcome, through):
+                break
             try:
                 outcome.accepted = self._first_accepted(map(step, self._prover.proofs(goals, through, unroll=unroll)))
             except (NotFound, Refused, RecursionError) as cause:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from onnxproof.align.attempts import Attempts, Outcome
 from onnxproof.align.exact import ExactMatches
+from onnxproof.align.faults.screen import Screen
 from onnxproof.align.fingerprints import MOST_WORK_A_POINT, Fingerprints, agree
 from onnxproof.align.flow import Flow, is_heavy, is_right
 from onnxproof.align.views import candidate_views
@@ -39,7 +40,8 @@ class Sweep:
         self.sizes = generic_sizes(kernel)
         self.flow, self.exact = Flow(kernel), ExactMatches(kernel)
         self.prints = Fingerprints(kernel, self.sizes)
-        self.attempts = Attempts(kernel, self.flow, self.sizes, unroll=unroll)
+        screen = Screen(kernel, self.prints, self.sizes)
+        self.attempts = Attempts(kernel, self.flow, self.sizes, screen.hopeless, unroll=unroll)
         self.outcomes: list[Outcome] = []  # Of the steps that were accepted, and of the pairs taken as equal.
         self.suspects: dict[Value, Outcome] = {}  # Right values that seem to equal a left one, without a proof.
         self.not_running: dict[int, Outcome] = {}

@@ -90,12 +90,13 @@ def _read(path: Path) -> bytes:
 
 def _from_file(path: Path) -> _Definitions:
     label, data = printable(path), _read(path)
-    digest, text = hashlib.sha256(data).hexdigest(), decode_text(data, label)
+    text = decode_text(data, label)
+    digest = hashlib.sha256(text.encode()).hexdigest()
     if path.suffix.lower() != ".py":
         from onnxproof.analysis.text_functions import encodings_from_text
 
         return _Definitions(label, digest, encodings_from_text(text, label, until=ANY_VERSION))
-    # Run from the very bytes that were hashed. Dataclasses need their module to be registered.
+    # Run from the very text that was hashed. Dataclasses need their module to be registered.
     module = sys.modules[f"_onnxproof_user_{digest}"] = ModuleType(f"_onnxproof_user_{digest}")
     module.__file__ = str(path)
     try:

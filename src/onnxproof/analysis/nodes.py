@@ -20,7 +20,6 @@ from onnxproof.analysis.masks import Masks
 from onnxproof.analysis.meaning import may_draw
 from onnxproof.analysis.registry import Encoding, Registry
 from onnxproof.analysis.sizes import SizeFacts
-from onnxproof.analysis.validity import misfit
 from onnxproof.analysis.values import Form, Parts, Round, Step, Value, from_parts, give_symbols, is_small, to_parts
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Node, Port, Weight
@@ -152,8 +151,6 @@ class _Run:
     def apply(self, encoding: Encoding) -> None:
         step, node = self.step, self.step.node
         inputs = step.operands[: len(node.inputs)]
-        if problem := misfit(node, inputs):
-            raise Unsupported(problem)
         unranked = _common_unknown_rank(inputs, encoding)
         arguments = [self.as_argument(value) for value in inputs]
         keywords = self._keywords(encoding)

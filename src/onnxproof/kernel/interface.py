@@ -14,6 +14,7 @@ from onnxproof.analysis.registry import Registry
 from onnxproof.errors import InputError
 from onnxproof.model import opsets
 from onnxproof.model.graph import Model, Node, Port
+from onnxproof.model.validity import new_misfits
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Interface:
         for node in all_nodes(self.right):
             if opsets.availability(node.domain, node.op_type, node.opset) == "missing":
                 self.mismatches.append(f"the right model uses {node.operator}, which opset {node.opset} lacks")
+        for misfit in new_misfits(self.left.graph, self.right.graph):
+            (self.mismatches if misfit.is_certain else self.doubts).append(misfit.text)
         self.mismatches = list(dict.fromkeys(self.mismatches))
 
     def _check_names(self) -> None:

@@ -21,7 +21,6 @@ from onnxproof.analysis.meaning import encoded_meaning, without_body, written_me
 from onnxproof.analysis.nodes import World, analyse_node
 from onnxproof.analysis.registry import Registry
 from onnxproof.analysis.sizes import SizeFacts
-from onnxproof.analysis.validity import misfit
 from onnxproof.analysis.values import Round, Step, Value
 from onnxproof.kernel.cuts import Cuts, uses_in
 from onnxproof.kernel.goals import equality
@@ -178,7 +177,7 @@ class Kernel:
         if written_meaning(node) == written_meaning(other):
             return True
         own, theirs = self.world.registry.find(node), self.world.registry.find(other)
-        if own is None or theirs is None or not partner.encoded or misfit(node, partner.operands):
+        if own is None or theirs is None or not partner.encoded:
             return False
         if self._rounds_to_compare(right, partner):
             node, other = without_body(node), without_body(other)

@@ -68,7 +68,7 @@ class Imports:
             operators[domain, op_type] += count
             if expected := signature(domain, op_type, self.versions[domain]):
                 subject = f"operator {quote(op_type)} ({counted(count, 'node')}{self.where})"
-                for misfit in misfits(form, expected):
+                for misfit in _misfits(form, expected):
                     self.findings.defect("bad-node", f"{subject} {misfit} in opset {self.versions[domain]}", count)
         for (domain, op_type), count in operators.items():
             if op_type:
@@ -102,7 +102,7 @@ class Imports:
         return _newest(domain)
 
 
-def misfits(form: Form, expected: Signature) -> Iterator[str]:
+def _misfits(form: Form, expected: Signature) -> Iterator[str]:
     inputs, outputs, attributes = form
     for kind, count, allowed in (("input", inputs, expected.inputs), ("output", outputs, expected.outputs)):
         if count not in allowed:

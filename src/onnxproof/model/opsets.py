@@ -21,9 +21,6 @@ class Signature(NamedTuple):
     outputs: range
     required: list[str]  # Attributes.
     optional: list[str]
-    # For each input: the type variable that it shares with others, if any, and the element types that it takes,
-    # each as the bit of its number. The last stands for all further inputs.
-    types: list[tuple[str, int]]
 
 
 def newest_opset(domain: str) -> int | None:
@@ -54,8 +51,8 @@ def signature(domain: str, op_type: str, opset: int) -> Signature | None:
     since = _lookup("standard", domain, op_type, opset)
     if since is None:
         return None
-    inputs, outputs, *rest = _table()["signatures"][domain][f"{op_type}-{since}"]
-    return Signature(range(inputs[0], inputs[1] + 1), range(outputs[0], outputs[1] + 1), *rest)
+    inputs, outputs, required, optional = _table()["signatures"][domain][f"{op_type}-{since}"]
+    return Signature(range(inputs[0], inputs[1] + 1), range(outputs[0], outputs[1] + 1), required, optional)
 
 
 def is_random(domain: str, op_type: str) -> bool:
