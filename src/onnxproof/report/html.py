@@ -110,6 +110,7 @@ def environment() -> Environment:
         fitting=_fitting,
         number="{:,}".format,
         operator=text.short_operator,
+        sentence=text.sentence,
         shape=text.shape_text,
         lines=_lines,
         link=lambda name: "./" + quote(name, errors="surrogateescape"),

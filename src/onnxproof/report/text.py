@@ -25,6 +25,12 @@ def clip(text: object, limit: int = 2000) -> str:
     return f"{line[: limit - 1 - tail]}…{line[len(line) - tail :]}"
 
 
+def sentence(clause: str) -> str:
+    """With a capital, unless it may start with a name."""
+    starts_plainly = re.match(r"(the|they|an?|no|it|its|on|at|every) ", clause)
+    return (clause[:1].upper() if starts_plainly else clause[:1]) + clause[1:] + "." * (not clause.endswith("."))
+
+
 def markdown(text: object, limit: int = 600) -> str:
     """Prose that renders as exactly these characters, also in a table cell."""
     words = [
