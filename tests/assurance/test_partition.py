@@ -15,6 +15,7 @@ from assurance_samples import (
     partition_table,
     run_model,
     run_pieces,
+    tamper,
 )
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -127,6 +128,22 @@ def test_external_data_goes_into_the_pieces(partition, check):
     onnx.save(classifier(), "c.onnx", save_as_external_data=True, location="c.data", size_threshold=60)
     assert (partition()["status"], check()["status"]) == (0, 0)
     np.testing.assert_array_equal(run_pieces("pieces", IMAGES)["logits"], run_model(classifier(), IMAGES)["logits"])
+
+
+def test_large_tensors_are_compared_by_content_wherever_they_are_stored(partition, check, architecture):
+    """The reader leaves large ones in the file, and must fetch each again: those within nodes too."""
+    model = build(
+        "(float[n, 2] x) => (float[n, 2] y) { [big] v = Constant() [first] a = MatMul(x, w) y = MatMul(a, v) }"
+    )
+    large = np.random.default_rng(0).random((2, 40_000), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(large, "w"))
+    node(model, "big").attribute.append(onnx.helper.make_attribute("value", onnx.numpy_helper.from_array(large.T)))
+    architecture(model, model, None, "--output", "c.onnx")
+    assert onnx.load("c.onnx").graph == model.graph
+    assert (partition(None, partition_table("head", "first") + REST)["status"], check()["status"]) == (0, 0)
+    np.testing.assert_array_equal(run_pieces("pieces", X)["y"], run_model(model, X)["y"])
+    tamper("rest", lambda piece: setattr(node(piece, "big").attribute[0].t, "raw_data", large.tobytes()))
+    assert check()["kinds"] == {"attribute"}
 
 
 def test_a_custom_operator_needs_a_type_and_may_be_given_a_meaning(partition, check):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from assurance_samples import classifier, node, partition_table, tamper
+from assurance_samples import PIN, classifier, node, partition_table, tamper
 from markdown_it import MarkdownIt
 
 STEPS = {
@@ -46,7 +46,7 @@ def test_the_account_gives_layers_connections_and_hyperparameters(delivered, cli
 def test_text_from_a_model_stays_text(architecture, partition, cli):
     reference, trained = classifier(), classifier(1, {"0.001": "0.002"})
     node(reference, "bn1").name = node(trained, "bn1").name = HOSTILE
-    architecture(reference, trained, "")
+    architecture(reference, trained, PIN)
     partition(trained, partition_table("all", redundant=[HOSTILE], platform="<script>"))
     for name, line in STEPS.items():
         _, out, err = cli(line, "--report-format", "all")

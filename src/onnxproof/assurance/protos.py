@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 from onnxproof.assurance.evidence import label_of
 from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
-from onnxproof.model.findings import Severity, printable, quote
+from onnxproof.model.findings import quote
 from onnxproof.model.formats import open_model, parse_model
 from onnxproof.model.graph import Model
-from onnxproof.model.load import inspect_model
 from onnxproof.model.protos import text
 from onnxproof.model.scopes import FreshNames
 from onnxproof.model.storage import DataFolder, Span
@@ -28,8 +27,11 @@ _LARGEST_FILE = 2**31 - 1
 _HOLD_NO_TENSOR = frozenset({"input", "output", "value_info", "metadata_props", "opset_import"})
 
 
-def read_whole(model: Model) -> ModelProto:
-    """The file that the model was loaded from, with all its data inside."""
+def read_whole(model: Model, *, weights: bool = True) -> ModelProto:
+    """The file that the model was loaded from, with all its data inside.
+
+    Without `weights`, only the names of the main graph's initializers can be used.
+    """
     label = label_of(model)
     if model.path is None or not os.path.isfile(model.path):
         raise InputError(f"{label}: must be a regular file, since it is read twice")
@@ -43,6 +45,7 @@ def read_whole(model: Model) -> ModelProto:
     if {location: part.digest() for location, part in files.items()} != model.digests:
         raise InputError(f"{label}: the file changed while it was in use")
     proto, tickets = parse_model(file, label)
+    graph = proto.graph
     waiting: list[Any] = [proto]
     while waiting:
         message = waiting.pop()
@@ -50,6 +53,8 @@ def read_whole(model: Model) -> ModelProto:
             _embed(message, tickets, folder, label)
             continue
         for field, value in message.ListFields():
+            if not weights and message is graph and field.name == "initializer":
+                continue
             if field.message_type and field.name not in _HOLD_NO_TENSOR:
                 waiting += [value] if hasattr(value, "DESCRIPTOR") else value
     return proto
@@ -92,17 +97,3 @@ def require_text_names(graph: GraphProto, label: str) -> None:
     for name in names:
         if isinstance(name, bytes):
             raise InputError(f"{label}: the name {quote(text(name))} is not valid UTF-8")
-
-
-def require_well_formed(proto: ModelProto, source: Model, label: str) -> Model:
-    """Loads and lints a model that is about to be written. It may have only the kinds of defect that its source has."""
-    inspection = inspect_model(proto)
-    subject = f"{printable(label)}: not written, as the model would be malformed"
-    model = inspection.require_model(subject)
-    defects = [finding for finding in inspection.findings if finding.severity is Severity.DEFECT]
-    if defects and source.path:
-        inherited = {finding.code for finding in inspect_model(source.path).findings}
-        defects = [finding for finding in defects if finding.code not in inherited]
-    if defects:
-        raise InputError(f"{subject}: {defects[0].message}")
-    return model

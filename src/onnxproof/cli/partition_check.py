@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onnxproof.cli import assurance_output as output
 from onnxproof.cli import options
 from onnxproof.cli.assurance_output import path_argument
 
+if TYPE_CHECKING:
+    from onnxproof.report.assurance.files import StepDestination
+
 HELP = "Check that the pieces make up the model, as planned, and prove it."
 
+_SECONDS_ONCE_FAILED = 30  # A discrepancy decides the verdict. The search then only says whether the values differ.
 _EPILOG = """\
 example:
   onnxproof partition-check validated.onnx pieces --plan plan.toml
@@ -31,36 +36,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxproof import compare
-    from onnxproof.analysis.custom import load_registry
+    from tempfile import TemporaryDirectory
+
     from onnxproof.assurance.evidence import ALLOCATION_FILE
     from onnxproof.assurance.partition_check.reconstruction import PRODUCER
-    from onnxproof.assurance.partition_check.validator import conclude, examine
-    from onnxproof.assurance.plan import read_plan
-    from onnxproof.model.load import load_model
-    from onnxproof.report.assurance.documents import check_document
-    from onnxproof.report.terminal import progress_bar
 
     inputs = [args.model, args.plan, args.folder / ALLOCATION_FILE, *args.encodings]
     place = output.destination(args, [args.model], "partition-check")
     if place:
         place.prepare(inputs)
         place.prepare_reconstruction(PRODUCER, inputs)
+    with TemporaryDirectory(prefix="onnxproof-", ignore_cleanup_errors=True) as scratch:
+        return _check(args, place, Path(scratch, "reconstruction.onnx"))
+
+
+def _check(args: argparse.Namespace, place: StepDestination | None, draft: Path) -> int:
+    from onnxproof import compare
+    from onnxproof.analysis.custom import load_registry
+    from onnxproof.assurance.partition_check.validator import conclude, examine
+    from onnxproof.assurance.plan import read_plan
+    from onnxproof.model.load import load_model
+    from onnxproof.report.assurance.documents import check_document
+    from onnxproof.report.terminal import progress_bar
+
     plan, model, encodings = read_plan(args.plan), load_model(args.model), load_registry(args.encodings)
-    examination = examine(model, args.folder, plan, encodings, require_validation=args.require_validation)
-    joined, search = examination.reconstruction, None
-    if joined is not None:
-        with progress_bar() as progress:
-            search = compare(
-                args.model, joined, encodings=args.encodings, time_limit=args.time_limit, progress=progress
-            )
-    verdict = conclude(examination, None if search is None else search.certificate, encodings)
+    examination = examine(model, args.folder, plan, encodings, draft, require_validation=args.require_validation)
+    offered, search = None, None
+    if examination.reconstruction:
+        limit = args.time_limit or (_SECONDS_ONCE_FAILED if examination.discrepancies else None)
+        with progress_bar() as bar:
+            found = compare(args.model, draft, encodings=args.encodings, unroll=False, time_limit=limit, progress=bar)
+        offered, search = found.certificate, found.conclusion
+    verdict = conclude(examination, offered, encodings)
 
     files: dict[str, Path] = {}
-    if place and verdict.code == "holds" and verdict.certificate and joined is not None:
-        files = place.write_proof(verdict.certificate.files(), joined.SerializeToString())
-    report = check_document(verdict, args.folder, None if search is None else search.conclusion, files)
     command: list[object] = []
-    if files:
+    if place and place.base and verdict.code == "holds" and verdict.certificate:
+        files = place.write_proof(verdict.certificate.files(), draft.read_bytes())
         command = ["check", files["certificate"], args.model, files["reconstruction"], *output.encodings_words(args)]
-    return output.finish(args, report, place, command, files)
+    return output.finish(args, check_document(verdict, args.folder, search, files), place, command, files)

@@ -16,9 +16,8 @@ from onnxproof.assurance.architecture.matching import Matching
 from onnxproof.assurance.architecture.policy import Policy
 from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.evidence import VALIDATION_KEY, Record
-from onnxproof.assurance.protos import read_whole, require_well_formed
+from onnxproof.assurance.protos import read_whole
 from onnxproof.assurance.tensors import type_text
-from onnxproof.errors import InputError
 from onnxproof.model.files import save_model
 from onnxproof.model.graph import Model
 
@@ -84,8 +83,6 @@ def write_validated(result: ArchitectureResult, path: str | os.PathLike[str]) ->
     for earlier in [entry for entry in proto.metadata_props if entry.key == VALIDATION_KEY]:
         proto.metadata_props.remove(earlier)
     proto.metadata_props.add(key=VALIDATION_KEY, value=evidence.canonical(record))
-    if evidence.validation_of(require_well_formed(proto, result.trained, os.fspath(path))).broken:
-        raise InputError(f"{evidence.label_of(result.trained)}: the file changed while it was in use")
     save_model(proto, path)
     return record
 

@@ -22,7 +22,7 @@ from onnxproof.model.load import inspect_model
 
 @dataclass(frozen=True)
 class Opened:
-    """A model as it is understood, and as its file has it."""
+    """A model as it is understood, and as its file has it, but for the data of its initializers."""
 
     model: Model
     proto: ModelProto
@@ -55,8 +55,8 @@ class Piece(Opened):
         return f"piece {quote(self.partition.name)}"
 
 
-def whole_file(model: Model) -> ModelProto:
-    proto = read_whole(model)
+def structure_of(model: Model) -> ModelProto:
+    proto = read_whole(model, weights=False)
     require_text_names(proto.graph, label_of(model))
     return proto
 
@@ -92,5 +92,5 @@ def read_pieces(folder: Path, plan: Plan, order: list[str]) -> tuple[list[Piece]
             message = f"the piece {quote(partition.name)} cannot run: {inspection.findings[0].message}"
             problems.append(Discrepancy("malformed piece", message))
         else:
-            pieces.append(Piece(inspection.model, whole_file(inspection.model), partition))
+            pieces.append(Piece(inspection.model, structure_of(inspection.model), partition))
     return pieces, problems

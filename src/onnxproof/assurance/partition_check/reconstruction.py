@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
-from onnx import ModelProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from onnxproof.assurance.discrepancy import listed
 from onnxproof.assurance.partition_check.delivery import Piece
+from onnxproof.assurance.protos import read_whole
+from onnxproof.model.files import write_atomic
 from onnxproof.model.findings import quote
+from onnxproof.model.graph import Model
 from onnxproof.model.load import inspect_model
 
 PRODUCER = "onnxproof partition-check"
@@ -18,8 +22,10 @@ class CannotJoin(Exception):
     pass
 
 
-def reconstruct(pieces: Sequence[Piece], outputs: Sequence[str], additions: Collection[tuple[str, str]]) -> ModelProto:
-    """Without the `additions`, which are pairs of a piece's name and a node's id.
+def reconstruct(
+    pieces: Sequence[Piece], outputs: Sequence[str], additions: Collection[tuple[str, str]], path: Path
+) -> Model:
+    """Writes the model to `path`, without the `additions`, which are pairs of a piece's name and a node's id.
 
     A tensor keeps its name across pieces, so they are laid side by side once each name has one meaning in all.
     """
@@ -35,7 +41,8 @@ def reconstruct(pieces: Sequence[Piece], outputs: Sequence[str], additions: Coll
     parts = [piece.proto.graph for piece in pieces]
     computed = {name for node in graph.node for name in node.output}
     graph.input.extend({p.name: p for part in parts for p in part.input if p.name not in computed}.values())
-    graph.initializer.extend({tensor.name: tensor for part in parts for tensor in part.initializer}.values())
+    for piece in pieces:
+        _add_weights(graph, piece)
     graph.sparse_initializer.extend({t.values.name: t for part in parts for t in part.sparse_initializer}.values())
     given: dict[str, ValueInfoProto] = {port.name: port for part in parts for port in part.output}
     if lacking := [name for name in outputs if name not in given]:
@@ -43,10 +50,16 @@ def reconstruct(pieces: Sequence[Piece], outputs: Sequence[str], additions: Coll
     graph.output.extend(given[name] for name in outputs)
     hints = {port.name: port for part in parts for port in part.value_info} | given
     graph.value_info.extend(port for name, port in hints.items() if name in computed and name not in outputs)
-    inspection = inspect_model(joined)
+    write_atomic(path, joined.SerializeToString(deterministic=True))
+    inspection = inspect_model(path)
     if inspection.model is None:
         raise CannotJoin(inspection.findings[0].message)
-    return joined
+    return inspection.model
+
+
+def _add_weights(graph: GraphProto, piece: Piece) -> None:
+    present = {tensor.name for tensor in graph.initializer}
+    graph.initializer.extend(t for t in read_whole(piece.model).graph.initializer if t.name not in present)
 
 
 def _require_one_meaning(pieces: Sequence[Piece]) -> None:

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from onnx import ModelProto
-
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import LoadedEncodings
 from onnxproof.assurance import evidence
@@ -22,7 +20,7 @@ from onnxproof.assurance.evidence import Record
 from onnxproof.assurance.partition_check import nodes
 from onnxproof.assurance.partition_check.boundaries import Declared, check_wiring
 from onnxproof.assurance.partition_check.comparator import Comparators, Guard
-from onnxproof.assurance.partition_check.delivery import Opened, Piece, read_allocation, read_pieces, whole_file
+from onnxproof.assurance.partition_check.delivery import Opened, Piece, read_allocation, read_pieces, structure_of
 from onnxproof.assurance.partition_check.expectation import demands
 from onnxproof.assurance.partition_check.reconstruction import CannotJoin, reconstruct
 from onnxproof.assurance.partition_check.records import Origin, check_records
@@ -34,7 +32,6 @@ from onnxproof.kernel.check import Judge, Outdated, Unconfirmed, check, z3_answe
 from onnxproof.kernel.steps import Refused
 from onnxproof.model.findings import printable
 from onnxproof.model.graph import Model
-from onnxproof.model.load import load_model
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Examination:
     discrepancies: Sequence[Discrepancy]
     assumptions: Sequence[str]
     warnings: Sequence[str]
-    reconstruction: ModelProto | None
+    reconstruction: Model | None
     obstacle: str  # Why there is no reconstruction.
 
 
@@ -62,12 +59,12 @@ class Verdict:
 
 
 def examine(
-    model: Model, folder: Path, plan: Plan, encodings: LoadedEncodings, *, require_validation: bool = False
+    model: Model, folder: Path, plan: Plan, encodings: LoadedEncodings, draft: Path, *, require_validation: bool = False
 ) -> Examination:
-    """Raises InputError for a file that cannot be read, or a plan that does not fit the model."""
+    """Writes the reconstruction to `draft`. Raises InputError for an unreadable file, or a plan that does not fit."""
     validation, warnings = evidence.admit(model, require_validation=require_validation)
     allocation = read_allocation(folder)
-    whole = Opened(model, whole_file(model))
+    whole = Opened(model, structure_of(model))
     demanded = demands(plan, whole.nodes)
     pieces, absent = read_pieces(folder, plan, allocation["order"])
     flags = [f"{id}/agrees" for id, demand in demanded.items() if demand.redundant]
@@ -89,7 +86,7 @@ def examine(
     reconstruction, obstacle = None, "a piece is missing or malformed" if absent else ""
     try:
         added = {(guard.piece, id) for guard in guards for id in guard.added}
-        reconstruction = None if absent else reconstruct(pieces, whole.outputs, added)
+        reconstruction = None if absent else reconstruct(pieces, whole.outputs, added, draft)
     except CannotJoin as cause:
         obstacle = f"the pieces cannot be joined: {cause}"
         found = found or [Discrepancy("boundary", obstacle)]
@@ -125,7 +122,7 @@ def conclude(examination: Examination, offered: Certificate | None, encodings: L
     if offered is not None and reconstruction is not None:
         try:
             judge = Judge("Z3", z3_answers())
-            certificate = check(offered, model, load_model(reconstruction), Claim(), encodings, judge)
+            certificate = check(offered, model, reconstruction, Claim(), encodings, judge)
         except (Refused, Outdated, Unconfirmed) as cause:
             refusal = f"the kernel did not accept the certificate: {cause}"
     code: Literal["holds", "fails", "undecided"]

@@ -17,9 +17,11 @@ from onnxproof.assurance.partitioner.claims import Share, allot
 from onnxproof.assurance.partitioner.declarations import Declarations
 from onnxproof.assurance.partitioner.redundancy import Duplicator
 from onnxproof.assurance.plan import Plan
-from onnxproof.assurance.protos import read_whole, require_text_names, require_well_formed, stored_names
-from onnxproof.model.findings import quote
+from onnxproof.assurance.protos import read_whole, require_text_names, stored_names
+from onnxproof.errors import InputError
+from onnxproof.model.findings import Severity, printable, quote
 from onnxproof.model.graph import Model
+from onnxproof.model.load import inspect_model
 
 _MERGING = (
     "optimizers merge a redundant node with its copy, after which `agrees` detects nothing: onnxruntime (by default, "
@@ -59,7 +61,7 @@ def split(model: Model, plan: Plan, registry: Registry, *, require_validation: b
         place = {"name": partition.name, "platform": partition.platform}
         record = evidence.new_record("piece", **place, plan={"sha256": plan.sha256}, **origin)
         piece.metadata_props.add(key=PIECE_KEY, value=evidence.canonical(record))
-        graph = require_well_formed(piece, model, partition.file).graph
+        graph = _require_well_formed(piece, model, partition.file).graph
         files[partition.file] = piece.SerializeToString(deterministic=True)
         entry = {
             "file": partition.file,
@@ -78,6 +80,20 @@ def split(model: Model, plan: Plan, registry: Registry, *, require_validation: b
     order = [share.partition.name for share in shares]
     allocation = evidence.new_record("allocation", order=order, pieces=entries, plan=plan.record(), **origin)
     return Split(model, plan, validation.record, warnings, (), allocation, files)
+
+
+def _require_well_formed(proto: ModelProto, source: Model, label: str) -> Model:
+    """Loads and lints a model that is about to be written. It may have only the kinds of defect that its source has."""
+    inspection = inspect_model(proto)
+    subject = f"{printable(label)}: not written, as the model would be malformed"
+    model = inspection.require_model(subject)
+    defects = [finding for finding in inspection.findings if finding.severity is Severity.DEFECT]
+    if defects and source.path:
+        inherited = {finding.code for finding in inspect_model(source.path).findings}
+        defects = [finding for finding in defects if finding.code not in inherited]
+    if defects:
+        raise InputError(f"{subject}: {defects[0].message}")
+    return model
 
 
 def _empty_like(proto: ModelProto) -> ModelProto:

@@ -51,8 +51,6 @@ class StepDestination(Destination):
             raise InputError(f"{printable(path)}: cannot be written: {cause(error)}") from None
 
     def write_proof(self, certificate: Mapping[str, bytes], reconstruction: bytes) -> dict[str, Path]:
-        if self.base is None:
-            return {}
         write_atomic(self.reconstruction, reconstruction)
         write_folder_atomic(self.certificate, certificate)
         return {"certificate": self.certificate, "reconstruction": self.reconstruction}
