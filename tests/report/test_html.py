@@ -71,7 +71,7 @@ def test_a_huge_model_gives_a_small_page_that_still_shows_its_fault():
     built = result("rejected", layers=2500, tag="/a/long/path" * 5)
     page = Page(built)
     assert len(page.source.encode()) < 3_000_000
-    assert "the reason in layer 2499" in page.text
+    assert "The reason in layer 2499" in page.text
     assert 'href="#region-2499"><title>Region 2499, rejected' in page.source
     assert "more in the JSON report" in page.text
     assert page.source.count('<g id="picture-') < 8
