@@ -131,7 +131,7 @@ def judged(seed: int) -> tuple[str, str, str]:
     """The kind of the seed's pair, the outcome, and what onnxproof said."""
     pair = pair_of(seed)
     try:
-        result = onnxproof.compare(pair.left, pair.right, time_limit=_TIME_LIMIT)
+        result = onnxproof.compare(pair.left, pair.right, time_limit=_TIME_LIMIT, suggest=seed % 8 == 0)
     except InputError as error:
         runs = all(any(Runtime(side).run(feeds) for feeds in _samples(pair.graph)) for side in (pair.left, pair.right))
         return pair.kind, "refused" if runs else "malformed", str(error)

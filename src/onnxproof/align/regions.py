@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from onnxproof.align.attempts import Outcome
 from onnxproof.align.flow import is_right
 from onnxproof.align.sweep import Sweep, node_of
-from onnxproof.analysis.values import Value
+from onnxproof.analysis.values import Value, is_small
+from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.graph import Graph
 
 
@@ -129,4 +130,40 @@ def group(sweep: Sweep, *, completed: bool) -> list[Group]:
         home = grouping.right.groups.get(-1 if outcome.node is None else outcome.node)
         if home is not None:
             home.outcomes.append(outcome)
-    return grouping.groups
+    return _with_their_sources(kernel, grouping)
+
+
+def _with_their_sources(kernel: Kernel, grouping: _Grouping) -> list[Group]:
+    """Gives each failed region the index tensors that only the right model has, and joins regions that share one.
+
+    Such a tensor is never a cut, so a fault in it shows in each of its consumers, and in none of its own nodes.
+    """
+    failed = [found for found in grouping.groups if found.failures]
+    values = (value for step in kernel.baseline.steps for value in step.outputs if value) if failed else ()
+    on_the_left = {value.identity for value in values if not value.symbols}
+    side, owners = grouping.right, dict[int, Group]()
+
+    def is_own_index(place: int | None) -> bool:
+        step = None if place is None or place in side.paired else kernel.entered.get(place)
+        made = [value for value in (step.outputs if step else ()) if value and value.element and not value.symbols]
+        return any(not is_small(v.shape or ()) and not v.weight and v.identity not in on_the_left for v in made)
+
+    for found in failed:
+        waiting, seen = list(found.right), set[int]()
+        while waiting:
+            for place in map(side.producers.get, side.graph.nodes[waiting.pop()].inputs):
+                if place is not None and place not in seen and is_own_index(place):
+                    seen.add(place)
+                    waiting.append(place)
+        home = next((owners[place] for place in sorted(seen) if place in owners), found)
+        if home is not found:
+            home.left |= found.left
+            home.exits += found.exits
+            home.outcomes += found.outcomes
+            grouping.groups.remove(found)
+        for place in seen | found.right:
+            side.groups.get(place, home).right.discard(place)
+            home.right.add(place)
+            side.groups[place] = home
+        owners |= dict.fromkeys(seen, home)
+    return [found for found in grouping.groups if found.left or found.right or found.outcomes]

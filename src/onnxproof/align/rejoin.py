@@ -2,33 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
+
+from onnxproof.algebra.evaluation import Array
 from onnxproof.align.attempts import Outcome
-from onnxproof.align.fingerprints import agree
 from onnxproof.align.flow import is_heavy, is_right
 from onnxproof.align.sweep import Sweep, node_of
 from onnxproof.analysis.values import Value
 
-_MOST_VALUES = 60
+_MOST_VALUES = 100
 _MOST_PARTNERS = 12
 _SHORT_TAIL = 6
+_NEAR = 2e-3
+
+
+@dataclass(frozen=True)
+class _Anchor:
+    right: Value
+    left: Value
+    healed: int  # How many of the values probed downstream would then be found on the left.
+    error: float  # The largest relative error among those.
+    is_sure: bool  # A single match may be chance, or a mask that drowns the difference.
 
 
 def by_fingerprint(sweep: Sweep, lost: Value) -> Outcome | None:
     cone = [value for value in sweep.flow.pending_cone([lost])[0] if sweep.flow.is_pending(value)]
-    open_values = [value for value in cone if value not in sweep.flow.explained][-_MOST_VALUES:]
+    open_values = [value for value in cone if value not in sweep.flow.explained][:_MOST_VALUES]
     output = _left_output(sweep, lost)
     # This close to an output, an anchor must mend it all: a partial match is more often chance than a second fault.
     target = output if len(open_values) <= _SHORT_TAIL else None
+    doubtful: list[tuple[Value, Value] | Outcome] = []
     for value in open_values:
+        downstream = _downstream(sweep, value, open_values)
         suspect = sweep.suspects.get(value)
         if suspect is not None and (target is None or _mends(sweep, suspect, lost, target)):
-            return suspect
-        for right, left in _anchors(sweep, value, open_values, target):
-            if suspect is None or suspect.earlier is not left:
+            if _is_borne_out(sweep, suspect, downstream):
+                return suspect
+            doubtful.append(suspect)
+        excluded = suspect.earlier if suspect else None
+        for right, left in _by_weights(sweep, value, downstream):
+            if left is not excluded and _reaches(sweep, right, left, downstream, target):
                 return sweep.prove(*_shrunk(sweep, right, left))
+        anchors = (a for a in _by_values(sweep, value, downstream) if a.left is not excluded)
+        anchors = (a for a in anchors if _reaches(sweep, value, a.left, downstream, target))
+        best = min(anchors, key=lambda anchor: (-anchor.healed, round(anchor.error, 9)), default=None)
+        if best is not None and best.is_sure:
+            return sweep.prove(*_shrunk(sweep, value, best.left))
+        doubtful += [(value, best.left)] if best else []
+    for first in doubtful:
+        return first if isinstance(first, Outcome) else sweep.prove(*_shrunk(sweep, *first))
     if output is not None:
         right, left = _shrunk(sweep, lost, output)
         if right is not lost:
@@ -43,35 +69,80 @@ def _left_output(sweep: Sweep, right: Value) -> Value | None:
     return next(map(kernel.cuts.find, partners), None)
 
 
+def _downstream(sweep: Sweep, value: Value, cone: Sequence[Value]) -> list[Value]:
+    reached = {value: None}
+    for other in cone:
+        if not reached.keys().isdisjoint(sweep.flow.operands(other)):
+            reached[other] = None
+    return list(reached)[1:]
+
+
 def _mends(sweep: Sweep, suspect: Outcome, right: Value, left: Value) -> bool:
     from onnxproof.align.faults.probe import mends
 
     return mends(sweep.kernel, suspect, right, left)
 
 
-def _anchors(sweep: Sweep, value: Value, cone: list[Value], target: Value | None) -> Iterator[tuple[Value, Value]]:
-    downstream: list[Value] = []
-    for other in cone:
-        if any(operand is value or operand in downstream for operand in sweep.flow.operands(other)):
-            downstream.append(other)
+def _is_borne_out(sweep: Sweep, suspect: Outcome, downstream: list[Value]) -> bool:
+    """Whether a pair that seemed equal is close in every element, or else mends what follows."""
+    later, earlier = suspect.later, suspect.earlier
+    if later is None or earlier is None or suspect.view is not None or not (downstream and later.symbols):
+        return True
+    close = _error(sweep.prints.of(later), sweep.prints.of(earlier)) <= _NEAR
+    return close or _tried(sweep, later, earlier, downstream).is_sure
+
+
+def _by_weights(sweep: Sweep, value: Value, downstream: list[Value]) -> Iterator[tuple[Value, Value]]:
+    """From a consumer that is the same as a left node but for this operand, and whose weights single that node out."""
     consumers = [node_of(other) for other in downstream if value in sweep.flow.operands(other)]
-    # A consumer that is the same as a left node but for this operand, and whose weights single that node out.
     for right in dict.fromkeys(node for node in consumers if node is not None):
-        weights = [
-            o for o in sweep.kernel.operands(right) if o and o.weight is not None and o.dtype and o.dtype.is_float
-        ]
+        operands = sweep.kernel.operands(right)
+        weights = [o for o in operands if o and o.weight is not None and o.dtype and o.dtype.is_float]
         for left in sweep.exact.near_misses(right)[:1]:
             pairs = sweep.exact.differing(right, left) or []
             singled_out = any(len(sweep.exact.consumers(weight)) == 1 for weight in weights)
             if singled_out and len(pairs) == 1 and pairs[0][0] is value:
-                if _reaches(sweep, *pairs[0], downstream, target):
-                    yield pairs[0]
+                yield pairs[0]
+
+
+def _by_values(sweep: Sweep, value: Value, downstream: list[Value]) -> Iterator[_Anchor]:
     if downstream and value.symbols:
         partners = (o for o in sweep.neighbours(value) if sweep.same_form(value, o) and o.symbols)
         ranked = sorted(islice(partners, 2 * _MOST_PARTNERS), key=lambda other: other in sweep.flow.shared)
-        for other in ranked[:_MOST_PARTNERS]:
-            if _heals(sweep, value, other, downstream) and _reaches(sweep, value, other, downstream, target):
-                yield value, other
+        yield from (a for other in ranked[:_MOST_PARTNERS] if (a := _tried(sweep, value, other, downstream)).healed)
+
+
+def _tried(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]) -> _Anchor:
+    """Were the two equal, how much of what the right model computes next would be found on the left?"""
+    window = sweep.flow.window([partner, *sweep.flow.pending_cone(downstream)[1]])
+    ahead = [o for o in window if o.serial > partner.serial and o not in sweep.flow.shared and o.element]
+    defined = [v for v in downstream if v.definition]
+    mixing = [v for v in defined if is_heavy(v) or len(v.definition[0].sources) > 1] or defined
+    probes = dict.fromkeys([*mixing[:3], *[v for v in mixing if is_heavy(v)][:2], *defined[-1:]])
+    errors: dict[Value, float] = {}
+    with sweep.prints.supposing(value, partner, downstream):
+        for probe in probes:
+            seen = sweep.prints.of(probe)
+            if seen is not None and len(set(seen.tolist())) > 1:
+                alike = (other for other in ahead if sweep.same_form(probe, other))
+                errors[probe] = min((_error(seen, sweep.prints.of(other)) for other in alike), default=np.inf)
+    healed = [probe for probe, error in errors.items() if error <= _NEAR]
+    is_sure = len(healed) == len(errors) or (len(healed) > 1 and any(map(is_heavy, healed)))
+    return _Anchor(
+        value, partner, len(healed), max(map(errors.__getitem__, healed), default=0), bool(healed) and is_sure
+    )
+
+
+def _error(a: Array | None, b: Array | None) -> float:
+    """The largest relative error. Huge elements, such as a mask's, do not excuse one in the others."""
+    if a is None or b is None:
+        return np.inf
+    a, b = a[: len(b)], b[: len(a)]
+    sizes = np.sort(np.abs(a[np.isfinite(a)]))
+    floor = min(sizes[len(sizes) // 2], 1.0) if sizes.size else 0.0
+    with np.errstate(all="ignore"):
+        errors = np.nan_to_num(np.abs(a - b) / (np.abs(b) + floor + 1e-9), nan=np.inf, posinf=np.inf)
+    return float(np.max(np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, errors), initial=0))
 
 
 def _reaches(sweep: Sweep, value: Value, partner: Value, downstream: list[Value], target: Value | None) -> bool:
@@ -79,29 +150,8 @@ def _reaches(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]
     if target is None or sweep.prints.of(target) is None or not (value.symbols and sweep.same_form(value, partner)):
         return True
     with sweep.prints.supposing(value, partner, downstream):
-        return sweep.same_form(downstream[-1], target) and agree(
-            sweep.prints.of(downstream[-1]), sweep.prints.of(target)
-        )
-
-
-def _heals(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]) -> bool:
-    """Whether, were the two equal, what the right model computes next would be found on the left."""
-    ahead = [
-        other
-        for other in sweep.flow.window([partner, *sweep.flow.pending_cone(downstream)[1]])
-        if other.serial > partner.serial
-    ]
-    ahead = [other for other in ahead if other not in sweep.flow.shared and other.element]
-    telling = [
-        v for v in downstream if v.definition and (is_heavy(v) or len(v.definition[0].sources) > 1)
-    ] or downstream
-    with sweep.prints.supposing(value, partner, downstream):
-        for probe in (telling[:4] + downstream[-1:])[::-1]:
-            seen = sweep.prints.of(probe) if probe.definition else None
-            informative = seen is not None and len(set(seen.tolist())) > 1
-            if informative and any(sweep.same_form(probe, o) and agree(seen, sweep.prints.of(o)) for o in ahead):
-                return True
-    return False
+        last = downstream[-1]
+        return sweep.same_form(last, target) and _error(sweep.prints.of(last), sweep.prints.of(target)) <= _NEAR
 
 
 def _shrunk(sweep: Sweep, right: Value, left: Value) -> tuple[Value, Value]:

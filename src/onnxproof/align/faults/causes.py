@@ -47,10 +47,12 @@ def cause(pair: Pair, group: Group, runs: Sequence[Run]) -> str:
     same_operators = len(twins) == len(left) == len(right)
     if same_operators and (said := list(dict.fromkeys([*attributes, *wiring, *weights]))):
         return "; ".join(said[:_MOST_SAID])
+    if weights:
+        return weights[0]
     with suppress(Exhausted, OutOfTime, TooLarge, Unknowable):
         for text in (text for run in runs for text in _by_experiment(pair, run, group)):
             return text
-    details = [*weights, *attributes, *(wiring if len(twins) == min(len(left), len(right)) > 1 else ())]
+    details = [*attributes, *(wiring if len(twins) == min(len(left), len(right)) > 1 else ())]
     return "; ".join([replacement(left, right), *(details or _refusals(group))][:_MOST_SAID])
 
 
@@ -138,11 +140,10 @@ def _wiring(kernel: Kernel, a: Step, b: Step, inside: Sequence[Step]) -> Iterato
 
 
 def _weights(kernel: Kernel, group: Group) -> Iterator[str]:
-    for name, left, right in altered_weights(kernel, group):
-        a, b = left.read(), right.read()
+    for name, a, b in altered_weights(kernel, group):
         differs = np.asarray((a != b) & ((a == a) | (b == b)))
         count = np.count_nonzero(differs)
-        if differs.size > _LISTED and 0 < count <= differs.size // 2:
+        if differs.size > _LISTED and 0 < count <= differs.size // 4:
             place = tuple(map(int, np.unravel_index(np.argmax(differs), differs.shape)))
             first = f"the stored {name}{list(place)} is {a[place]!s} on the left and {b[place]!s} on the right"
             yield first + (f" ({count:,} of its {differs.size:,} elements differ)" if count > 1 else "")

@@ -13,6 +13,7 @@ from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.floats import Float
 from onnxproof.align.faults.hints import steps_of
 from onnxproof.align.faults.local import exits
+from onnxproof.align.flow import is_right
 from onnxproof.align.regions import Group
 from onnxproof.analysis.nodes import analyse_node
 from onnxproof.analysis.values import Step, Value
@@ -117,7 +118,14 @@ def misread_mask(pair: Pair, run: Run, group: Group) -> Iterator[str]:
 def _left_gives(pair: Pair, run: Run, group: Group, seen: Sequence[Sides], changed: Mapping[str, Array]) -> bool:
     if all(np.array_equal(array, run.trial.feeds[name]) for name, array in changed.items()):
         return False
-    other = list(exits(pair.run(Trial({**run.trial.feeds, **changed})), group.failures))
+    read = (
+        pair.kernel.cuts.find(value) for step in steps_of(pair.kernel, group)[1] for value in step.operands if value
+    )
+    floats = (symbol for value in read if not is_right(value) for symbol in value.symbols if symbol.sort == "real")
+    kept = {
+        symbol: run.arrays[symbol] for symbol in floats if symbol in run.arrays
+    }  # Earlier layers stay as they were.
+    other = list(exits(pair.run(Trial({**run.trial.feeds, **changed}, injected=kept)), group.failures))
     return (
         len(other) == len(seen) and _gap([replace(a, right=b.right) for a, b in zip(other, seen, strict=True)]) < _AGREE
     )

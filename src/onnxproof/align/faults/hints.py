@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.scalars import all_of, equal
 from onnxproof.algebra.terms import Term, subterms
 from onnxproof.align.attempts import Outcome
@@ -14,11 +15,11 @@ from onnxproof.analysis.values import Step
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.stored import FailsAt
-from onnxproof.model.graph import Weight
 from onnxproof.prover.refute.runs import Trial
 from onnxproof.prover.refute.trials import Hints
 
 _MOST = 12
+_MOST_COMPARED = 6
 _LARGEST = 1e12
 
 
@@ -40,19 +41,25 @@ def steps_of(kernel: Kernel, group: Group) -> tuple[list[Step], list[Step]]:
     return [kernel.baseline.steps[place] for place in sorted(group.left)], right
 
 
-def altered_weights(kernel: Kernel, group: Group) -> Iterator[tuple[str, Weight, Weight]]:
-    """Stored tensors that only one side of a region has, paired by type and shape, under the right one's name."""
+def operators_of(kernel: Kernel, group: Group) -> tuple[tuple[str, ...], ...]:
+    """Equal for the regions that one rewrite makes in several layers."""
+    return tuple(tuple(step.node.operator for step in steps) for steps in steps_of(kernel, group))
+
+
+def altered_weights(kernel: Kernel, group: Group) -> Iterator[tuple[str, Array, Array]]:
+    """Stored tensors that only one side of a region has, each with its nearest match, under the right one's name."""
     left, right = (
         {v.weight.digest: (v.name, v.weight) for step in steps for v in step.operands if v and v.weight}
         for steps in steps_of(kernel, group)
     )
     unpaired = [weight for digest, (_, weight) in left.items() if digest not in right and weight.dtype.is_numeric]
     for name, weight in (held for digest, held in right.items() if digest not in left):
-        alike = [other for other in unpaired if (other.dtype, other.shape) == (weight.dtype, weight.shape)][:4]
+        layouts = ((w, x) for w in unpaired if w.dtype is weight.dtype for x in (w.read(), w.read().T)[: len(w.shape)])
+        alike = [(w, x) for w, x in layouts if x.shape == weight.shape][:_MOST_COMPARED]
         if alike:
-            nearest = min(alike, key=lambda other: np.count_nonzero(other.read() != weight.read()))
+            nearest, array = min(alike, key=lambda other: np.count_nonzero(other[1] != weight.read()))
             unpaired.remove(nearest)
-            yield name, nearest, weight
+            yield name, array, weight.read()
 
 
 def gather_hints(kernel: Kernel, groups: Sequence[Group]) -> Hints:
@@ -61,7 +68,7 @@ def gather_hints(kernel: Kernel, groups: Sequence[Group]) -> Hints:
     wishes: list[Term] = []
     for group in groups[:_MOST]:
         for _, left, right in altered_weights(kernel, group):
-            differs = np.asarray(left.read() != right.read())
+            differs = np.asarray(left != right)
             if 0 < np.count_nonzero(differs) <= differs.size // 2:
                 places += map(int, np.unravel_index(np.argmax(differs), differs.shape))
         for step in (step for steps in steps_of(kernel, group) for step in steps):

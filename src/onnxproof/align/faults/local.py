@@ -17,12 +17,13 @@ from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import Value
 from onnxproof.prover.refute.bench import Bench
 from onnxproof.prover.refute.confirm import Finding, Gap, Sighting, confirm, real_gap, relative_gap
+from onnxproof.prover.refute.lifting import with_a_small_row
 from onnxproof.prover.refute.pair import Pair, Sides, hits_a_pole
-from onnxproof.prover.refute.runs import ROUNDOFF, Run, Shake
+from onnxproof.prover.refute.runs import ROUNDOFF, Run, Shake, Trial
 from onnxproof.prover.refute.search import sighting
 
 _FAINT = 1e-3  # A larger gap that does not reach the outputs is made up for downstream: the anchor was wrong.
-_SCALES = (1e-2, 1e-4, 1e-6, 1e-8)
+_SCALES = (1e-2, 1e-3, 1e-4, 1e-5, 3e-6, 1e-6, 1e-8, 1e-12)
 _GROWTH = 100
 
 
@@ -70,28 +71,57 @@ class Faint:
 
     group: Group
     gap: Gap
-    finding: Finding  # With its entry scaled down, if that is what it takes.
-    visible: bool  # Whether the ordinary input moves an output by enough for float32 to tell.
+    finding: Finding
+    entry: Value | None = None  # The inner value that had to be scaled down, if no input of the models shows it.
+
+
+def faint_gap(pair: Pair, seen: Sighting, group: Group) -> Gap | None:
+    """A small difference on a real input that is more than the rounding of the region's constants."""
+    gap = None if hits_a_pole(seen.run) else region_gap(pair, seen.run, group, arithmetic=False)
+    return None if gap is None or relative_gap(gap.sides) > _FAINT else gap
 
 
 def faint_difference(pair: Pair, seen: Sighting, group: Group) -> Faint | None:
-    """The region must differ on a real input by more than its constants' rounding, and that must reach an output."""
-    gap = None if hits_a_pole(seen.run) else region_gap(pair, seen.run, group, arithmetic=False)
-    if gap is None or relative_gap(gap.sides) > _FAINT:
+    """The region must have a faint gap, and that must reach an output: as it is, or where the entry is small."""
+    gap = faint_gap(pair, seen, group)
+    if gap is None:
         return None
-    visible = any(relative_gap(sides) > 16 * ROUNDOFF for sides in seen.compared)
-    if region_gap(pair, seen.run, group) and (finding := confirm(pair, seen, arithmetic=False)):
-        return Faint(group, gap, finding, visible)
-    for entry in entries(pair, group)[:2]:
-        for scale in _SCALES if entry.dtype and entry.dtype.is_float and entry.producer else ():
-            scaled = sighting(pair, replace(seen.run.trial, injected=_injection(pair, seen.run, entry, scale)))
-            if scaled is None or scaled.failure or scaled.clarity < 1:
-                continue
-            grown = region_gap(pair, scaled.run, group)
-            if grown and relative_gap(grown.sides) > _GROWTH * relative_gap(gap.sides):
-                if finding := confirm(pair, scaled):
-                    return Faint(group, gap if visible else grown, finding, visible)
+
+    def amplified(trial: Trial) -> tuple[Gap, Finding] | None:
+        scaled = sighting(pair, trial)
+        if scaled is None or scaled.failure or scaled.clarity < 1:
+            return None
+        grown = region_gap(pair, scaled.run, group)
+        if grown is None or relative_gap(grown.sides) <= _GROWTH * relative_gap(gap.sides):
+            return None
+        return (grown, finding) if (finding := confirm(pair, scaled)) else None
+
+    roots = [_root(entry) for entry in entries(pair, group)[:2] if entry.dtype and entry.dtype.is_float]
+    for root in roots:
+        for found in filter(None, map(amplified, with_a_small_row(pair, seen.run.trial, root, _SCALES))):
+            return Faint(group, *found)
+    visible = any(relative_gap(sides) > 16 * ROUNDOFF for sides in seen.compared)  # Float32 can tell.
+    if visible and region_gap(pair, seen.run, group) and (finding := confirm(pair, seen, arithmetic=False)):
+        return Faint(group, gap, finding)
+    for root in (root for root in roots if root.producer):
+        trials = (replace(seen.run.trial, injected=_injection(pair, seen.run, root, scale)) for scale in _SCALES)
+        for grown, finding in filter(None, map(amplified, trials)):
+            plain = confirm(pair, seen, arithmetic=False) if visible else None
+            return Faint(group, grown, finding, root) if plain is None else Faint(group, gap, plain)
     return None
+
+
+def _root(value: Value) -> Value:
+    """The start of the plain chain that ends in this value. Scaling that keeps the whole chain consistent."""
+    while value.producer is not None:
+        read = {operand for operand in value.producer.operands if operand and operand.symbols}
+        if len(read) != 1 or any(o and o.weight and np.prod(o.weight.shape) > 4 for o in value.producer.operands):
+            break
+        (operand,) = read
+        if operand.dtype is not value.dtype:
+            break
+        value = operand
+    return value
 
 
 def _injection(pair: Pair, run: Run, entry: Value, scale: float) -> dict[Source, Array]:

@@ -18,14 +18,15 @@ from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.prover.refute.bench import Bench
-from onnxproof.prover.refute.confirm import relative_gap
+from onnxproof.prover.refute.confirm import real_gap, relative_gap
 from onnxproof.prover.refute.pair import Sides, hits_a_pole, overflows
-from onnxproof.prover.refute.runs import ROUNDOFF, Budget, Exhausted, Run
+from onnxproof.prover.refute.runs import ROUNDOFF, Budget, Exhausted, Run, Shake
 from onnxproof.prover.refute.trials import Hints, Trials
 
 _WORK_FOR_ONE_INPUT, _WORK_FOR_A_GOAL = 400_000, 40_000
 _MOST_TRIALS = 24
 _MOST_FRUITLESS = 6  # Goals tried thoroughly, in vain.
+_BELOW_ROUNDING, _FLOAT64_NOISE = ROUNDOFF / 16, 2e-14
 _MENDED = 1e-4
 _LEAST_GAP = 16 * ROUNDOFF  # The most that a proof may excuse in a stored constant.
 
@@ -39,12 +40,12 @@ class Probe:
         self._trials: Trials | None = None
         self._kept: list[Run] = []  # An ordinary input, and those that have refuted a goal.
         self._fruitless = 0
-        self._refuted: set[Value] = set()
+        self._refuted: dict[Value, float] = {}
         self._gaps = len(kernel.gaps)
 
     def is_downstream_of_a_fault(self, cone: Sequence[Value]) -> bool:
         self._catch_up()
-        return not self._refuted.isdisjoint(cone)
+        return not self._refuted.keys().isdisjoint(cone)
 
     def _catch_up(self) -> None:
         """Once the sweep has taken a false goal as true, right values mean something else."""
@@ -60,10 +61,10 @@ class Probe:
         self._catch_up()
         with suppress(Exhausted, Unknowable, TooLarge, MemoryError, RecursionError):
             for run in self._runs(outcome, thorough=thorough):
-                if self._shows(run, outcome):
+                if gap := self._gap(run, outcome):
                     self._kept += [run] * (run not in self._kept)
                     self._fruitless = 0
-                    self._refuted.update(filter(None, [outcome.later]))
+                    self._refuted |= {outcome.later: gap} if outcome.later else {}
                     node = None if outcome.node is None else self._kernel.entered[outcome.node].node.operator
                     return FalseOn(run.trial, f"{node} does not run" if node else "they differ")
         return None
@@ -81,20 +82,31 @@ class Probe:
             hinted = self._trials.with_hints(gather_hints(self._kernel, [_as_group(outcome)]))
             yield from map(bench.run, islice(hinted, 1, _MOST_TRIALS))
 
-    def _shows(self, run: Run, outcome: Outcome) -> bool:
+    def _gap(self, run: Run, outcome: Outcome) -> float:
+        """By how much the goal is false in this run; 0 if it may be true."""
         if outcome.node is not None:
             conditions = self._kernel.not_known_to_run[outcome.node]
             exact = (c for c in conditions if all(source.sort != "real" for source in c.claim.sources))
-            return not all(map(run.holds, exact))
+            return float(not all(map(run.holds, exact)))
         compared = list(exits(run, [outcome]))
         if not compared:
             raise Unknowable("the goal cannot be evaluated")
-        if relative_gap(compared[0]) <= _LEAST_GAP or hits_a_pole(run) or overflows(run):
-            return False
-        if self.is_downstream_of_a_fault(outcome.through):
-            return True
+        gap = relative_gap(compared[0])
+        follows = [self._refuted[value] for value in outcome.through if value in self._refuted]
+        if gap <= _FLOAT64_NOISE or hits_a_pole(run) or overflows(run):
+            return 0
+        if follows and gap > min(_LEAST_GAP, min(follows) / 100):
+            return gap
         self._bench.budget.grant(_WORK_FOR_A_GOAL)
-        return region_gap(self._bench, run, Group(outcomes=[outcome]), arithmetic=False) is not None
+        if gap > _LEAST_GAP:
+            return gap if region_gap(self._bench, run, Group(outcomes=[outcome]), arithmetic=False) else 0
+        if gap > _BELOW_ROUNDING or not outcome.reason:
+            return 0
+
+        def observe(shake: Shake) -> list[Sides]:  # A gap this small might come from any constant upstream.
+            return list(exits(self._bench.run(run.trial, shake), [outcome]))
+
+        return gap if real_gap(self._bench, compared, observe, arithmetic=False) else 0
 
 
 def mends(kernel: Kernel, suspect: Outcome, right: Value, left: Value) -> bool:

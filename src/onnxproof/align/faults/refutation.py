@@ -10,8 +10,8 @@ from itertools import chain, islice
 import numpy as np
 
 from onnxproof.algebra.evaluation import TooLarge
-from onnxproof.align.faults.hints import gather_hints, refuting_trials, steps_of
-from onnxproof.align.faults.local import Faint, entries, faint_difference, region_gap
+from onnxproof.align.faults.hints import gather_hints, operators_of, refuting_trials, steps_of
+from onnxproof.align.faults.local import Faint, entries, faint_difference, faint_gap, region_gap
 from onnxproof.align.faults.precision import precision_change
 from onnxproof.align.regions import Group
 from onnxproof.align.sweep import Sweep
@@ -21,7 +21,7 @@ from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.solver import OutOfTime, Solver
 from onnxproof.prover.refute.confirm import Finding, Gap, confirm
 from onnxproof.prover.refute.indirect import at_fixed_sizes, one_side_is_random
-from onnxproof.prover.refute.pair import Pair
+from onnxproof.prover.refute.pair import Failure, Pair
 from onnxproof.prover.refute.runs import Budget, Exhausted, Trial
 from onnxproof.prover.refute.search import Search, search, shrink, sighting
 from onnxproof.prover.refute.trials import Hints, Trials
@@ -29,8 +29,10 @@ from onnxproof.result import Witness
 
 # In units of `Budget`. Each stage has its own, so that a long search cannot starve the account of what it found.
 _WORK_TO_SEARCH, _WORK_TO_SHRINK, _WORK_TO_BLAME = 1_000_000, 400_000, 600_000
+_FIRST_TRIALS, _FURTHER_TRIALS = 16, 144
 _MOST_FAINT_TRIED = 8
 _MOST_FURTHER_INPUTS = 3
+_PLAINEST = 2  # Inputs that are tried even before those that refuted a goal: users know their like.
 GIVING_UP = (Exhausted, OutOfTime, TooLarge, MemoryError, RecursionError)
 
 
@@ -54,7 +56,7 @@ class Refutation:
     def witness(self) -> Witness | None:
         if self.finding is None:
             return None
-        if self.faint is None or self.faint.visible:
+        if self.faint is None or self.faint.entry is None:
             return Witness("model", dict(self.finding.run.trial.feeds))
         run = self.finding.run
         values = entries(self.pair, self.faint.group)
@@ -75,19 +77,30 @@ def refute(sweep: Sweep, groups: Sequence[Group]) -> Refutation | None:
         trials = Trials(pair, sweep.sizes, hints)
         endless = iter(trials)
         known = refuting_trials(outcome for group in still_open for outcome in group.failures)
-        found = Refutation(pair, trials, search(pair, chain(islice(endless, 1), known, endless)))
+        inputs = chain(islice(endless, _PLAINEST), known, endless)
+        found = Refutation(pair, trials, search(pair, inputs, most=_FIRST_TRIALS))
     except GIVING_UP:
         return None
     with suppress(*GIVING_UP):
-        if found.search.finding is not None:
-            _account_for(found, found.search.finding, still_open)
-            return found
-        if found.search.ordinary is not None:
+        if _is_faint(found.search) and found.search.ordinary is not None:
             _look_within_regions(found, still_open)
+    if found.finding is not None and found.finding.clarity >= 1 and not found.finding.run.trial.injected:
+        return found
+    with suppress(*GIVING_UP):
+        if found.search.finding is None:
+            budget.limit = budget.spent + (_WORK_TO_SEARCH if found.faint is None else _WORK_TO_SEARCH / 5)
+            found.search.finding = search(pair, inputs, most=_FURTHER_TRIALS).finding
+        if found.search.finding is not None:
+            found.faint, found.blamed = None, {}
+            _account_for(found, found.search.finding, still_open)
     with suppress(*GIVING_UP):
         if found.finding is None and not _saturates(kernel):
             _look_indirectly(found, still_open, hints)
     return found
+
+
+def _is_faint(first: Search) -> bool:
+    return first.finding is None or first.finding.clarity < 1
 
 
 def _account_for(found: Refutation, first: Finding, groups: Sequence[Group]) -> None:
@@ -116,15 +129,29 @@ def _account_for(found: Refutation, first: Finding, groups: Sequence[Group]) -> 
 def _blame(found: Refutation, finding: Finding, groups: Sequence[Group], *, arithmetic: bool = True) -> None:
     groups = [group for group in groups if group not in found.blamed]
     if finding.failure is not None and finding.failure.node is not None:
-        node = finding.failure.node
-        failing = (g for g in [*found.blamed, *groups] if any(outcome.node == node for outcome in g.failures))
-        if (group := next(failing, None)) is not None:
-            found.blamed.setdefault(group, Blame(finding))
+        failing = [g for g in (*found.blamed, *groups) if _holds_the_failure(found.pair.kernel, g, finding.failure)]
+        found.blamed |= {group: Blame(finding) for group in failing if group not in found.blamed}
+        if failing:
             return
     for group in groups:
         with suppress(Unknowable, TooLarge):
             if gap := region_gap(found.pair, finding.run, group, arithmetic=arithmetic):
                 found.blamed[group] = Blame(finding, gap)
+
+
+def _holds_the_failure(kernel: Kernel, group: Group, failure: Failure) -> bool:
+    """Whether it has the node that fails, or a like one that needs the very same of the sizes."""
+    assert failure.node is not None
+    nodes, needed = kernel.right.graph.nodes, failure.condition and failure.condition.claim
+    return any(
+        place == failure.node
+        or (
+            nodes[place].operator == nodes[failure.node].operator
+            and any(condition.claim is needed for condition in kernel.not_known_to_run.get(place, ()))
+        )
+        for place in (outcome.node for outcome in group.failures)
+        if place is not None
+    )
 
 
 def _look_indirectly(found: Refutation, groups: Sequence[Group], hints: Hints) -> None:
@@ -157,13 +184,18 @@ def _look_within_regions(found: Refutation, groups: Sequence[Group]) -> None:
     pair, ordinary = found.pair, found.search.ordinary
     assert ordinary is not None
     pair.budget.grant(_WORK_TO_BLAME)
-    for tried, group in enumerate(groups):
-        if found.faint is not None:
-            pair.budget.grant(_WORK_TO_BLAME if tried < _MOST_FAINT_TRIED else 0)
-        elif tried == _MOST_FAINT_TRIED:
-            return
+    for group in groups[:_MOST_FAINT_TRIED]:
         with suppress(Unknowable, TooLarge):
             if faint := faint_difference(pair, ordinary, group):
+                found.faint, found.finding = faint, faint.finding
                 found.blamed[group] = Blame(faint.finding, faint.gap)
-                if found.faint is None or (faint.visible and not found.faint.visible):
-                    found.faint, found.finding = faint, faint.finding
+                break
+    else:
+        return
+    # Layers repeat, and so does a rewrite's fault.
+    pair.budget.grant(_WORK_TO_BLAME)
+    for other in groups:
+        if other is not group and operators_of(pair.kernel, other) == operators_of(pair.kernel, group):
+            with suppress(Unknowable, TooLarge):
+                if gap := faint_gap(pair, ordinary, other):
+                    found.blamed[other] = Blame(faint.finding, gap)

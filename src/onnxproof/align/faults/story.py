@@ -37,7 +37,7 @@ def told(
         return region if change is None else replace(region, proof_details=replace(details, reason=change.text))
     blame = found.blamed[group]
     if blame.gap is None and blame.finding.failure is not None:
-        reason = _failure(found.pair, blame.finding)
+        reason = _failure(found.pair, blame.finding, group)
     elif change is not None:
         reason = change.text
     else:
@@ -63,8 +63,11 @@ def summary(found: Refutation, regions: Mapping[Group, Region], change: Precisio
         share = max(map(relative_gap, found.search.ordinary.compared), default=0.0)
         if 0 < share < np.inf:
             return [*lead, f"on an ordinary input, the outputs differ by {share:.2g} of their largest value"]
-    if found.faint is not None and not found.faint.visible:
-        return [*lead, "on the inputs tried this is less than rounding; it grows where the region's input is small"]
+    if found.faint is not None and found.faint.entry is not None:
+        return [
+            *lead,
+            f"it is less than rounding on the inputs tried, and shows once {found.faint.entry.name} is small",
+        ]
     return [*lead, f"{_where(found.pair, finding)}, the output {_difference(finding.gap.difference)}"]
 
 
@@ -83,13 +86,16 @@ def _where(pair: Pair, finding: Finding) -> str:
     return f"on a witness with {sizes}" if sizes else "on the witness"
 
 
-def _failure(pair: Pair, finding: Finding) -> str:
+def _failure(pair: Pair, finding: Finding, group: Group | None = None) -> str:
     failure = finding.failure
     assert failure is not None
     when = _threshold(pair, finding) or _where(pair, finding)
     if failure.node is None:
         return f"the right model fails {when}: {failure.text}"
-    node = pair.kernel.right.graph.nodes[failure.node]
+    nodes = pair.kernel.right.graph.nodes
+    own = [outcome.node for outcome in group.failures if outcome.node is not None] if group else []
+    alike = [place for place in own if nodes[place].operator == nodes[failure.node].operator]
+    node = nodes[alike[0] if alike and failure.node not in alike else failure.node]
     return f"the right model fails {when}: its {node.op_type} node {node.id} runs only if {failure.text}"
 
 

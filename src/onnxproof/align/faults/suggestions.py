@@ -53,7 +53,7 @@ def _additions(kernel: Kernel, groups: Sequence[Group], found: Refutation | None
     saturate = (MASKS_SATURATE,) * _has_masks(kernel, groups)
     if found is not None and found.finding is not None:
         limit = size_limit(found)
-        for tried in dict.fromkeys([limit, None]):
+        for tried in dict.fromkeys([None, limit]):
             found.pair.budget.grant(_WORK_TO_NARROW)
             assumed = Narrowing(found, groups, tried).assumptions()
             if assumed is not None and tried is not None:

@@ -20,6 +20,7 @@ from onnxproof.result import Difference
 _MARGIN = 3
 # Units of roundoff, and rounds. A gap that outlasts rough shaking needs few rounds.
 _ROUGH, _FINE = (128.0, 2), (4.0, 6)
+_MANY = 256  # So many differing elements sample the noise well in a single round.
 _FLOAT64_FLOOR = 2.0**-46
 _CLEAR_RELATIVE, _CLEAR_ABSOLUTE = 4e-3, 4e-4
 
@@ -149,10 +150,11 @@ def real_gap(
     pair: Bench, compared: Sequence[Sides], observe: Observe, *, arithmetic: bool = True, at_pole: bool = False
 ) -> Gap | None:
     """The clearest difference that outlasts shaking. Without `arithmetic`, run-time rounding may well exceed it."""
-    for units, rounds in (_ROUGH, _FINE) if arithmetic and not pair.has_narrow_noise else (_FINE,):
+    for units, rounds in (_FINE,) if pair.has_narrow_noise else (_ROUGH, _FINE):
         floor = units * ROUNDOFF if arithmetic else 0.0
         suspects = [found for s in compared if np.any((found := _Suspects(s, floor, at_pole=at_pole)).where)]
-        for shake in _shakes(units, rounds, arithmetic=arithmetic, narrow_types=pair.narrow_types):
+        is_wide = (units, rounds) == _ROUGH and any(np.count_nonzero(s.where) >= _MANY for s in suspects)
+        for shake in _shakes(units, 1 if is_wide else rounds, arithmetic=arithmetic, narrow_types=pair.narrow_types):
             shaken = {sides.name: sides for sides in observe(shake)} if suspects else {}
             for suspect in suspects:
                 suspect.sift(shaken.get(suspect.sides.name))

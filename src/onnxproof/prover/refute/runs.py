@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ ROUNDOFF = 2.0**-24
 _FLOAT64_ROUNDOFF = 2.0**-52
 _BEYOND_SHORT = np.uint64((1 << 37) - 1)  # The bits of a float64 after the first 16.
 _ELEMENTS_A_UNIT = 1500  # These cost about as much as visiting one term.
+_LARGE = 1 << 16  # Elements of a stored tensor.
+_ROUGH_UNITS = 64
 _UNDERFLOWED = 1e-60
 
 
@@ -197,6 +200,10 @@ class _Counted(Evaluator):
         return result
 
 
+def _is_large(read: Term) -> bool:
+    return read.data.kind == "use" and prod(n.data for n in read.data.shape) > _LARGE
+
+
 def _is_short(x: Array) -> Array:
     return np.asarray(x, np.float64).view(np.uint64) & _BEYOND_SHORT == 0
 
@@ -209,14 +216,24 @@ class _Shaken(_Counted):
             shake.of(subject.dtype if subject else None) if shake.arithmetic else shake.units * _FLOAT64_ROUNDOFF
         )
         self._random = np.random.default_rng([shake.seed, zlib.crc32(subject.id.encode()) if subject else 0])
-        self._summing = False
+        self._summing = self._in_float32 = False
 
     def _reduce(self, term: Term) -> Array:
-        outer, self._summing = self._summing, term.op == "sum"
+        outer = self._summing, self._in_float32
+        self._summing, self._in_float32 = term.op == "sum", self._is_rough_product(term)
         try:
-            return super()._reduce(term)
+            result = super()._reduce(term)
+            return np.asarray(result, np.float64) if self._in_float32 and not isinstance(result, _Scaled) else result
         finally:
-            self._summing = outer
+            self._summing, self._in_float32 = outer
+
+    def _is_rough_product(self, term: Term) -> bool:
+        """A product with a large matrix, shaken by more than float32 rounds. Widening the matrix would cost most."""
+        if not self._shake.arithmetic or abs(self._shake.units) < _ROUGH_UNITS:
+            return False
+        while term.op == "sum":
+            term = term.args[1]
+        return term.op == "mul" and all(arg.op == "read" for arg in term.args) and any(map(_is_large, term.args))
 
     def _get(self, term: Term) -> Array:
         """An exponential that underflows is not 0, and whatever takes it for 0 must be seen to waver."""
@@ -224,6 +241,11 @@ class _Shaken(_Counted):
         return np.where(plain == 0, np.sign(exact.factor) * _UNDERFLOWED, plain) if exact is not plain else plain
 
     def _compute(self, term: Term) -> Array:
+        if self._in_float32 and term.sort == "real" and term.op == "read":
+            numbers = np.asarray(self._run.read(term.data, [self._get(index) for index in term.args]))
+            self._run.budget.spent += numbers.size / _ELEMENTS_A_UNIT / 4
+            shaken = numbers if _is_large(term) else numbers * (1 + self._jitter(numbers.shape))
+            return shaken.astype(np.float32, copy=False)
         result = super()._compute(term)
         if term.sort != "real":
             return result
@@ -253,8 +275,12 @@ class _Shaken(_Counted):
         return exact
 
     def _as_stored(self, numbers: Array, stored: Source) -> Array:
-        bits = np.abs(np.asarray(numbers, np.float64)).view(np.uint64) + np.uint64(self._shake.seed)
+        bits = np.abs(np.asarray(numbers, np.float32), out=np.empty_like(numbers, np.float32)).view(np.uint32)
+        bits += np.uint32(self._shake.seed * 0x632BE5AB % 2**32)
         for _ in range(2):
-            bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
-        spread = np.asarray(bits).view(np.int64) * 2.0**-64
-        return numbers * (1 + self._shake.of(self._run.world.constants.types[stored]) * (spread + np.sign(spread) / 2))
+            bits ^= bits >> np.uint32(15)
+            bits *= np.uint32(0x9E3779B1)
+        spread = bits.view(np.int32).astype(np.float32)
+        spread += np.copysign(np.float32(2**31), spread)  # Every number moves by half the step at least.
+        step = self._shake.of(self._run.world.constants.types[stored]) * 2.0**-32
+        return numbers + numbers * (spread * np.float32(step))

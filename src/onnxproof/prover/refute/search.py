@@ -16,13 +16,13 @@ from onnxproof.prover.refute.confirm import Finding, Sighting, confirm, look
 from onnxproof.prover.refute.pair import Pair
 from onnxproof.prover.refute.runs import Exhausted, Feeds, Trial
 
-_MOST_TRIALS = 160
 _TRIALS_FOR_A_CLEARER = 10
 _MOST_UNCONFIRMED = 12
 _FAINTEST = 2e-4  # Of clarity: about one roundoff of a value near 1. Less is left to the search within regions.
 _WORK_TO_SHRINK = 150_000
 _LARGEST_THINNED = 256
 _MOST_WINDOWS = 3
+_MOST_WEIGHTS = 8_000_000
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Search:
     tried: int = 0
 
 
-def search(pair: Pair, trials: Iterable[Trial], *, most: int = _MOST_TRIALS) -> Search:
+def search(pair: Pair, trials: Iterable[Trial], *, most: int) -> Search:
     found = Search()
     patience, unconfirmed = _TRIALS_FOR_A_CLEARER, 0
     with suppress(Exhausted, OutOfTime):
@@ -79,14 +79,14 @@ def resized(pair: Pair, feeds: Feeds, axis: Source, size: int, start: int = 0) -
 
 
 class _Shrinker:
-    """Steps are judged by a plain run; only the end result is confirmed."""
+    """Steps are judged by a plain run, unless `careful`: then each is confirmed."""
 
-    def __init__(self, pair: Pair, finding: Finding) -> None:
-        self._pair, self._finding = pair, finding
+    def __init__(self, pair: Pair, finding: Finding, *, careful: bool) -> None:
+        self._pair, self._finding, self._careful = pair, finding, careful
         self._needed = min(finding.clarity / 2, 8.0)
         self._until = pair.budget.spent + _WORK_TO_SHRINK
         self.trial = finding.run.trial
-        self.milestones: list[Sighting] = []
+        self.smallest: Sighting | None = None
 
     def accepts(self, feeds: Feeds) -> bool:
         if self._pair.budget.spent > self._until or all(np.array_equal(feeds[n], self.trial.feeds[n]) for n in feeds):
@@ -96,7 +96,9 @@ class _Shrinker:
             return False
         if any(np.isnan(s.left).any() and not self._had_nan(s.name) for s in seen.compared if s.left.dtype.kind == "f"):
             return False
-        self.trial, self.milestones[-1:] = seen.run.trial, [seen]
+        if self._careful and confirm(self._pair, seen) is None:
+            return False
+        self.trial, self.smallest = seen.run.trial, seen
         return True
 
     def _had_nan(self, name: str) -> bool:
@@ -115,19 +117,26 @@ class _Shrinker:
                 attempt = (bad + size) // 2
 
     def shrink_values(self) -> None:
-        self.milestones += self.milestones[-1:]
         for name in self.trial.feeds:
-            any(self.accepts({**self.trial.feeds, name: plainer}) for plainer in _plainer(self.trial.feeds[name]))
+            if not _is_full_mask(self.trial.feeds[name]):
+                any(self.accepts({**self.trial.feeds, name: plainer}) for plainer in _plainer(self.trial.feeds[name]))
         for name, array in self.trial.feeds.items():
-            for part in _parts(array.size) if array.size <= _LARGEST_THINNED else ():
+            for part in _parts(array.size) if array.size <= _LARGEST_THINNED and not _is_full_mask(array) else ():
                 thinned = self.trial.feeds[name].copy()
                 thinned.reshape(-1)[part] = 0
                 self.accepts({**self.trial.feeds, name: thinned})
 
 
+def _is_full_mask(array: Array) -> bool:
+    """Ones are plain enough, and a mask of zeros would make a witness look contrived."""
+    return array.dtype.kind != "f" and bool(np.all(array == 1))
+
+
 def _plainer(array: Array) -> Iterator[Array]:
     yield np.zeros_like(array)
     yield np.ones_like(array)
+    if array.dtype.kind == "i":
+        yield np.asarray(np.sign(array))
     if array.dtype.kind == "f":
         yield from (np.asarray(np.round(array.astype(float), digits) + 0.0, array.dtype) for digits in (0, 1))
 
@@ -140,13 +149,18 @@ def _parts(size: int) -> Iterator[slice]:
 
 
 def shrink(pair: Pair, finding: Finding) -> Finding:
-    shrinker = _Shrinker(pair, finding)
+    """A witness of a large model is left as it is, since each step would cost two passes over the weights."""
+    if sum(np.prod(weight.shape) for weight in pair.kernel.left.graph.constants.values()) > _MOST_WEIGHTS:
+        return finding
     with suppress(Exhausted, OutOfTime):
-        shrinker.shrink_sizes()
-        if finding.clarity >= 1 and not pair.unchecked:
-            shrinker.shrink_values()
-        for seen in dict.fromkeys(shrinker.milestones[::-1]):
-            smaller = confirm(pair, seen)
+        for careful in (False, True):
+            shrinker = _Shrinker(pair, finding, careful=careful)
+            shrinker.shrink_sizes()
+            if finding.clarity >= 1 and not pair.unchecked:
+                shrinker.shrink_values()
+            if shrinker.smallest is None:
+                break
+            smaller = confirm(pair, shrinker.smallest)
             if smaller is not None and smaller.clarity >= min(finding.clarity / 2, 1):
                 return smaller
     return finding

@@ -320,6 +320,6 @@ def _conforming(array: Array, assumed: InputAssumptions, random: Random) -> Arra
         spare += [np.full(array.shape, bound + step) for bound in bounds for step in (0, 1, -1)]
     spare += [random.choice([float(member) for member in members], array.shape) for members in assumed.among * 4]
     for other in spare:
-        other = other if array.dtype.kind == "f" else np.trunc(np.asarray(other, float)).astype(np.int64)
+        other = other if array.dtype.kind == "f" else np.asarray(other, float).clip(-(2**62), 2**62).astype(np.int64)
         array = np.where(meets(array, assumed), array, other)
     return array
