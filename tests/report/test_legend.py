@@ -1,4 +1,4 @@
-from onnxproof.report.legend import Legend, two_lines
+from onnxproof.report.legend import Legend, reads_alike, two_lines
 
 LONG = "/encoder/layer.0/attention/output/dense/Add_output_0"
 
@@ -24,3 +24,8 @@ def test_an_equation_breaks_at_its_own_sign():
     side = f"if(a[i] = 0, {'b + ' * 20}1, 0)"
     assert two_lines(f"{side} = {side}") == f"  {side}\n= {side}"
     assert two_lines("a = b") == "a = b"
+
+
+def test_sides_that_read_alike_are_noticed():
+    assert reads_alike("if(a = b, x, 0) = if(a = b, x, 0)")
+    assert not reads_alike("x + a = x + b")

@@ -21,7 +21,7 @@ from markupsafe import Markup
 from onnxproof.model.findings import counted
 from onnxproof.report import text, verdict
 from onnxproof.report.groups import Group, group_regions
-from onnxproof.report.legend import Legend, two_lines
+from onnxproof.report.legend import Legend, reads_alike, two_lines
 from onnxproof.report.model_map import WIDTH, map_models
 from onnxproof.report.pictures import MOST_NODES, Gallery
 
@@ -194,7 +194,13 @@ def _view(region: Json, gallery: Gallery) -> dict[str, Any]:
         chain = text.chain(region[f"{side}_op_chain"], 600)
         sides.append({"name": side, "ids": node_ids, "chain": chain, "picture": picture})
     identities = [text.clip(legend.shorten(line), 2500) for line in region["proof_details"]["identities"][:6]]
-    return {"legend": legend, "sides": sides, "identities": map(two_lines, identities), "most_nodes": MOST_NODES}
+    return {
+        "legend": legend,
+        "sides": sides,
+        "identities": map(two_lines, identities),
+        "reads_alike": region["status"] != "proven" and any(map(reads_alike, identities)),
+        "most_nodes": MOST_NODES,
+    }
 
 
 def _opsets(model: Json, graph: Graph) -> str:

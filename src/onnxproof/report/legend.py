@@ -57,6 +57,11 @@ class Legend:
         return self._entries.get(name) or self.constants[name]
 
 
+def reads_alike(identity: str) -> bool:
+    side = identity[: (len(identity) - len(" = ")) // 2]
+    return identity == f"{side} = {side}"
+
+
 def two_lines(identity: str) -> str:
     """A long equation with one side above the other, so that they can be compared by eye."""
     depth = 0

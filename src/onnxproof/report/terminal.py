@@ -26,6 +26,7 @@ ROWS = 23  # Of 24, with the prompt.
 PATIENCE = 0.7  # Seconds of work before a progress bar is worth its import.
 _MARGIN = 10
 _SHOWN_WARNINGS = 2
+_LONGEST_NAME = 40
 _COLOURS = {"proven": "32", "passed": "32", "rejected": "31", "failed": "31", "error": "31", "label": "2"}
 _ASCII = str.maketrans({"→": "->", "×": "x", "…": "~", "·": "*", "−": "-", "≤": "<="})
 
@@ -125,7 +126,8 @@ def _group(group: Group, already_said: str, screen: Screen) -> list[str]:
     details = group.first["proof_details"]
     notes = [(details["reason"], 2)] if details["reason"].casefold() not in already_said.casefold() else []
     if details["difference"]:
-        notes.append((verdict.difference_text(details["difference"]), 1))
+        name = clip(details["difference"]["value"], _LONGEST_NAME)  # So that there is room for the two values.
+        notes.append((verdict.difference_text(details["difference"] | {"value": name}), 2))
     side = "right" if group.first["right_node_ids"] else "left"
     if nodes := group.first[f"{side}_node_ids"]:
         notes.append((f"{side} nodes: {', '.join(nodes[:20])}", 1))
