@@ -10,6 +10,7 @@ from onnxproof.align.exact import ExactMatches
 from onnxproof.align.faults.screen import Screen
 from onnxproof.align.fingerprints import MOST_WORK_A_POINT, Fingerprints, agree
 from onnxproof.align.flow import Flow, is_heavy, is_right
+from onnxproof.align.lookahead import anchors_after
 from onnxproof.align.views import candidate_views
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.goals import equality
@@ -90,6 +91,8 @@ class Sweep:
                 for value in self.pending_outputs(right):
                     if right not in self.exact.matched:
                         self._pair(value, right)
+            for value, partner in anchors_after(kernel, self.exact, right):
+                self._take_as_equal(self.prove(value, partner))
         if right in kernel.not_known_to_run and right not in kernel.opaque:
             outcome = self.attempts.runs(right)
             if outcome.accepted is None:

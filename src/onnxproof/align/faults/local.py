@@ -16,7 +16,7 @@ from onnxproof.align.regions import Group
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import Value
 from onnxproof.prover.refute.bench import Bench
-from onnxproof.prover.refute.confirm import Finding, Gap, Sighting, confirm, real_gap, relative_gap
+from onnxproof.prover.refute.confirm import Finding, Gap, Sighting, always_shows, confirm, real_gap, relative_gap
 from onnxproof.prover.refute.lifting import with_a_small_row
 from onnxproof.prover.refute.pair import Pair, Sides, hits_a_pole
 from onnxproof.prover.refute.runs import ROUNDOFF, Run, Shake, Trial
@@ -25,6 +25,7 @@ from onnxproof.prover.refute.search import sighting
 _FAINT = 1e-3  # A larger gap that does not reach the outputs is made up for downstream: the anchor was wrong.
 _SCALES = (1e-2, 1e-3, 1e-4, 1e-5, 3e-6, 1e-6, 1e-8, 1e-12)
 _GROWTH = 100
+_LIFTED = 4  # The clarity that a lifted witness must have.
 
 
 def exits(run: Run, outcomes: Sequence[Outcome], instead: Mapping[Value, Value] | None = None) -> Iterator[Sides]:
@@ -98,8 +99,12 @@ def faint_difference(pair: Pair, seen: Sighting, group: Group) -> Faint | None:
 
     roots = [_root(entry) for entry in entries(pair, group)[:2] if entry.dtype and entry.dtype.is_float]
     for root in roots:
-        for found in filter(None, map(amplified, with_a_small_row(pair, seen.run.trial, root, _SCALES))):
-            return Faint(group, *found)
+        for trial in with_a_small_row(pair, seen.run.trial, root, _SCALES):
+            # Rounding upstream decides the small row, so the gap is confirmed for one row, and must show for any.
+            run = pair.run(trial)
+            found = amplified(replace(trial, injected=_injection(pair, run, root, 1.0)))
+            if found is not None and found[1].clarity >= _LIFTED and always_shows(pair, trial):
+                return Faint(group, found[0], replace(found[1], run=run))
     visible = any(relative_gap(sides) > 16 * ROUNDOFF for sides in seen.compared)  # Float32 can tell.
     if visible and region_gap(pair, seen.run, group) and (finding := confirm(pair, seen, arithmetic=False)):
         return Faint(group, gap, finding)

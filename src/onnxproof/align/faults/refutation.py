@@ -13,6 +13,7 @@ from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.align.faults.hints import gather_hints, operators_of, refuting_trials, steps_of
 from onnxproof.align.faults.local import Faint, entries, faint_difference, faint_gap, region_gap
 from onnxproof.align.faults.precision import precision_change
+from onnxproof.align.faults.solving import solved_values
 from onnxproof.align.regions import Group
 from onnxproof.align.sweep import Sweep
 from onnxproof.analysis.assumptions import MASKS_SATURATE, tidy
@@ -89,7 +90,9 @@ def refute(sweep: Sweep, groups: Sequence[Group]) -> Refutation | None:
     with suppress(*GIVING_UP):
         if found.search.finding is None:
             budget.limit = budget.spent + (_WORK_TO_SEARCH if found.faint is None else _WORK_TO_SEARCH / 5)
-            found.search.finding = search(pair, inputs, most=_FURTHER_TRIALS).finding
+            failures = [outcome for group in still_open for outcome in group.failures]
+            solved = (trial for numbers in solved_values(kernel, failures) for trial in trials.filled_with(numbers))
+            found.search.finding = search(pair, chain(solved, inputs), most=_FURTHER_TRIALS).finding
         if found.search.finding is not None:
             found.faint, found.blamed = None, {}
             _account_for(found, found.search.finding, still_open)

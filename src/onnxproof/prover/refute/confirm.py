@@ -203,3 +203,9 @@ def confirm(pair: Pair, seen: Sighting, *, arithmetic: bool = True) -> Finding |
 
     gap = real_gap(pair, seen.compared, observe, arithmetic=arithmetic, at_pole=at_pole)
     return None if gap is None else Finding(seen.run, gap=gap)
+
+
+def always_shows(pair: Pair, trial: Trial) -> bool:
+    """Whether some output differs clearly however the run is shaken, though not always in the same way."""
+    shakes = (None, *_shakes(_FINE[0], 2, arithmetic=True, narrow_types=pair.narrow_types))
+    return all(clarity(pair.compared(pair.run(trial, shake))) >= 1 for shake in shakes)

@@ -252,7 +252,8 @@ class _Shaken(_Counted):
         if term.op == "read" and term.data.kind == "use":
             return self._as_stored(result, term.data.stored)
         is_rounding = term.op == "apply" and term.data.startswith("round_")
-        computes = term.op in ("add", "mul", "sum", "apply") and not is_rounding
+        negates = term.op == "mul" and any(arg.is_const and arg.data == -1 for arg in term.args)
+        computes = term.op in ("add", "mul", "sum", "apply") and not (is_rounding or negates)
         if not (computes or (self._summing and term.loose and term.op == "read")):
             return result
         if isinstance(result, _Scaled):

@@ -140,6 +140,12 @@ class Trials:
         for style in _straining(self._hints):
             yield from other._attempts(sizes, style)
 
+    def filled_with(self, numbers: Mapping[str, float]) -> Iterator[Trial]:
+        """An ordinary input, but for the named tensors."""
+        for plain in self._attempts(self.usual, PLAIN):
+            filled = {name: np.full_like(plain.feeds[name], number) for name, number in numbers.items()}
+            yield Trial({**plain.feeds, **filled})
+
     def is_index(self, value: Value) -> bool:
         """Whether the left model refuses large integers in this input."""
         return value.dtype is not None and value.dtype.is_integer and self._range(value)[1] < value.dtype.limits[1]
