@@ -317,5 +317,7 @@ def _compute_integer(term: Term, operands: Sequence[Array]) -> Array:
             return x
         return _integers((_unbounded(x) - low) % (high - low + 1) + low)
     d = operands[1]
-    quotient = np.where(d > 0, _integers(x // np.where(d > 0, d, 1)), 0)
-    return _integers(quotient if term.op == "div" else x - quotient * d)
+    divisor = np.where(d > 0, d, 1)
+    if term.op == "div":
+        return _integers(np.where(d > 0, _integers(x // divisor), 0))
+    return _integers(np.where(d > 0, _integers(x % divisor), x))
