@@ -146,7 +146,8 @@ def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
     from onnxproof.kernel.solver import query_name
     from onnxproof.model.files import write_atomic
 
-    name, folder, proofs = f"cvc5 {cvc5_version()}", args.proof_objects, {}
+    name, folder = f"cvc5 {cvc5_version()}", args.proof_objects
+    proofs: dict[str, str] = {}
 
     def ask(text: str) -> str:
         reply = solver.ask(text)

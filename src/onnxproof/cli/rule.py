@@ -82,8 +82,9 @@ def prove_rewrite(path: Path, **settings: Any) -> Result:
     from onnxproof.rewrite_file import read_rewrite
 
     rewrite = read_rewrite(path)
+    settings["assume"] = (*rewrite.assume, *settings.get("assume", ()))
     try:
-        result = compare(*rewrite.protos, **settings | {"assume": (*rewrite.assume, *settings.get("assume", ()))})
+        result = compare(*rewrite.protos, **settings)
     except InputError as error:
         raise InputError(f"{printable(path)}: {error}") from None
     if result.certificate is None:

@@ -75,7 +75,7 @@ class DType(IntEnum):
             return np.finfo(self.numpy)
         import ml_dtypes
 
-        return ml_dtypes.finfo(self.numpy)
+        return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call, unused-ignore]
 
     @property
     def precision(self) -> int:

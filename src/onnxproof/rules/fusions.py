@@ -46,7 +46,8 @@ def matmul_add_to_gemm(rewrite: Rewrite) -> None:
             require(rewrite.same(old, new), "the factors are the same, in the same order")
     require(rewrite.same(bias, gemm.inputs[2]), "the bias is the same")
     dtype = next(filter(None, map(before.graph.dtype, (*matmul.inputs, bias))), None)
-    require(gemm.opset >= 13 or (dtype and dtype.label in ("float16", "float32", "float64")), "Gemm takes the type")
+    always_taken = None if dtype is None else dtype.label in ("float16", "float32", "float64")
+    require(gemm.opset >= 13 or always_taken, "Gemm takes the type")
     for name in matmul.inputs:
         rank = before.graph.rank(name)
         require(None if rank is None else rank == 2, "both factors are matrices")
