@@ -144,7 +144,7 @@ def compare(
     pattern_rules = all_rules(rules)
     Z3.start()
     models = [load_model(source) for source in (left, right)]
-    for model in models:
+    for model in models if jobs != 1 else ():
         model.prefetch()
     comparison = Comparison(models[0], models[1], load_registry(encodings), unroll, deadline, progress or _quietly)
     comparison.guide = None if method == "fingerprint" else route

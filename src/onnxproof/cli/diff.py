@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         place_help="default: reports/<left>__vs__<right>.<ext>; the certificate and witness go beside it. - is stdout",
     )
     options.add_claim_options(parser)
-    options.add_search_options(parser, jobs_help="the most solver processes; one pair uses one")
+    options.add_search_options(parser, jobs_help="1 hashes the weights in turn, not on threads beside the proof")
     llm_options.add_llm_options(parser)
 
 

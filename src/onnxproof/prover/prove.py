@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.rewriting import Rewriter, unfolder
-from onnxproof.algebra.terms import Source, Term, read
+from onnxproof.algebra.scalars import is_number
+from onnxproof.algebra.terms import TRUE, Source, Term, read
 from onnxproof.analysis.sizes import is_about_sizes
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.cuts import uses_in
@@ -139,7 +140,8 @@ class Prover:
         search = Search(self.kernel, self.sizes, givens, unknowns, MOVES, finish, unroll=unroll)
         found = []
         for goal in goals:
-            claim = resolve(goal.claim)
+            is_empty = any(is_number(variable.args[0], 0) for variable in goal.variables)
+            claim = TRUE if is_empty else resolve(goal.claim)  # The solver sees that for itself.
             try:
                 support = search.holds(claim, search.anywhere)
             except GaveUp as limit:

@@ -85,7 +85,8 @@ class _AtPoints(Evaluator):
     def _read(self, source: Source, index: Sequence[Array]) -> Array:
         if source.kind == "size":
             return size_value(self._sizes, source)
-        return noise(source, index) if source.kind == "value" else read_stored(source, index)
+        # Each point has data of its own, or a term with few indices would be sampled only a few times.
+        return noise(source, [self._points, *index]) if source.kind == "value" else read_stored(source, index)
 
     def variable(self, term: Term) -> Array:
         extent = min(max(int(np.max(self(term.args[0]))), 1), 2**31)

@@ -1,0 +1,152 @@
+"""A stored constant may stand for the value that it rounds, and for no other."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from proof_samples import compared, is_proven, kernel_for, normal
+
+from onnxproof.algebra.rewriting import axes
+from onnxproof.algebra.scalars import apply, equal, ite, maximum, to_real
+from onnxproof.algebra.terms import const, read
+from onnxproof.kernel.steps import Enter, Equal, Match, Proof, Refused
+from onnxproof.kernel.stored import check_fact, check_rounding
+
+WIDE = "(float[N, 8] x) => (float[?, ?] y)"
+A, B = normal(0, 8), normal(1, 8)
+RECIPROCAL = {"k": 41.0, "r": np.float32(1) / np.float32(41)}
+
+
+def real(value):
+    return const(Fraction(value), "real")
+
+
+def nudged(array, steps):
+    return (array.view(np.int32) + np.eye(len(array), dtype=np.int32)[3] * steps).view(np.float32)
+
+
+def stored(c, a=A, b=B):
+    """The use of `c`, reads of the three stored tensors, and their types."""
+    kernel = kernel_for("y = Sum (a, b, c)", "y = Neg (x)", a=a, b=b, c=c)
+    uses = [kernel.world.sources[f"L0<{slot}"] for slot in range(3)]
+    return uses[2], *(read(use.stored, axes(use.shape)) for use in uses), kernel.world.constants.types
+
+
+def test_a_folded_product_is_graded_with_its_deviation():
+    result = compared("h = Mul (x, a) y = Mul (h, b)", "y = Mul (x, c)", WIDE, a=A, b=B, c=A * B)
+    (rounding,) = result.regions[0].proof_details.roundings
+    assert (result.conclusion.code, result.grade) == ("proven", "rounded-constants")
+    assert rounding.absolute == pytest.approx(np.abs(A * B - A.astype(float) * B).max(), rel=1e-4)
+
+
+def test_the_allowance_is_one_roundoff_an_operation():
+    use, a, b, _, types = stored(A * B)
+    assert 0 < check_rounding(use, a * b, types).units <= 1
+    use, a, b, _, types = stored(nudged(A * B, 2))
+    with pytest.raises(Refused, match=r"more than rounding.*\[3\]"):
+        check_rounding(use, a * b, types)
+
+
+def test_a_copy_must_be_exact():
+    use, a, _, c, types = stored(nudged(A, 1))
+    assert check_rounding(use, c, types).exact
+    with pytest.raises(Refused, match="more than rounding"):
+        check_rounding(use, a, types)
+
+
+def test_a_tiny_weight_is_not_zero():
+    a = np.where(np.arange(8) == 3, np.float32(1e-9), A)
+    pruned = np.where(np.arange(8) == 3, np.float32(0), a * B)
+    assert not is_proven("h = Mul (x, a) y = Mul (h, b)", "y = Mul (x, c)", WIDE, a=a, b=B, c=pruned)
+
+
+def test_the_allowance_is_capped():
+    use, a, _, _, types = stored(A + np.float32(1e-3))
+    with pytest.raises(Refused, match="more than rounding"):
+        check_rounding(use, a + 10**8 - 10**8, types)
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [lambda t: t, lambda t: apply("inv", apply("inv", t)), lambda t: maximum(t, t * 2), lambda t: apply("erf", t)],
+)
+def test_our_own_float64_is_not_trusted_to_cancel(disguise):
+    use, a, _, c, types = stored(normal(2, 8))
+    with pytest.raises(Refused, match="cancels too much"):
+        check_rounding(use, disguise(a - c + 2**100 - 2**100) + c, types)
+
+
+def test_our_own_float64_is_not_trusted_to_underflow():
+    use, a, _, c, types = stored(normal(2, 8))
+    tiny, huge = real(Fraction(1, 2**600)), real(2**600)
+    with pytest.raises(Refused, match="cancels too much"):
+        check_rounding(use, (a - c) * tiny * tiny * huge * huge + c, types)
+
+
+def test_a_constant_fact_holds_no_arithmetic_that_rounds():
+    use, a, b, _, types = stored(A * B)
+    index = axes(use.shape)
+    tiny = ite(a > 0, real(Fraction(1, 2**299)), real(Fraction(1, 2**298)))
+    square = ite(b > 0, tiny * tiny, tiny)
+    for claim in (equal(a + 2**100, 2**100), square * square <= tiny, apply("sqrt", a * a) > a):
+        with pytest.raises(Refused, match="arithmetic that rounds"):
+            check_fact(index, claim, types)
+    check_fact(index, to_real(index[0]) * 3 + ite(a > 0, real(1), 0) <= 22, types)
+    with pytest.raises(Refused, match=r"index \[7\]"):
+        check_fact(index, to_real(index[0]) * 3 + ite(a > 0, real(1), 0) <= 20, types)
+
+
+def test_the_exact_value_has_the_stored_signs():
+    a, b = np.array([2, 1], "f"), np.array([-1.25, -1], "f")
+    use, a, b, _, types = stored(np.array([0.75, 1e-8], "f"), a, b)
+    with pytest.raises(Refused, match="another sign"):
+        check_rounding(use, a + b, types)
+
+
+def test_a_use_is_replaced_once():
+    kernel = kernel_for("y = Div (x, k) z = Mul (x, r)", "y = Mul (x, r)", **RECIPROCAL)
+    kernel.apply(Enter(0))
+    exact = (("R0<1", real(Fraction(1, 41))),)
+    kernel.apply(Equal("R0.0", "L0.0", None, Proof(("R0.0", "L0.0"), exact, (), ((), ()))))
+    with pytest.raises(Refused, match="earlier step relies"):
+        kernel.apply(Equal("L1.0", "L0.0", None, Proof(("L1.0", "L0.0"), exact, (), ((), ()))))
+    with pytest.raises(Refused, match="already stands for"):
+        kernel.apply(Match(0, 1))
+
+
+def test_a_rounded_constant_is_no_hypothesis():
+    left = "s = Sqrt (two) h = Div (x, s) y = Add (h, {})"
+    weights = {"two": 2.0, "c": 0.70710677, "one": 1.0}
+    assert is_proven(left.format("two"), "h = Mul (x, c) y = Add (h, two)", **weights)
+    assert not is_proven(left.format("one"), "h = Mul (x, c) y = Add (h, two)", **weights)
+
+
+def test_there_is_no_other_tolerance():
+    assert not is_proven("y = Mul (x, big)", "h = Add (x, small) y = Mul (h, big)", big=1e6, small=5e-6)
+
+
+@pytest.mark.parametrize(
+    "sharp", ["Floor (g)", "Round (g)", "Greater (g, x)", "Cast <to = 7> (g)", "ArgMax (g)", "NonZero (g)"]
+)
+def test_no_rounding_before_a_discontinuity(sharp):
+    def proven(last):
+        rest = f"g = Sub (h, k) s = {last} y = Cast <to = 1> (s)"
+        return is_proven(f"h = Div (x, k) {rest}", f"h = Mul (x, r) {rest}", **RECIPROCAL)
+
+    assert proven("Sigmoid (g)")
+    assert not proven(sharp)
+
+
+def test_a_sum_lies_between_a_constant_and_a_discontinuity():
+    w = normal(2, 8, 8)
+    left, right = "h = MatMul (x, w) g = Mul (h, a) y = Floor (g)", "g = MatMul (x, v) y = Floor (g)"
+    assert is_proven(left, right, WIDE, w=w, a=A, v=w * A)
+
+
+def test_no_rounding_before_a_discontinuity_on_sizes():
+    body = "n = Size (x) f = Cast <to = 1> (n) h = {} y = Floor (h)"
+    kernel = kernel_for(body.format("Div (f, k)"), body.format("Mul (f, r)"), **RECIPROCAL)
+    for step in (Match(0, 0), Match(1, 1), Enter(2)):
+        kernel.apply(step)
+    with pytest.raises(Refused, match="makes rounding matter"):
+        kernel.apply(Equal("R2.0", "L2.0", None, Proof((), (("R2<1", real(Fraction(1, 41))),), (), ((), ()))))
