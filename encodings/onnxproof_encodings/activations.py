@@ -24,6 +24,7 @@ from onnxproof.encoding import (
     log,
     maximum,
     minimum,
+    require,
     sigmoid,
     sqrt,
     tanh,
@@ -71,6 +72,12 @@ def clamp(x: Element, low: Element | None, high: Element | None) -> Element:
 @encoding("Clip", since=6, until=10, any_rank=True)
 def clip_by_attributes(x: Tensor, *, min: Float | None = None, max: Float | None = None) -> Tensor:
     expect_floats(x)
+    if min is not None and max is not None:  # By the reals alone: a comparison of Floats would pin them.
+        require(
+            min.minus_inf | max.plus_inf | (min.finite & max.finite & (min.real <= max.real)),
+            "the limits do not cross",
+            necessary=False,
+        )
     return clip_between(x, min, max)
 
 

@@ -9,6 +9,8 @@ from fractions import Fraction
 from functools import reduce
 
 from onnxproof.encoding import (
+    TRUE,
+    DType,
     Element,
     Float,
     Tensor,
@@ -36,6 +38,7 @@ from onnxproof.encoding import (
     truncated_quotient,
     where,
 )
+from onnxproof_encodings.operand_checks import is_positive
 
 _LARGEST_WRITTEN_POWER = 16
 
@@ -67,6 +70,10 @@ def div(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype.is_float:
         return a / b
     _require_divisor(a, b)
+    if a.dtype in (DType.INT32, DType.INT64):  # On x86, the least number divided by -1 ends the process.
+        least = a.dtype.limits[0]
+        fits = elementwise(lambda x, y: ~(equal(x, least) & equal(y, -1)), a, b, dtype=DType.BOOL)
+        require_each(fits.shape, lambda *i: fits[i], "a quotient fits its type")
     return elementwise(truncated_quotient, a, b)
 
 
@@ -198,6 +205,9 @@ def constant_power(x: Float, exponent: float) -> Float:
 
 def power(x: Float, y: Float) -> Float:
     """C's pow."""
+    if is_positive(x):  # Then no comparison needs to pin the exponent's constants.
+        plain = exp(y * log(x))
+        return plain if y.finite is TRUE else where(~y.finite & equal(x, 1), as_float(1), plain)
     magnitude = exp(y * log(absolute(x)))
     whole = equal(Float(y.real), as_float(floor(y)))
     odd = y.finite & whole & equal(floor(y) % 2, 1)

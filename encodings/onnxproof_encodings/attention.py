@@ -134,6 +134,7 @@ def attention(
     expect(softmax_precision in (None, DType.FLOAT32, DType.FLOAT64, q.dtype), "a softmax in a narrower type")
     expect(scale is None or is_positive(scale), "a scale that is not positive")
     expect(min(left_window_size, right_window_size) >= -1 and 0 <= qk_matmul_output_mode <= 3, "these attributes")
+    expect(min(q_num_heads, kv_num_heads) >= 0, "a negative number of heads")
     if flat:
         q, k, v = split_heads(q, q_num_heads), split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
     require_matching(q, k, v)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnxproof.encoding import DType, Float, Tensor, Term, cast, encoding, where
+from onnxproof.encoding import DType, Float, Tensor, Term, Unsupported, cast, encoding, where
 from onnxproof_encodings.arithmetic import truncated
 
 _USUAL_FLOATS = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64)
@@ -31,15 +31,18 @@ def converted(x: Tensor, target: DType) -> Tensor:
     return Tensor(target, x.shape)
 
 
-# `saturate` and `round_mode` only affect 8-bit float targets, whose values are not stated.
 @encoding("Cast", since=6, any_rank=True)
 def cast_(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return converted(x, DType(to))
+    """The options are for narrow floats, whose values are not stated. With other targets, onnxruntime refuses them."""
+    target = DType(to)
+    if (saturate, round_mode) != (1, "up") and not (target.is_float and target.bits <= 8):
+        raise Unsupported(f"saturate or round_mode in a cast to {target.label}")
+    return converted(x, target)
 
 
 @encoding("CastLike", since=15)
 def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return converted(x, like.dtype)
+    return cast_(x, to=like.dtype, saturate=saturate, round_mode=round_mode)
 
 
 @encoding("BitCast", since=26)

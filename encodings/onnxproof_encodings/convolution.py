@@ -17,6 +17,7 @@ from onnxproof.encoding import (
     narrow,
     require,
     settle,
+    size_of,
     static,
     total,
     where,
@@ -31,6 +32,7 @@ def _check(x: Tensor, w: Tensor, group: int, kernel_shape: Ints | None) -> None:
     expect(x.rank == w.rank >= 3, "an image and a filter of these ranks")
     expect(group >= 1, f"{group} groups")
     require(equal(w.shape[0] % group, 0), "the filters divide into the groups")
+    require(size_of(w.shape[2:]) >= 1, "the kernel is not empty", necessary=False)
     if kernel_shape is not None:
         require_shape(w, [*w.shape[:2], *kernel_shape], "the filter")
 

@@ -2,7 +2,20 @@
 
 from __future__ import annotations
 
-from onnxproof.encoding import FALSE, Element, Tensor, Term, encoding, equal, in_range, require_each, total, where
+from onnxproof.encoding import (
+    FALSE,
+    Element,
+    Tensor,
+    Term,
+    encoding,
+    equal,
+    in_range,
+    require,
+    require_each,
+    size_of,
+    total,
+    where,
+)
 from onnxproof_encodings.operand_checks import expect, expect_floats, require_shape
 from onnxproof_encodings.softmax import log_softmax
 
@@ -20,6 +33,7 @@ def negative_log_likelihood(
     expect_floats(x, weights)
     expect(x.rank >= 2 and reduction in ("none", "sum", "mean"), "this rank or reduction")
     classes = x.shape[1]
+    require(size_of(x.shape) >= 1, "the scores are not empty", necessary=False)
     require_shape(labels, [x.shape[0], *x.shape[2:]], "the labels", necessary=False)
     require_shape(weights, [classes], "the weights", necessary=False)
 

@@ -116,6 +116,7 @@ def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float = f3
 
 def _in_groups(x: Tensor, groups: int) -> Tensor:
     expect(x.rank >= 2 and groups >= 1, "these groups")
+    require(count_of(x.shape) >= 1, "the input is not empty", necessary=False)
     return reshape(x, [x.shape[0], groups, settle(x.shape[1] // groups), *x.shape[2:]])
 
 

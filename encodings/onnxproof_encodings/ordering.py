@@ -99,6 +99,7 @@ def _top(x: Tensor, k: Term, axis: int, largest: int, in_order: int) -> tuple[Te
 
 @encoding("TopK", until=9)
 def top_k_1(x: Tensor, *, k: int, axis: int = -1) -> tuple[Tensor, Tensor]:
+    require(k >= 1, "before opset 10, k is positive", necessary=False)
     return _top(x, lift(k), axis, 1, 1)
 
 

@@ -58,7 +58,7 @@ def _steps(x: Float, scale: Float, dtype: DType) -> Float:
     return steps
 
 
-def _is_single(x: Tensor) -> bool:
+def is_single(x: Tensor) -> bool:
     return x.shape in ((), (lift(1),))
 
 
@@ -70,7 +70,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
         require_shape(parameter, replaced(x.shape, axis, (x.shape[axis] + block - 1) // block), "the scale")
         require(x.rank > 1 or parameter.shape[0] > 1, "a vector has more than one block", necessary=False)
         return Tensor(parameter.dtype, x.shape, lambda *i: parameter[replaced(i, axis, i[axis] // block)])
-    if _is_single(parameter):
+    if is_single(parameter):
         return Tensor(parameter.dtype, x.shape, lambda *_: parameter.item())
     expect(parameter.rank == 1, f"a scale or zero point of rank {parameter.rank}")
     shape = [n if other == x.axis(axis) else 1 for other, n in enumerate(x.shape)]
@@ -81,7 +81,7 @@ def _zero_point(zero: Tensor | None, scale: Tensor, dtype: DType) -> Tensor:
     if zero is None:
         return Tensor(dtype, scale.shape, lambda *_: 0)
     expect(zero.dtype is dtype, "a zero point of another type")
-    if not (_is_single(zero) and _is_single(scale)):
+    if not (is_single(zero) and is_single(scale)):
         require_shape(zero, scale.shape, "the zero point")
     return zero
 
@@ -143,7 +143,7 @@ def _centred(x: Tensor, zero: Tensor | None, axis: int | None = None) -> Tensor:
     expect(x.dtype in _BYTES and (zero is None or zero.dtype is x.dtype), "operands of these types")
     if zero is None:
         return x.map(lambda v: v, DType.INT32)
-    expect(axis is not None or _is_single(zero), "several zero points")
+    expect(axis is not None or is_single(zero), "several zero points")
     return elementwise(lambda v, offset: v - offset, x, _spread(zero, x, axis or 0), dtype=DType.INT32)
 
 
@@ -161,7 +161,7 @@ def _requantised(sums: Tensor, units: Tensor, scale: Tensor, zero: Tensor) -> Te
 
 @encoding("MatMulInteger", since=10)
 def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
-    expect(b_zero is None or _is_single(b_zero) or b.rank == 2, "zero points for each column of a batch")
+    expect(b_zero is None or is_single(b_zero) or b.rank == 2, "zero points for each column of a batch")
     return matmul(_centred(a, a_zero), _centred(b, b_zero, -1))
 
 
@@ -220,7 +220,7 @@ def conv_integer(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    require(w_zero is None or _is_single(w_zero), "all filters share a zero point", necessary=False)
+    require(w_zero is None or is_single(w_zero), "all filters share a zero point", necessary=False)
     return conv(
         _centred(x, x_zero),
         _centred(w, w_zero, 0),

@@ -19,10 +19,12 @@ from onnxproof.encoding import (
     all_of,
     any_of,
     as_float,
+    cast,
     encoding,
     equal,
     exact_quotient,
     f32,
+    floor,
     given,
     implies,
     in_range,
@@ -247,7 +249,15 @@ def resampled(x: Tensor, stretches: Sequence[Stretch], method: Method) -> Tensor
 def _by_scales(sizes: Sequence[Term], scales: Sequence[float], least: int = 0) -> list[Stretch]:
     expect(len(scales) == len(sizes), "scales for another rank")
     expect(all(0 < scale < math.inf and scale >= least for scale in scales), f"the scales {scales}")
-    return [Stretch.by(size, Fraction(scale)) for size, scale in zip(sizes, scales, strict=True)]
+    return [_by_stored_scale(size, Fraction(scale)) for size, scale in zip(sizes, scales, strict=True)]
+
+
+def _by_stored_scale(size: Term, scale: Fraction) -> Stretch:
+    """onnxruntime rounds the product to float32 first: 10 times a stored 0.7 is a little less than 7, and gives 7."""
+    stretch = Stretch.by(size, scale)
+    if _SHORT % scale.denominator == 0:
+        return stretch
+    return replace(stretch, target=settle(floor(cast(as_float(size) * scale, DType.FLOAT64, DType.FLOAT32))))
 
 
 def _by_sizes(sizes: Sequence[Term], targets: Sequence[Term], policy: str) -> list[Stretch]:
@@ -258,6 +268,8 @@ def _by_sizes(sizes: Sequence[Term], targets: Sequence[Term], policy: str) -> li
     old, new = ([static(n, "an aspect ratio of dynamic sizes") for n in group] for group in (sizes, targets))
     expect(min(*old, *new) > 0, "the aspect ratio of nothing")
     scale = (min if policy == "not_larger" else max)(map(Fraction, new, old))
+    is_tie = any(abs(n * scale % 1 - Fraction(1, 2)) < _NEAR for n in old)
+    expect(_SHORT % scale.denominator == 0 or not is_tie, "a size that rounding at run time decides")
     return [replace(Stretch.by(lift(n), scale), target=lift(math.floor(n * scale + Fraction(1, 2)))) for n in old]
 
 

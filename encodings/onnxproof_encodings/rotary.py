@@ -72,6 +72,7 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
+    expect(num_heads >= 0, f"{num_heads} heads")
     heads = split_heads(x, num_heads) if x.rank == 3 else x
     _require_features(heads, cos, sin, rotary_embedding_dim)
     if ids is None:
@@ -96,6 +97,7 @@ def runtime_rotary_embedding(
 ) -> Tensor:
     """A single position is that of the first token."""
     expect(not is_packed_batching and is_exactly(scale, 1), "packed batches or a scale")
+    expect(num_heads >= 0, f"{num_heads} heads")
     expect(cos.rank == 2 and (num_heads > 0 or not rotary_embedding_dim), "these caches, or no number of heads")
     heads = split_heads(x, num_heads or settle(x.shape[2] // (2 * cos.shape[1]))) if x.rank == 3 else x
     _require_features(heads, cos, sin, rotary_embedding_dim)

@@ -244,17 +244,26 @@ def group_query_attention(
     *others: Tensor | None,
     num_heads: int,
     kv_num_heads: int,
+    causal: int = 1,
     do_rotary: int = 0,
+    k_quant_type: str = "NONE",
     local_window_size: int = -1,
+    qk_norm_epsilon: float = 9.999999974752427e-07,
+    qk_output: int = 0,
     rotary_interleaved: int = 0,
     scale: Float = f32(0),
+    sliding_window_cache: int = 0,
     smooth_softmax: int = -1,
     softcap: Float = f32(0),
+    v_quant_type: str = "NONE",
     wanted: tuple[bool, ...],
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`last` is the position of each batch entry's last token, and `longest` the greatest total length."""
     expect_floats(q, k, v, past_key, past_value, cos, sin)
     expect(all(other is None for other in others) and smooth_softmax in (-1, 0), "positions, a bias, sinks or norms")
+    # onnxruntime writes these defaults into a model that it saves. The epsilon is read only with norms.
+    is_plain = (causal, qk_output, sliding_window_cache, k_quant_type, v_quant_type) == (1, 0, 0, "NONE", "NONE")
+    expect(is_plain and 0 < qk_norm_epsilon < 1, "bidirectional attention, shown scores, or this kind of cache")
     expect(last.dtype is longest.dtype is DType.INT32 and local_window_size, "these lengths, or an empty window")
     expect((k is None) == (v is None) and (past_key is None) == (past_value is None), "keys without values")
     expect(past_key is None or wanted[1:3] == (True, True), "a cache that is not written")

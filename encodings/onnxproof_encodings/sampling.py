@@ -40,6 +40,7 @@ from onnxproof_encodings.operand_checks import (
 )
 from onnxproof_encodings.quantisation import nearest_even
 from onnxproof_encodings.resizing import cubic_weight
+from onnxproof_encodings.shapes import listed
 
 _HALF = Fraction(1, 2)
 Tap = tuple[Term, Float]  # A position and its weight.
@@ -117,7 +118,7 @@ def grid_sample(
 @encoding("AffineGrid", since=20)
 def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
     expect_floats(theta)
-    batch, _, *sizes = size.elements()
+    batch, _, *sizes = listed(size)
     count, aligned = len(sizes), flag(align_corners)
     expect(count in (2, 3), f"{count} spatial axes")
     require_shape(theta, [batch, count, count + 1], "the matrices")

@@ -31,6 +31,28 @@ def non_max_suppression(boxes: Tensor, scores: Tensor, *limits: Tensor | None, c
     return Tensor(DType.INT64, [unknown_size(), 3])
 
 
+@encoding("DeformConv", since=19)
+def deform_conv(
+    x: Tensor,
+    w: Tensor,
+    offsets: Tensor,
+    *others: Tensor | None,
+    dilations: Sequence[int] | None = None,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    offset_group: int = 1,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Tensor:
+    return Tensor(x.dtype, [x.shape[0], w.shape[0], *offsets.shape[2:]])
+
+
+@encoding("MaxRoiPool")
+def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0) -> Tensor:
+    height, width = pooled_shape
+    return Tensor(x.dtype, [rois.shape[0], x.shape[1], height, width])
+
+
 @encoding("Det", since=11)
 def det(x: Tensor) -> Tensor:
     return Tensor(x.dtype, x.shape[: x.axis(-2)])

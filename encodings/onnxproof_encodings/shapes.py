@@ -96,7 +96,13 @@ def reshape_(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     return reshape(x, [where(flag, missing, n) for flag, n in zip(inferred, sizes, strict=True)])
 
 
-@encoding("Flatten")
+@encoding("Flatten", until=10)
+def flatten_1(x: Tensor, *, axis: int = 1) -> Tensor:
+    require(axis >= 0, "before opset 11, the axis is not negative")
+    return flatten_(x, axis=axis)
+
+
+@encoding("Flatten", since=11)
 def flatten_(x: Tensor, *, axis: int = 1) -> Tensor:
     cut = axis if axis == x.rank else x.axis(axis)
     return reshape(x, [size_of(x.shape[:cut]), size_of(x.shape[cut:])])

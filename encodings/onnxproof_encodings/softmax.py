@@ -4,7 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from onnxproof.encoding import FALSE, Float, Tensor, Term, encoding, exists, exp, is_masked, log, reciprocal, total, where
+from onnxproof.encoding import (
+    FALSE,
+    Float,
+    Tensor,
+    Term,
+    encoding,
+    exists,
+    exp,
+    is_masked,
+    log,
+    reciprocal,
+    total,
+    where,
+)
 from onnxproof_encodings.operand_checks import expect_floats
 
 Finish = Callable[[Float, Float], Float]  # From an element and the sum of its row's exponentials.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from operator_cases import case, check, floats, modules
+from operator_cases import case, check, floats, modules, stored
 
 from onnxproof.analysis.registry import NEWEST_REVIEWED
 from onnxproof.evaluate import Unknowable, evaluate
@@ -40,7 +40,7 @@ def test_the_check_notices_a_condition_that_onnxruntime_lacks():
     [
         (case("Neg", floats(2), opset=NEWEST_REVIEWED[""] + 1), "newer than the encoding of Neg"),
         (case("Neg", floats(2), twice=1), "twice"),
-        (case("Pad", floats(2), np.array([1, 1]), mode="symmetric"), "the mode 'symmetric'"),
+        (case("Pad", floats(2), stored([1, 1]), mode="symmetric"), "the mode 'symmetric'"),
         (case("Squeeze", floats(2, 1)), "whether a dynamic axis is 1"),
         (case("Mod", floats(2), floats(2), opset=27), "fmod=0 for float32"),
     ],

@@ -4,6 +4,7 @@ import onnx.parser
 import pytest
 from operator_cases import Case, RuntimeFails, modules, run_in_onnxruntime
 
+from onnxproof import compare
 from onnxproof.model.load import load_model
 from onnxproof.model.validity import misfits, new_misfits
 
@@ -86,3 +87,9 @@ def test_no_operator_case_misfits():
 def test_only_a_new_mistake_counts(left, right, certain):
     found = new_misfits(load_model(model(left)).graph, load_model(model(right)).graph)
     assert [misfit.is_certain for misfit in found] == certain
+
+
+def test_a_right_model_that_cannot_load_is_rejected_with_its_node():
+    conclusion = compare(model("y = Relu(n)", 14), model("y = Relu(n)", 13)).conclusion
+    assert conclusion.code == "rejected"
+    assert "'Relu#0': Relu of opset 13 allows no int32 as input 0" in conclusion.detail

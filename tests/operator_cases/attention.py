@@ -6,7 +6,11 @@ from random_operands import INF, MICROSOFT, NAN, maybe, normal, pick, size, size
 from operator_cases import case, fed, floats
 
 LOWEST = float(np.finfo(np.float32).min)
-Q, K, V, PAST = floats(1, 2, 3, 2), floats(1, 1, 3, 2), floats(1, 1, 3, 2, seed=1), floats(1, 1, 1, 2)
+# Only the batch and the sequence are dynamic: with every axis so, each case takes the solver seconds.
+Q, K, V, OLD_KEYS, OLD_VALUES = (
+    fed(floats(1, heads, length, 2, seed=seed), dynamic=(0, 2))
+    for heads, length, seed in ((2, 3, 0), (1, 3, 0), (1, 3, 1), (1, 1, 0), (1, 1, 1))
+)
 FLAT = [floats(2, 3, 4, seed=seed) for seed in range(3)]
 PROJECTION = FLAT[0], floats(4, 12, low=-1, high=1), floats(12)
 KEPT = np.array([[False, False, False], [True, False, True], [True, True, True]])
@@ -36,8 +40,8 @@ CASES = [
         K,
         V,
         floats(3, 4),
-        PAST,
-        -PAST,
+        OLD_KEYS,
+        OLD_VALUES,
         opset=23,
         outputs=4,
         softcap=1.5,
@@ -109,6 +113,20 @@ CASES = [
         softcap=1.5,
     ),
     grouped(
+        "as_saved",
+        *(floats(1, 2, width, seed=seed) for seed, width in enumerate((16, 8, 8))),
+        None,
+        None,
+        np.int32([1]),
+        np.int32(2),
+        causal=1,
+        qk_norm_epsilon=1e-6,
+        qk_output=0,
+        sliding_window_cache=0,
+        k_quant_type="NONE",
+        v_quant_type="NONE",
+    ),
+    grouped(
         "packed",
         floats(1, 2, 48),
         None,
@@ -140,7 +158,7 @@ def standard(rng):
     lengths = None if past or opset == 23 else maybe(rng, rng.integers(0, keys + 1, batch))
     return case(
         "Attention",
-        *operands,
+        *(fed(x, dynamic=(0, x.ndim - 2)) for x in operands),
         pick(rng, None, mask, mask > 0),
         *cache,
         *([] if lengths is None else [lengths]),

@@ -40,6 +40,7 @@ CASES = [
     case("Pow", integers(4), stored(3), name="int"),
     case("Pow", integers(3), integers(3, low=0, high=3), name="int_by_tensor").but(values=False),
     case("Div", integers(5, 1), DIVISORS, name="truncates"),
+    case("Pow", stored([[0.5], [1.0], [2.0]]), np.float32([-np.inf, -1.5, 0, 2, np.inf, np.nan]), name="positive_base"),
     case("Mod", integers(5, 1), DIVISORS, name="int"),
     case("Mod", integers(5, 1), DIVISORS, fmod=1, name="int_fmod"),
     case("Mod", COLUMN, ROW, fmod=1, name="special"),

@@ -65,6 +65,7 @@ CASES = [
         values=False
     ),
     *(resized(name, to=[1, 2, 6, 2], nearest_mode=name) for name in ROUNDINGS),
+    resized("rounded_up", floats(1, 1, 1, 10), by=scales(1.0, 0.7), mode="linear"),
     resized("same_shape", by=scales(1.25, 1.125), mode="linear"),
     resized("cubic", by=scales(0.75, 1.5), mode="cubic", exclude_outside=1, cubic_coeff_a=-0.5),
     resized("antialias", FIXED, to=[1, 2, 2, 2], mode="linear", antialias=1),
@@ -95,6 +96,12 @@ CASES = [
     case("RoiAlign", IMAGE, ROIS, np.int64([0, 0]), opset=10, sampling_ratio=2, output_width=2),
     case("RoiAlign", IMAGE, ROIS, np.int64([0, 0]), sampling_ratio=1, mode="max", spatial_scale=0.5),
     case("RoiAlign", IMAGE, fed(ROIS[:1], dynamic=()), np.int64([0]), output_height=2, name="adaptive"),
+    case("MaxRoiPool", IMAGE, np.float32([[0, 0, 0, 2, 2]]), pooled_shape=[2, 1]).but(values=False),
+    case("DeformConv", IMAGE, floats(3, 2, 2, 2), floats(1, 8, 2, 3)).but(values=False),
+    case("Col2Im", floats(1, 8, 6), stored([3, 4]), stored([2, 2])),
+    case("Col2Im", floats(2, 2, 3), stored([6]), stored([2]), pads=[1, 0], strides=[2], name="line"),
+    case("MaxUnpool", floats(1, 2, 2), np.int64([[[1, 2], [4, 7]]]), kernel_shape=[2], strides=[2], opset=9),
+    case("MaxUnpool", floats(1, 1, 2), np.int64([[[1, 4]]]), stored([1, 1, 5]), kernel_shape=[3], strides=[2]),
 ]
 
 
@@ -126,7 +133,7 @@ def resize(rng):
     """With dynamic sizes, the nearest pixel at a tie is a matter of rounding at run time, so those stay static."""
     shape = [*sizes(rng, 2, 1, 2), *sizes(rng, pick(rng, 1, 2, 2, 2, 3), 1, 5)]
     mode = pick(rng, "nearest", "nearest", "linear", "linear", "cubic")
-    factors = scales(*(pick(rng, 0.5, 0.6, 0.75, 1.0, 1.25, 1.7, 2.0, 3.0) for _ in shape[2:]))
+    factors = scales(*(pick(rng, 0.5, 0.6, 0.75, 1.0, 1.25, 1.4, 1.7, 1.8, 2.0, 3.0) for _ in shape[2:]))
     by, to = pick(rng, (factors, None), (None, [*shape[:2], *sizes(rng, len(shape) - 2, 1, 7)]))
     antialias = None if mode == "nearest" else maybe(rng, 1, 0.3)
     return resized(
@@ -177,4 +184,22 @@ def roi_align(rng):
     )
 
 
+def col2im(rng):
+    count = size(rng)
+    image, block, strides, dilations = sizes(rng, count, 3, 5), *(sizes(rng, count, 1, 2) for _ in range(3))
+    pads, dilations = np.array(sizes(rng, 2 * count, 0, 1)), dilations if count == 2 else [1] * count
+    places = (image + pads[:count] + pads[count:] - np.multiply(dilations, np.subtract(block, 1)) - 1) // strides + 1
+    x = normal(rng, size(rng, 1, 2), size(rng, 1, 2) * np.prod(block), np.prod(places))
+    return case("Col2Im", x, stored(image), stored(block), dilations=dilations, pads=pads.tolist(), strides=strides)
+
+
+def max_unpool(rng):
+    count = size(rng, 1, 2)
+    x = normal(rng, *sizes(rng, 2, 1, 2), *sizes(rng, count))
+    indices = rng.integers(pick(rng, 0, 0, 0, -1), pick(rng, 1, 1, 3) * x.size + 1, x.shape)
+    geometry = {"strides": sizes(rng, count), "pads": maybe(rng, sizes(rng, 2 * count, 0, 1))}
+    return case("MaxUnpool", x, indices, kernel_shape=sizes(rng, count, 2, 3), **geometry)
+
+
 GENERATORS = [max_pool, average_pool, lp_pool, global_pool, resize, old_resize, grid_sample, roi_align]
+GENERATORS += [col2im, max_unpool]

@@ -23,6 +23,7 @@ CASES = [
     case("Reshape", X, sizes(-1, 0, 2), name="symbolic"),
     case("Reshape", floats(0, 3), stored([3, 0]), allowzero=1, name="allowzero"),
     *(case("Flatten", X, axis=axis, name=str(axis)) for axis in [0, -1, 3]),
+    case("Flatten", X, axis=2, opset=9),
     case("Squeeze", floats(1, 3, 1), axes=[-1], opset=11),
     case("Squeeze", floats(1, 3, 1), stored([0, 2])),
     case("Squeeze", fed(floats(1, 3, 1), dynamic=()), name="all"),

@@ -14,7 +14,8 @@ WHILE = """y = Loop <body = g (int64 i, bool c, float[?,?] s) => (bool d, float[
               d = Less(i, last) t = Add(s, x) }> (n, go, x)"""
 SCAN = """y, z = Scan <num_scan_inputs = 1, scan_input_axes = [{}], scan_input_directions = [{}],
               scan_output_axes = [{}], scan_output_directions = [{}],
-              body = g (float[?] s, float[?] e) => (float[?] t, float[?] u) {{ t = Add(s, e) u = Mul(t, e) }}> (s0, x)"""
+              body = g (float[?] s, float[?] e) => (float[?] t, float[?] u) {{ t = Add(s, e) u = Mul(t, e) }}>
+          (s0, x)"""
 MAP = """s = SequenceConstruct(x, w)
          t = SequenceMap <body = g (float[?,?] a, float[?,?] b) => (float[?,?] c) { c = Mul(a, b) }> (s, x)
          y = ConcatFromSequence<axis=0>(t)"""

@@ -1,0 +1,68 @@
+"""Pairs whose verdict turns on a detail of one encoding."""
+
+import onnx.parser
+import pytest
+
+from onnxproof import compare
+
+FLOATS, INTEGERS = "(float[n,3] x) => (float[?,?] y)", "(int32[n] x) => (int32[?] y)"
+ROW = "(float[1,1,1,10] x) => (float[?,?,?,?] y)"
+SHAPE_OF_RESIZED = (
+    '<float[4] s = {1, 1, 1, 0.7}> { r = Resize<mode="linear">(x, "", s) h = Shape(r) y = ConstantOfShape(h) }'
+)
+QUANTISED = "(uint8[n,4] a, uint8[n,4] b) => (uint8[?,?] y) <float s = {0.3}, float t = {0.11}, uint8 z = {7}>"
+UNFUSED_ADD = (
+    "{ c = DequantizeLinear(a, s, z) d = DequantizeLinear(b, t, z) e = Add(c, d) y = QuantizeLinear(e, s, z) }"
+)
+
+
+def clipped(low, high):
+    limits = f"<float a = {{{low}}}, float b = {{{high}}}>"
+    return FLOATS, f"{limits} {{ r = Max(x, a) y = Min(r, b) }}", f"{{ y = Clip<min={low}, max={high}>(x) }}", 9
+
+
+def divided(by):
+    return INTEGERS, f"<int32 m = {{{by}}}> {{ y = Mul(x, m) }}", f"<int32 m = {{{by}}}> {{ y = Div(x, m) }}", 18
+
+
+def resized_to(width):
+    return ROW, SHAPE_OF_RESIZED, f"<int64[4] h = {{1, 1, 1, {width}}}> {{ y = ConstantOfShape(h) }}", 18
+
+
+def flattened(opset):
+    return FLOATS, "{ y = Flatten<axis=1>(x) }", "{ y = Flatten<axis=-1>(x) }", opset
+
+
+def cast(saturate):
+    return FLOATS, "{ y = Identity(x) }", f"{{ y = Cast<to=1, saturate={saturate}>(x) }}", 19
+
+
+def fused_add(scale):
+    return QUANTISED, UNFUSED_ADD, f"{{ y = com.microsoft.QLinearAdd(a, s, z, b, {scale}, z, s, z) }}", 18
+
+
+# A pair that holds, and a near miss.
+TWINS = {
+    "Clip's attributes must not cross": (clipped(0.3, 0.7), clipped(0.7, 0.3)),
+    "the least integer cannot be divided by -1": (divided(1), divided(-1)),
+    "a scaled size is rounded to float32 before its floor": (resized_to(7), resized_to(6)),
+    "Flatten has negative axes from opset 11": (flattened(11), flattened(9)),
+    "only a cast to float8 may turn saturation off": (cast(1), cast(0)),
+    "each operand of QLinearAdd has its own scale": (fused_add("t"), fused_add("s")),
+}
+
+
+def is_proven(interface, left, right, opset):
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]> g {interface}'
+    models = (onnx.parser.parse_model(f"{header} {body}") for body in (left, right))
+    return compare(*models).conclusion.code in ("proven", "identical")
+
+
+@pytest.mark.parametrize("detail", TWINS)
+def test_only_the_pair_that_holds_is_proven(detail):
+    assert [is_proven(*pair) for pair in TWINS[detail]] == [True, False]
+
+
+def test_a_power_of_a_constant_may_have_a_rounded_factor_in_its_exponent():
+    powered = "<float two = {2}, float log2e = {1.44269504}> { t = Mul(x, log2e) y = Pow(two, t) }"
+    assert is_proven(FLOATS, "{ y = Exp(x) }", powered, 18)
