@@ -34,6 +34,16 @@ def formal(parameter: Any) -> str:
     return label(parameter.type_str if from_onnx else parameter.typeStr) + mark * (2 if mark == "*" and is_mixed else 1)
 
 
+def defaults(schema: Any) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        return (
+            [*map(plain, value)] if isinstance(value, list) else value.decode() if isinstance(value, bytes) else value
+        )
+
+    stated = {name: onnx.AttributeProto.FromString(a._default_value) for name, a in sorted(schema.attributes.items())}
+    return {name: plain(onnx.helper.get_attribute_value(proto)) for name, proto in stated.items() if proto.type}
+
+
 def main() -> None:
     type_sets: dict[str, int] = {}
     operators: dict[str, dict[str, Any]] = {}
@@ -56,6 +66,7 @@ def main() -> None:
             [*map(formal, schema.outputs)],
             variables,
             attributes,
+            defaults(schema),
         ]
     table = {
         "format": 1,

@@ -4,6 +4,7 @@ import hashlib
 import subprocess
 import sys
 from dataclasses import replace
+from inspect import Parameter
 from pathlib import Path
 
 import frozen_vectors
@@ -13,7 +14,9 @@ import pytest
 from onnxproof.analysis.meaning import nodes_within
 from onnxproof.analysis.registry import Registry, built_in
 from onnxproof.conformance.run import run_conformance
+from onnxproof.encoding import Float
 from onnxproof.model.load import load_model
+from onnxproof.model.schemas import schema_of
 
 VECTORS, MANIFEST = frozen_vectors.read_archive(), frozen_vectors.read_manifest()
 
@@ -78,3 +81,17 @@ def test_the_operator_table_is_up_to_date():
     script = Path(__file__).parents[2] / "scripts" / "operator_table.py"
     result = subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_default_in_an_encoding_is_that_of_the_schema():
+    compared = 0
+    for found in built_in():
+        for schema in filter(
+            None, {schema_of(found.domain, found.op_type, n) for n in range(found.since, found.until + 1)}
+        ):
+            for name in schema.defaults.keys() & found.keywords.keys():
+                own = found.keywords[name].default
+                if own not in (None, (), Parameter.empty):  # The encoding then works the default out itself.
+                    assert (float(own.real.data) if isinstance(own, Float) else own) == schema.defaults[name], found
+                    compared += 1
+    assert compared > 500

@@ -41,6 +41,10 @@ def fused_add(scale):
     return QUANTISED, UNFUSED_ADD, f"{{ y = com.microsoft.QLinearAdd(a, s, z, b, {scale}, z, s, z) }}", 18
 
 
+def unencoded(metric):
+    return FLOATS, "{ y = com.microsoft.CDist(x, x) }", f'{{ y = com.microsoft.CDist<metric="{metric}">(x, x) }}', 18
+
+
 # A pair that holds, and a near miss.
 TWINS = {
     "Clip's attributes must not cross": (clipped(0.3, 0.7), clipped(0.7, 0.3)),
@@ -49,6 +53,7 @@ TWINS = {
     "Flatten has negative axes from opset 11": (flattened(11), flattened(9)),
     "only a cast to float8 may turn saturation off": (cast(1), cast(0)),
     "each operand of QLinearAdd has its own scale": (fused_add("t"), fused_add("s")),
+    "an operator without an encoding may spell out its default": (unencoded("sqeuclidean"), unencoded("euclidean")),
 }
 
 

@@ -11,6 +11,7 @@ from onnxproof.algebra.floats import Float
 from onnxproof.analysis.registry import Encoding
 from onnxproof.model import opsets
 from onnxproof.model.graph import Graph, Node, Weight
+from onnxproof.model.schemas import schema_of
 
 
 def written_meaning(node: Node) -> Hashable:
@@ -38,7 +39,10 @@ def _wanted(node: Node) -> tuple[bool, ...]:
 
 def _written(node: Node, scope: Mapping[str, Hashable], depth: int) -> Hashable:
     version = opsets.since_version(node.domain, node.op_type, node.opset) or ("opset", node.opset)
-    attributes = frozenset((name, _attribute(value, scope, depth)) for name, value in node.attributes.items())
+    # onnxruntime writes out the defaults when it saves a model.
+    schema = schema_of(node.domain, node.op_type, node.opset)
+    stated = {**schema.defaults, **node.attributes} if schema else node.attributes
+    attributes = frozenset((name, _attribute(value, scope, depth)) for name, value in stated.items())
     return node.domain, node.op_type, version, _wanted(node), attributes
 
 

@@ -6,20 +6,17 @@ So this is checked apart, over the whole model, from a frozen table. A type that
 
 from __future__ import annotations
 
-import json
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources
 from itertools import zip_longest
-from typing import Any
 
 from onnxproof.model.dtypes import DType
 from onnxproof.model.findings import quote
 from onnxproof.model.graph import Attribute, Graph, Node, Port, Weight
-from onnxproof.model.opsets import availability, since_version
+from onnxproof.model.schemas import Formal, Schema, schema_of
 
 Type = str | None  # Such as "float32" or "seq(int64)".
 
@@ -33,25 +30,6 @@ _RESULT_BY_DEFAULT = {"ConstantOfShape": "float32", "QuantizeLinear": "uint8"}
 class Misfit:
     text: str  # Names no node, so that it is equal for the same mistake in two models.
     is_certain: bool  # Not so for onnxruntime's own operators, whose rules change between its releases.
-
-
-@dataclass(frozen=True)
-class _Formal:
-    variable: str  # Empty if its type is tied to no other's.
-    allowed: frozenset[str]
-    is_required: bool
-    repeats: bool
-
-
-@dataclass(frozen=True, eq=False)
-class _Schema:
-    subject: str
-    inputs: Sequence[_Formal]
-    outputs: Sequence[_Formal]
-    attributes: Mapping[str, str]  # Their kinds.
-    required: Sequence[str]
-    of_other_versions: frozenset[str]  # Attributes. One that no version has makes the node opaque instead.
-    is_standard: bool
 
 
 def new_misfits(left: Graph, right: Graph) -> list[Misfit]:
@@ -82,7 +60,7 @@ def _check_graph(graph: Graph, outer: Mapping[str, Type], found: dict[Misfit, No
         bodies = [_check_graph(body, scope, found) for body in node.attributes.values() if isinstance(body, Graph)]
         declared = [_declared(ports[name]) if name in ports else None for name in node.outputs]
         results: Sequence[Type] = declared
-        if schema := _schema(node.domain, node.op_type, node.opset):
+        if schema := schema_of(node.domain, node.op_type, node.opset):
             inputs = tuple(scope.get(name) if name else "" for name in node.inputs)
             problems, results = _check_node(schema, node, inputs, bodies)
             for result, stated in zip(results, declared, strict=True):
@@ -96,7 +74,7 @@ def _check_graph(graph: Graph, outer: Mapping[str, Type], found: dict[Misfit, No
 
 
 def _check_node(
-    schema: _Schema, node: Node, inputs: tuple[Type, ...], bodies: Sequence[Sequence[Type]]
+    schema: Schema, node: Node, inputs: tuple[Type, ...], bodies: Sequence[Sequence[Type]]
 ) -> tuple[tuple[str, ...], Sequence[Type]]:
     kinds = tuple((name, _kind(value)) for name, value in node.attributes.items())
     problems, results = _check_form(schema, inputs, tuple(map(bool, node.outputs)), kinds, _result(node, inputs))
@@ -108,7 +86,7 @@ def _check_node(
 
 @cache
 def _check_form(
-    schema: _Schema, inputs: Sequence[Type], wanted: Sequence[bool], kinds: Sequence[tuple[str, str]], result: Type
+    schema: Schema, inputs: Sequence[Type], wanted: Sequence[bool], kinds: Sequence[tuple[str, str]], result: Type
 ) -> tuple[tuple[str, ...], Sequence[Type]]:
     """What is wrong, and the types of the outputs. An omitted input has the type ""."""
     bound: dict[str, str] = {}
@@ -124,7 +102,7 @@ def _check_form(
     return tuple(problems), outputs
 
 
-def _check_attributes(schema: _Schema, kinds: Mapping[str, str]) -> Iterator[str]:
+def _check_attributes(schema: Schema, kinds: Mapping[str, str]) -> Iterator[str]:
     yield from (f"needs the attribute {quote(name)}" for name in schema.required if name not in kinds)
     for name, kind in kinds.items():
         expected = schema.attributes.get(name)
@@ -135,7 +113,7 @@ def _check_attributes(schema: _Schema, kinds: Mapping[str, str]) -> Iterator[str
 
 
 def _check_operands(
-    role: str, formals: Sequence[_Formal], types: Sequence[Type], bound: dict[str, str]
+    role: str, formals: Sequence[Formal], types: Sequence[Type], bound: dict[str, str]
 ) -> Iterator[str]:
     for place, (_, given) in enumerate(zip_longest(formals, types, fillvalue="")):
         formal = _formal_at(formals, place)
@@ -149,7 +127,7 @@ def _check_operands(
             yield f"needs {bound[formal.variable]} as {role} {place}, like an earlier input, not {given}"
 
 
-def _formal_at(formals: Sequence[_Formal], place: int) -> _Formal | None:
+def _formal_at(formals: Sequence[Formal], place: int) -> Formal | None:
     if place < len(formals):
         return formals[place]
     return formals[-1] if formals and formals[-1].repeats else None
@@ -185,35 +163,3 @@ def _kind(value: Attribute) -> str:
     if isinstance(value, tuple):
         return (_kind(value[0]) if value else "") + "s"
     return _KINDS[type(value)]
-
-
-@cache
-def _schema(domain: str, op_type: str, opset: int) -> _Schema | None:
-    operators = _table()["operators"].get(domain, {})
-    row = operators.get(f"{op_type}-{since_version(domain, op_type, opset)}")
-    if row is None:
-        return None
-    inputs, outputs, variables, written = row
-
-    def formal(text: str) -> _Formal:
-        name = text.rstrip("?*")
-        allowed = _table()["type_sets"][f"{variables[name]:03}"] if name in variables else name
-        variable = name if name in variables and not text.endswith("**") else ""
-        return _Formal(variable, frozenset(allowed.split()), text == name, text.endswith("*"))
-
-    versions = [other for key, other in operators.items() if key.rpartition("-")[0] == op_type]
-    attributes = {name.rstrip("?"): kind for name, kind in written.items()}
-    return _Schema(
-        subject=f"{domain}.{op_type}" if domain.startswith("com.") else f"{op_type} of opset {opset}",
-        inputs=[*map(formal, inputs)],
-        outputs=[*map(formal, outputs)],
-        attributes=attributes,
-        required=[name for name in written if name in attributes],
-        of_other_versions=frozenset(name.rstrip("?") for other in versions for name in other[3]).difference(attributes),
-        is_standard=availability(domain, op_type, opset) == "standard",
-    )
-
-
-@cache
-def _table() -> Any:
-    return json.loads(resources.files("onnxproof.model").joinpath("schemas.json").read_bytes())
