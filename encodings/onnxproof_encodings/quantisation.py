@@ -17,6 +17,7 @@ from onnxproof.encoding import (
     encoding,
     equal,
     floor,
+    given,
     largest,
     lift,
     maximum,
@@ -82,7 +83,7 @@ def _zero_point(zero: Tensor | None, scale: Tensor, dtype: DType) -> Tensor:
         return Tensor(dtype, scale.shape, lambda *_: 0)
     expect(zero.dtype is dtype, "a zero point of another type")
     if not (is_single(zero) and is_single(scale)):
-        require_shape(zero, scale.shape, "the zero point")
+        require_shape(zero, scale.shape, "the zero point", necessary=False)
     return zero
 
 
@@ -162,6 +163,7 @@ def _requantised(sums: Tensor, units: Tensor, scale: Tensor, zero: Tensor) -> Te
 @encoding("MatMulInteger", since=10)
 def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
     expect(b_zero is None or is_single(b_zero) or b.rank == 2, "zero points for each column of a batch")
+    given(a.shape[-1] >= 1, "a product that may have no terms, whose result onnxruntime leaves unwritten")
     return matmul(_centred(a, a_zero), _centred(b, b_zero, -1))
 
 

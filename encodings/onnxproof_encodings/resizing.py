@@ -30,6 +30,7 @@ from onnxproof.encoding import (
     in_range,
     known,
     lift,
+    literal,
     maximum,
     minimum,
     reciprocal,
@@ -38,6 +39,7 @@ from onnxproof.encoding import (
     settle,
     static,
     total,
+    unknown_size,
     where,
 )
 from onnxproof_encodings.operand_checks import expect, flag, inverse_of_count
@@ -249,7 +251,8 @@ def resampled(x: Tensor, stretches: Sequence[Stretch], method: Method) -> Tensor
 def _by_scales(sizes: Sequence[Term], scales: Sequence[float], least: int = 0) -> list[Stretch]:
     expect(len(scales) == len(sizes), "scales for another rank")
     expect(all(0 < scale < math.inf and scale >= least for scale in scales), f"the scales {scales}")
-    return [_by_stored_scale(size, Fraction(scale)) for size, scale in zip(sizes, scales, strict=True)]
+    # A scale that the model computes, such as 10 / 3, arrives as a float32 too.
+    return [_by_stored_scale(size, f32(scale).real.data) for size, scale in zip(sizes, scales, strict=True)]
 
 
 def _by_stored_scale(size: Term, scale: Fraction) -> Stretch:
@@ -273,6 +276,14 @@ def _by_sizes(sizes: Sequence[Term], targets: Sequence[Term], policy: str) -> li
     return [replace(Stretch.by(lift(n), scale), target=lift(math.floor(n * scale + Fraction(1, 2)))) for n in old]
 
 
+def _by_unknown_scales(x: Tensor, scales: Tensor, axes: Sequence[int]) -> Tensor | None:
+    """Unless the scales are constants, all that is stated is which axes keep their size."""
+    values = dict(zip(axes, map(literal, scales.elements()), strict=True))
+    if None not in values.values():
+        return None
+    return Tensor(x.dtype, [n if values.get(axis, 1) == 1 else unknown_size() for axis, n in enumerate(x.shape)])
+
+
 @encoding("Upsample", since=7, until=8)
 def upsample_by_attribute(x: Tensor, *, scales: Sequence[float], mode: str = "nearest") -> Tensor:
     expect(mode != "cubic", "the cubic mode")
@@ -281,13 +292,15 @@ def upsample_by_attribute(x: Tensor, *, scales: Sequence[float], mode: str = "ne
 
 @encoding("Upsample", since=9, until=9)
 def upsample(x: Tensor, scales: Tensor, *, mode: str = "nearest") -> Tensor:
-    return upsample_by_attribute(x, scales=scales.numbers(), mode=mode)
+    unknown = _by_unknown_scales(x, scales, range(x.rank))
+    return unknown or upsample_by_attribute(x, scales=scales.numbers(), mode=mode)
 
 
 @encoding("Resize", since=10, until=10)
 def resize_asymmetric(x: Tensor, scales: Tensor, *, mode: str = "nearest") -> Tensor:
     expect(mode != "cubic", "the cubic mode")
-    return resampled(x, _by_scales(x.shape, scales.numbers()), Method(mode, "asymmetric", "by_scale"))
+    unknown = _by_unknown_scales(x, scales, range(x.rank))
+    return unknown or resampled(x, _by_scales(x.shape, scales.numbers()), Method(mode, "asymmetric", "by_scale"))
 
 
 def _unless_empty(x: Tensor | None) -> Tensor | None:
@@ -334,6 +347,8 @@ def resize(
     expect(len(set(chosen)) == len(chosen), "repeated axes")
     old, scales, sizes = [x.shape[axis] for axis in chosen], _unless_empty(scales), _unless_empty(sizes)
     if scales is not None and sizes is None:
+        if unknown := _by_unknown_scales(x, scales, chosen):
+            return unknown
         changes = _by_scales(old, scales.numbers())
     elif sizes is not None and scales is None and sizes.dtype is DType.INT64:
         changes = _by_sizes(old, sizes.elements(), keep_aspect_ratio_policy)

@@ -30,6 +30,7 @@ from onnxproof.encoding import (
     reshape,
     settle,
     size_of,
+    unknown_size,
     where,
 )
 from onnxproof_encodings.activations import greatest_float
@@ -260,10 +261,13 @@ def group_query_attention(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`last` is the position of each batch entry's last token, and `longest` the greatest total length."""
     expect_floats(q, k, v, past_key, past_value, cos, sin)
-    expect(all(other is None for other in others) and smooth_softmax in (-1, 0), "positions, a bias, sinks or norms")
     # onnxruntime writes these defaults into a model that it saves. The epsilon is read only with norms.
     is_plain = (causal, qk_output, sliding_window_cache, k_quant_type, v_quant_type) == (1, 0, 0, "NONE", "NONE")
-    expect(is_plain and 0 < qk_norm_epsilon < 1, "bidirectional attention, shown scores, or this kind of cache")
+    if not (is_plain and 0 < qk_norm_epsilon < 1 and smooth_softmax in (-1, 0)) or any(others):
+        batch, queries, width = q.shape
+        size = settle(width // (num_heads + (2 * kv_num_heads if k is None else 0)))
+        keys, values = (Tensor(q.dtype, [batch, kv_num_heads, unknown_size(), size]) for _ in range(2))
+        return Tensor(q.dtype, [batch, queries, num_heads * size]), keys, values
     expect(last.dtype is longest.dtype is DType.INT32 and local_window_size, "these lengths, or an empty window")
     expect((k is None) == (v is None) and (past_key is None) == (past_value is None), "keys without values")
     expect(past_key is None or wanted[1:3] == (True, True), "a cache that is not written")

@@ -71,3 +71,10 @@ def test_only_the_pair_that_holds_is_proven(detail):
 def test_a_power_of_a_constant_may_have_a_rounded_factor_in_its_exponent():
     powered = "<float two = {2}, float log2e = {1.44269504}> { t = Mul(x, log2e) y = Pow(two, t) }"
     assert is_proven(FLOATS, "{ y = Exp(x) }", powered, 18)
+
+
+def test_a_scale_that_the_model_computes_may_be_folded():
+    resize = 'y = Resize<mode="linear">(x, "", s)'
+    computed = f"<float[4] a = {{1, 1, 1, 7}}, float[4] b = {{1, 1, 1, 10}}> {{ s = Div(a, b) {resize} }}"
+    folded = [f"<float[4] s = {{1, 1, 1, {scale}}}> {{ {resize} }}" for scale in (0.7, 0.71)]
+    assert [is_proven(ROW, computed, right, 18) for right in folded] == [True, False]

@@ -127,6 +127,9 @@ CASES = [
         v_quant_type="NONE",
     ),
     grouped(
+        "sinks", floats(1, 2, 32), *[None] * 4, np.int32([1]), np.int32(2), *[None] * 4, floats(2), smooth_softmax=1
+    ).but(values=False),
+    grouped(
         "packed",
         floats(1, 2, 48),
         None,

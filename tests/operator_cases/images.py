@@ -66,6 +66,7 @@ CASES = [
     ),
     *(resized(name, to=[1, 2, 6, 2], nearest_mode=name) for name in ROUNDINGS),
     resized("rounded_up", floats(1, 1, 1, 10), by=scales(1.0, 0.7), mode="linear"),
+    resized("fed_scales", by=fed([2.0, 1.5], dynamic=()), axes=[2, 3]).but(values=False),
     resized("same_shape", by=scales(1.25, 1.125), mode="linear"),
     resized("cubic", by=scales(0.75, 1.5), mode="cubic", exclude_outside=1, cubic_coeff_a=-0.5),
     resized("antialias", FIXED, to=[1, 2, 2, 2], mode="linear", antialias=1),
