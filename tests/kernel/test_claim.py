@@ -48,6 +48,9 @@ def test_integers_truncate_and_wrap():
 def test_a_cast_that_can_lose_is_not_the_identity():
     assert is_proven("h = Cast <to = 11> (x) y = Cast <to = 1> (h)", "y = Identity (x)")
     assert not is_proven("h = Cast <to = 10> (x) y = Cast <to = 1> (h)", "y = Identity (x)")
+    through = "e = Exp (x) d = Cast <to = 11> (e) h = {} (d) y = Cast <to = 1> (h)"
+    assert is_proven(through.format("Transpose"), "y = Exp (x)")
+    assert not is_proven(through.format("Sqrt"), "e = Exp (x) y = Sqrt (e)")
     narrowed = "h = Cast <to = 10> ({}) f = Cast <to = 1> (h) y = Add (x, f)"
     assert is_proven("y = Add (x, one)", narrowed.format("one"), **NUMBERS)
     assert not is_proven("y = Add (x, big)", narrowed.format("big"), **NUMBERS)

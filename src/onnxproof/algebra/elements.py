@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 from onnxproof.algebra import floats, integers, scalars
@@ -68,6 +69,7 @@ def holds_all_of(wide: DType, narrow: DType) -> bool:
     return wide is narrow or (wide in ROUNDED_TYPES and a.nmant >= b.nmant and float(a.max) >= float(b.max))
 
 
+@cache
 def roundings_that_keep(dtype: DType) -> tuple[str, ...]:
     """The named roundings that leave every value of a float type as it is."""
     narrow = dtype is not DType.FLOAT32 and dtype is not DType.FLOAT64
@@ -102,6 +104,8 @@ def cast(value: Element, source: DType, target: DType) -> Element:
         if (-exact <= low and high <= exact) or known((value >= -exact) & (value <= exact)):
             return as_float(value)
     x = as_float(value)
+    if x.real.op == "read" and f"round_{target.label}" in x.real.data.widened_from:
+        return x
     above, below = _overflows(x, target)
     return Float(scalars.apply(f"round_{target.label}", x.real), x.nan, x.plus_inf | above, x.minus_inf | below)
 

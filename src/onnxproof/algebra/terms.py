@@ -55,6 +55,7 @@ class Source:
     bounds: tuple[float, float] = (-float("inf"), float("inf"))  # Of integers, and of stored floats.
     signs: int = ANY_SIGN
     roundings: tuple[str, ...] = ()  # The named roundings that leave its elements as they are.
+    widened_from: tuple[str, ...] = ()  # Those that do so at run time, by its type and that of what it copies.
     label: str = ""  # The model's own name for it: untrusted text, for people only.
     data: Callable[[], NDArray[Any]] | None = field(default=None, repr=False)  # Of `stored`.
     uniform: Number | None = None  # Of `stored`: the value, if all elements are equal.

@@ -149,6 +149,8 @@ def give_symbols(value: Value, *, finite: bool = False) -> None:
         elif dtype.is_float and not part:
             symbol.sort = "real"
             symbol.roundings = roundings_that_keep(dtype) if finite else ()
+            copied = body.data.widened_from if body is not None and body.op == "read" else ()
+            symbol.widened_from = tuple(dict.fromkeys((*roundings_that_keep(dtype), *copied)))
             if body is not None:
                 is_elementwise = all(term.op != "sum" for term in subterms([body], under_binders=False))
                 symbol.signs, symbol.fed_by = signs(body), direct_sources([body]) if is_elementwise else ()

@@ -108,7 +108,8 @@ def _solutions(search: Search, difference: Poly) -> Iterator[tuple[tuple[int, ..
         (power, coefficient), *more = powers.items()
         if more or len(power) > 2 or any(read.data in other.sources for other in (*atoms(rest), *atoms(coefficient))):
             continue
-        value = as_term(scaled(rest, -1)) * inverse(coefficient)
+        sign = 1 if next(iter(coefficient.values())) > 0 else -1
+        value = as_term(scaled(rest, -sign)) * inverse(scaled(coefficient, sign))
         if len(power) == 2:
             value = apply("sqrt", value) * (1 if read.data.signs & POSITIVE else -1)
         while atom is not read:
