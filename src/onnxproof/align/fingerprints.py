@@ -10,10 +10,11 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, gather, grid, read_stored
 from onnxproof.algebra.rewriting import axes
-from onnxproof.algebra.terms import BINDERS, Source, Term
+from onnxproof.algebra.terms import BINDERS, Source, Term, const
 from onnxproof.analysis.values import Parts, Value
 from onnxproof.kernel.goals import through_view
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.steps import View
 from onnxproof.prover.samples import is_costly, noise, size_value, uniform
 
 _POINTS_CHEAP, _POINTS_COSTLY = 24, 6
@@ -174,10 +175,12 @@ class Fingerprints:
                 self._costs.pop(symbol, None)
 
     @contextmanager
-    def supposing(self, right: Value, left: Value, downstream: Sequence[Value]) -> Iterator[None]:
-        """Evaluates as if two values of one shape were equal."""
+    def supposing(
+        self, right: Value, left: Value, downstream: Sequence[Value], view: View | None = None
+    ) -> Iterator[None]:
+        """Evaluates as if two values were equal: of one shape, or through a view whose padding is zero."""
         assert right.shape is not None
-        parts = through_view(right, left, None, ())
+        parts = through_view(right, left, view, tuple(const(0, part.sort) for part in right.element))
         self._supposed = {own.data: part for own, part in zip(right.element, parts, strict=True) if own.op == "read"}
         self.forget([right, *downstream])
         try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from onnxproof.align.attempts import Outcome
 from onnxproof.align.flow import is_right
 from onnxproof.align.sweep import Sweep, node_of
-from onnxproof.analysis.values import Value, is_small
+from onnxproof.analysis.values import Step, Value, is_small
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.graph import Graph
 
@@ -130,7 +130,28 @@ def group(sweep: Sweep, *, completed: bool) -> list[Group]:
         home = grouping.right.groups.get(-1 if outcome.node is None else outcome.node)
         if home is not None:
             home.outcomes.append(outcome)
+    _join_what_lost_a_weight(kernel, grouping)
     return _with_their_sources(kernel, grouping)
+
+
+def _join_what_lost_a_weight(kernel: Kernel, grouping: _Grouping) -> None:
+    """A fusion that drops its last operand, such as a bias, is proven equal to a part of what it replaces.
+
+    The rest then fails just downstream, in nodes that are not to blame. The two regions are one.
+    """
+
+    def has_weight(step: Step) -> bool:
+        weights = (value.weight for value in step.operands if value and value.weight)
+        return any(weight.dtype.is_float and max(weight.shape, default=1) > 1 for weight in weights)
+
+    for failed in [found for found in grouping.groups if found.failures and found.left]:
+        first = kernel.baseline.steps[min(failed.left)]
+        if has_weight(first) and not any(has_weight(kernel.entered[p]) for p in failed.right & kernel.entered.keys()):
+            before = (grouping.left.groups.get(grouping.left.producers.get(name, -1)) for name in first.node.inputs)
+            fused = next((found for found in before if found and found.right and not found.failures), None)
+            if fused is not None:
+                grouping.groups.remove(fused)
+                grouping.add(fused.left, fused.right, None, failed).outcomes += fused.outcomes
 
 
 def _with_their_sources(kernel: Kernel, grouping: _Grouping) -> list[Group]:

@@ -15,7 +15,7 @@ from onnxproof.align.views import candidate_views
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.steps import Enter, Refused
+from onnxproof.kernel.steps import Enter, Refused, View
 from onnxproof.prover.samples import generic_sizes
 
 _MOST_CANDIDATES = 3
@@ -46,7 +46,7 @@ class Sweep:
         self.outcomes: list[Outcome] = []  # Of the steps that were accepted, and of the pairs taken as equal.
         self.suspects: dict[Value, Outcome] = {}  # Right values that seem to equal a left one, without a proof.
         self.not_running: dict[int, Outcome] = {}
-        self._failed: dict[tuple[Value, Value], Outcome] = {}
+        self._failed: dict[tuple[Value, Value, View | None], Outcome] = {}
         self._viewed: set[Value] = set()
         self._habits: dict[Hashable, list[int]] = {}  # Where in the window the partners of such values have been.
         self._depths: dict[Value, int] = {}
@@ -148,14 +148,14 @@ class Sweep:
     def _seem_equal(self, a: Value, b: Value) -> bool:
         return self.same_form(a, b) and agree(self.prints.of(a), self.prints.of(b))
 
-    def prove(self, a: Value, b: Value) -> Outcome:
+    def prove(self, a: Value, b: Value, view: View | None = None) -> Outcome:
         """Tries to prove two values equal, of which at least one is a left value."""
         earlier, later = sorted((a, b), key=lambda value: value.serial)
-        if (later, earlier) in self._failed:
-            return self._failed[later, earlier]
-        outcome = self.attempts.equal(later, earlier)
+        if (later, earlier, view) in self._failed:
+            return self._failed[later, earlier, view]
+        outcome = self.attempts.equal(later, earlier, view)
         if outcome.accepted is None:
-            self._failed[later, earlier] = outcome
+            self._failed[later, earlier, view] = outcome
         else:
             self._record(outcome)
         return outcome

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.algebra.rewriting import unfolder
 from onnxproof.algebra.scalars import all_of, equal
-from onnxproof.algebra.terms import FALSE, MAX_SIZE, Source, Term, lift, read
+from onnxproof.algebra.scope import Condition
+from onnxproof.algebra.terms import FALSE, MAX_SIZE, Source, Term, lift, read, subterms
 from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.execution import Execution
 from onnxproof.errors import InputError
@@ -59,6 +60,17 @@ def least_sizes(claims: Sequence[Term], solver: Solver) -> dict[Source, int] | N
     return sizes
 
 
+def _refuses_every_member(baseline: Baseline, given: Condition) -> bool:
+    """Whether a condition on one element of an input fails for all that the input is assumed to be among."""
+    reads = [term for term in subterms([given.claim]) if term.op == "read" and term.data.kind == "value"]
+    owner = baseline.world.owners.get(reads[0].data) if len(reads) == 1 and reads[0].sort == "int" else None
+    assumed = baseline.declared.assumptions.inputs.get(owner.name) if owner and not owner.producer else None
+    if assumed is None or not assumed.among or assumed.right_padded:
+        return False
+    members = (lift(int(member)) for member in assumed.among[0] if member.denominator == 1)
+    return all(unfolder({reads[0].data: member}.get)(given.claim) is FALSE for member in members)
+
+
 def exhibit_sizes(baseline: Baseline, solver: Solver, model_name: str) -> dict[str, int] | None:
     """The least sizes of the dynamic axes that meet all conditions on sizes and constants. None if none are found."""
     hypotheses = baseline.world.sizes.hypotheses
@@ -75,6 +87,8 @@ def exhibit_sizes(baseline: Baseline, solver: Solver, model_name: str) -> dict[s
     declared = sorted(baseline.declared.size_sources, key=lambda source: source.name)
     execution.arrays = {**{source: int(source.bounds[0]) for source in declared}, **sizes}
     for given in baseline.givens:
+        if _refuses_every_member(baseline, given):
+            raise NeverRuns(f"{never} ({given.text})")
         sources = given.claim.sources.union(*(variable.sources for variable in given.variables))
         if all(source.kind in ("stored", "use") or source in execution.arrays for source in sources):
             try:

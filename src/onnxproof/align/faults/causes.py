@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.align.faults.experiments import misread_mask, repair, scalar, settings
 from onnxproof.align.faults.hints import altered_weights, steps_of
+from onnxproof.align.faults.local import exits
 from onnxproof.align.faults.precision import change_between
 from onnxproof.align.flow import is_heavy
 from onnxproof.align.regions import Group
@@ -22,13 +23,14 @@ from onnxproof.kernel.solver import OutOfTime
 from onnxproof.kernel.stored import FailsAt
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Weight
-from onnxproof.prover.refute.pair import Pair
+from onnxproof.prover.refute.pair import Pair, Sides
 from onnxproof.prover.refute.runs import Exhausted, Run
 
 _MOST_SAID = 2
 _LONGEST_CHAIN = 6
 _LISTED = 8  # Elements of a constant that is written out.
 _ROOTS = ("Sqrt", "Pow")
+_PLUMBING = ("Cast", "CastLike", "ConstantOfShape", "Expand", "Reshape", "Shape", "Squeeze", "Transpose", "Unsqueeze")
 _SAME_NUMBER = 1e-6
 
 
@@ -49,11 +51,14 @@ def cause(pair: Pair, group: Group, runs: Sequence[Run]) -> str:
         return "; ".join(said[:_MOST_SAID])
     if weights:
         return weights[0]
+    extent = ""
     with suppress(Exhausted, OutOfTime, TooLarge, Unknowable):
+        extent = _extent(sides for run in runs[:1] if run.trial.generic for sides in exits(run, group.failures))
         for text in (text for run in runs for text in _by_experiment(pair, run, group)):
             return text
     details = [*attributes, *(wiring if len(twins) == min(len(left), len(right)) > 1 else ())]
-    return "; ".join([replacement(left, right), *(details or _refusals(group))][:_MOST_SAID])
+    said = [_replacement(left, right), *(details or _refusals(group))][:_MOST_SAID]
+    return "; ".join(said) + (extent if len(said) == 1 else "")
 
 
 def _by_experiment(pair: Pair, run: Run, group: Group) -> Iterator[str]:
@@ -155,12 +160,13 @@ def _refusals(group: Group) -> Iterator[str]:
 
 
 def _chain(steps: Sequence[Step]) -> str:
-    """The operators, with the single numbers that they read. Of a long chain, only those that compute floats."""
+    """The operators, with the single numbers that they read. Of a long chain, only the most telling."""
     if len(steps) > _LONGEST_CHAIN:
-        floats = (s for s in steps if any(v and v.symbols and v.dtype and v.dtype.is_float for v in s.outputs))
-        heavy_first = sorted(floats, key=lambda step: not any(value and is_heavy(value) for value in step.outputs))
-        kinds = list(dict.fromkeys(step.node.op_type for step in heavy_first or steps))
-        return f"{len(steps)} nodes ({', '.join(kinds[:4])}{', ...' * (len(kinds) > 4)})"
+        on_data = [step for step in steps if any(value and value.symbols for value in step.outputs)]
+        computing = [step for step in on_data if step.node.op_type not in _PLUMBING] or steps
+        heavy_first = sorted(computing, key=lambda step: not any(value and is_heavy(value) for value in step.outputs))
+        kinds = list(dict.fromkeys(step.node.op_type for step in heavy_first))[:4]
+        return f"{', '.join(kinds)} and {len(steps) - len(kinds)} more nodes"
     names = []
     for step in steps:
         numbers = [_written(x) for x in map(scalar, step.operands) if x is not None]
@@ -168,7 +174,29 @@ def _chain(steps: Sequence[Step]) -> str:
     return ", ".join(names)
 
 
-def replacement(left: Sequence[Step], right: Sequence[Step]) -> str:
+def _without_the_common(left: Sequence[Step], right: Sequence[Step]) -> tuple[Sequence[Step], Sequence[Step]]:
+    """If the right side has an operator of its own beside ones that both have, that is the likely cause."""
+    common = {step.node.operator for step in left} & {step.node.operator for step in right}
+    own = [[step for step in steps if step.node.operator not in common] for steps in (left, right)]
+    telling = [[step for step in steps if step.node.op_type not in _PLUMBING] for steps in own]
+    return (telling[0], telling[1]) if common and 0 < len(telling[1]) <= 2 and len(telling[0]) <= 2 else (left, right)
+
+
+def _extent(compared: Iterable[Sides]) -> str:
+    """Where the differing elements lie, if that is a few places of one long axis: channels, commonly."""
+    for sides in (sides for sides in compared if sides.same_form and sides.left.size and sides.left.dtype.kind == "f"):
+        with np.errstate(all="ignore"):
+            gaps = np.abs(sides.left - sides.right)
+        where = (gaps > np.max(gaps) / 100) & (gaps > _SAME_NUMBER * np.max(np.abs(sides.left)))
+        for axis, size in enumerate(where.shape):
+            places = np.flatnonzero(np.moveaxis(where, axis, 0).reshape(size, -1).any(axis=1))
+            if size >= 8 and 0 < len(places) <= 2 and np.count_nonzero(where) > 2 * len(places):
+                return f"; the results differ only at {' and '.join(map(str, places))} along axis {axis}"
+    return ""
+
+
+def _replacement(left: Sequence[Step], right: Sequence[Step]) -> str:
+    left, right = _without_the_common(left, right)
     if not left and not right:
         return "the two models pass on different values"
     if not left or not right:

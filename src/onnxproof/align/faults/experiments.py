@@ -52,7 +52,7 @@ def repair(pair: Pair, run: Run, group: Group) -> tuple[Step, str, Any] | None:
     if len(right) > _MOST_NODES or not _gap(list(exits(run, group.failures))) > _DIFFER:
         return None
     options = [
-        [(step, name, other) for other in _other_values(pair.kernel, name, value, left)]
+        [(step, name, other) for other in _other_values(pair.kernel, name, value, [_with_defaults(step), *left])]
         for step in right
         for name, value in settings(pair.kernel, step).items()
         if step.encoded
@@ -67,10 +67,14 @@ def repair(pair: Pair, run: Run, group: Group) -> tuple[Step, str, Any] | None:
     return None
 
 
-def _other_values(kernel: Kernel, name: str, value: Any, left: Sequence[Step]) -> list[Any]:
-    found = [given for step in left if (given := settings(kernel, step).get(name)) is not None]
+def _with_defaults(step: Step) -> Step:
+    return replace(step, node=replace(step.node, attributes={}), operands=())
+
+
+def _other_values(kernel: Kernel, name: str, value: Any, models: Sequence[Step]) -> list[Any]:
+    found = [given for step in models if (given := settings(kernel, step).get(name)) is not None]
     if isinstance(value, float):
-        numbers = [x for step in left for x in map(scalar, step.operands) if x and abs(x) < 1e4]
+        numbers = [x for step in models for x in map(scalar, step.operands) if x and abs(x) < 1e4]
         found += [1.0, *(float(np.float32(x**power)) for power in (1, -1, 2, -2) for x in numbers)]
     elif isinstance(value, int):
         found += [1 - value] if value in (0, 1) else []

@@ -16,15 +16,18 @@ from onnxproof.align.faults.refutation import Refutation
 from onnxproof.align.regions import Group
 from onnxproof.analysis.assumptions import InputAssumptions, read_assumptions
 from onnxproof.analysis.execution import Unknowable
+from onnxproof.analysis.masks import SATURATES_AT
 from onnxproof.analysis.values import Value
 from onnxproof.model.dtypes import DType
 from onnxproof.prover.refute.confirm import relative_gap
+from onnxproof.prover.refute.pair import Sides
 from onnxproof.prover.refute.runs import ROUNDOFF, Trial
 from onnxproof.prover.refute.search import axis_sizes
 from onnxproof.prover.refute.trials import meets
 
 _MOST_REGIONS, _MOST_LADDERS = 4, 8
 _CLEAR = 1e-2
+_MODEST = 50  # Larger inputs may outweigh a finite mask.
 
 
 def size_limit(found: Refutation) -> tuple[Source, int] | None:
@@ -44,13 +47,16 @@ def size_limit(found: Refutation) -> tuple[Source, int] | None:
 
 
 class Narrowing:
-    def __init__(self, found: Refutation, groups: Sequence[Group], limit: tuple[Source, int] | None) -> None:
+    def __init__(
+        self, found: Refutation, groups: Sequence[Group], limit: tuple[Source, int] | None, *, saturating: bool
+    ) -> None:
         self._found, self._kernel = found, found.pair.kernel
         unlike = {tuple(step.node.op_type for step in steps_of(self._kernel, g)[1]): g for g in groups[::-1]}
         self._groups = [group for group in groups if group in unlike.values()][:_MOST_REGIONS]
         self._sizes = found.trials.usual
         if limit is not None:
             self._sizes = found.trials.sizes_near({**self._sizes, limit[0]: limit[1]}, read(limit[0]) <= limit[1]) or {}
+        self._saturating = saturating  # Whether `masks saturate` will be assumed too.
         self._is_limited = limit is not None
 
     def assumptions(self) -> list[str] | None:
@@ -80,13 +86,13 @@ class Narrowing:
             padding = [f"{name} is right-padded", f"{name} in {{0,1}}"]
             yield [*padding * (may_be_mask and not self._found.trials.is_index(value)), f"{name} >= 0"]
         else:
+            yield [f"{name} > 0", f"{name} >= 0", f"{name} != 0"]
             steps = (step for group in self._groups for side in steps_of(self._kernel, group) for step in side)
             beside = (x for step in steps if value in step.operands for x in map(scalar, step.operands))
             for number in dict.fromkeys(x for x in beside if x and np.isfinite(x)):
                 text = repr(number).removesuffix(".0")
                 yield [f"{name} {'<=' if number > 0 else '>='} {text}"]
                 yield [f"{name} != {text}"]
-            yield [f"{name} > 0", f"{name} >= 0", f"{name} != 0"]
 
     def _read(self, texts: Sequence[str]) -> dict[str, InputAssumptions]:
         declared, claim = self._kernel.baseline.declared, self._kernel.claim
@@ -107,12 +113,23 @@ class Narrowing:
 
     def _shows(self, trial: Trial) -> bool:
         pair = self._found.pair
+        floats = (array for array in trial.feeds.values() if array.dtype.kind == "f")
+        if self._saturating and any(np.max(np.abs(array), initial=0) > _MODEST for array in floats):
+            return False
         run = pair.run(trial)
         if pair.right_failure(run) is not None:
             return True
         for group in self._groups:
-            gap = max(map(relative_gap, exits(run, group.failures)), default=0.0)
+            compared = exits(run, group.failures)
+            gap = max(map(relative_gap, map(_saturated, compared) if self._saturating else compared), default=0.0)
             with suppress(Unknowable):
                 if gap > _CLEAR or (gap > 16 * ROUNDOFF and region_gap(pair, run, group, arithmetic=False)):
                     return True
         return False
+
+
+def _saturated(sides: Sides) -> Sides:
+    if sides.left.dtype.kind != "f":
+        return sides
+    left, right = (np.where(x <= SATURATES_AT / 2, -np.inf, x) for x in (sides.left, sides.right))
+    return replace(sides, left=left, right=right)

@@ -43,7 +43,8 @@ def told(
     else:
         runs = (seen.run for seen in (found.search.ordinary, blame.finding, found.search.finding) if seen is not None)
         own = [run for run in dict.fromkeys(runs) if run.kernel is kernel]
-        reason = cause(found.pair, group, own if list(found.blamed).index(group) < _MOST_EXPERIMENTED else [])
+        is_early = list(found.blamed).index(group) < _MOST_EXPERIMENTED
+        reason = cause(found.pair, group, own if is_early else [])
     details = replace(details, reason=reason, difference=blame.gap.difference if blame.gap else None)
     return replace(region, status="rejected", proof_details=details)
 

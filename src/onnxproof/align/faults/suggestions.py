@@ -55,7 +55,7 @@ def _additions(kernel: Kernel, groups: Sequence[Group], found: Refutation | None
         limit = size_limit(found)
         for tried in dict.fromkeys([None, limit]):
             found.pair.budget.grant(_WORK_TO_NARROW)
-            assumed = Narrowing(found, groups, tried).assumptions()
+            assumed = Narrowing(found, groups, tried, saturating=bool(saturate)).assumptions()
             if assumed is not None and tried is not None:
                 fixes = tried[1] == 1
                 sizes = () if fixes else (f"{tried[0].label} <= {tried[1]}",)
@@ -101,7 +101,9 @@ def _can_be_listed(names: Sequence[str]) -> bool:
 
 def _has_masks(kernel: Kernel, groups: Sequence[Group]) -> bool:
     steps = (step for group in groups for side in steps_of(kernel, group) for step in side)
-    attends = any(word in step.node.op_type for step in steps for word in ("Softmax", "Attention"))
+    exits = {name for group in groups for name, _ in group.exits}
+    after = (step for step in kernel.baseline.steps if not exits.isdisjoint(step.node.inputs))
+    attends = any(word in step.node.op_type for step in (*steps, *after) for word in ("Softmax", "Attention"))
     stored = (source for source in kernel.world.constants.types if source.sort == "real")
     return kernel.world.masks is None and attends and any(source.bounds[0] <= SATURATES_AT for source in stored)
 

@@ -158,6 +158,7 @@ def shrink(pair: Pair, finding: Finding) -> Finding:
             shrinker.shrink_sizes()
             if finding.clarity >= 1 and not pair.unchecked:
                 shrinker.shrink_values()
+                shrinker.shrink_sizes()
             if shrinker.smallest is None:
                 break
             smaller = confirm(pair, shrinker.smallest)
