@@ -248,7 +248,8 @@ class Trials:
             array = self._integers(value, shape, style.integers)
         if value.name in self._assumed:
             array = _conforming(np.asarray(array), self._assumed[value.name], self._random)
-        return np.asarray(array).astype(value.dtype.numpy)
+        array = np.asarray(array)
+        return np.asarray(array.clip(*value.dtype.limits) if array.dtype == object else array).astype(value.dtype.numpy)
 
     def _integers(self, value: Value, shape: Shape, mode: str) -> Array:
         random, (low, high) = self._random, self._range(value)
