@@ -55,7 +55,9 @@ def _steps(x: Float, scale: Float, dtype: DType) -> Float:
     """`x / scale`. A scale computed from the data causes ties, which the rounding of both to their type decides."""
     if not any(source.kind == "value" for source in scale.real.sources):
         return x / scale
-    steps: Float = cast(x / cast(scale, DType.FLOAT64, dtype), DType.FLOAT64, dtype)
+    # Doubling is exact. Without it, the rounding of a value that is already of this type would be dropped.
+    rounded = cast(2 * scale, DType.FLOAT64, dtype) / 2
+    steps: Float = cast(x / rounded, DType.FLOAT64, dtype)
     return steps
 
 

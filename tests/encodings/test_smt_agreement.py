@@ -76,11 +76,9 @@ def _is(term, value):
 @pytest.mark.parametrize("name", INTERPRETED)
 def test_the_solver_derives_the_evaluated_value(name):
     term, solver = INTERPRETED[name], Solver()
-    right, wrong = terms.FALSE, terms.FALSE
     for choice, value in _evaluated(term):
-        right, wrong = right | (choice & _is(term, value)), wrong | (choice & ~_is(term, value))
-    assert solver.answer(script([wrong], []).text) == "unsat"
-    assert solver.answer(script([right], []).text) == "sat"
+        assert solver.answer(script([choice, ~_is(term, value)], []).text) == "unsat", (choice, value)
+    assert solver.answer(script([choice, _is(term, value)], []).text) == "sat"
 
 
 @pytest.mark.parametrize("name", UNINTERPRETED)

@@ -3,7 +3,7 @@
 import numpy as np
 from random_operands import INF, MICROSOFT, maybe, normal, pick, size, sizes, spoiled, window
 
-from operator_cases import case, floats, integers, stored
+from operator_cases import case, floats, graph_case, integers, stored
 
 X = floats(2, 4, low=-9, high=9)
 UNSIGNED, SIGNED = integers(2, 3, low=0, high=99, dtype=np.uint8), integers(3, 2, low=-50, high=50, dtype=np.int8)
@@ -30,6 +30,15 @@ CASES = [
     case("DynamicQuantizeLinear", X, outputs=3, opset=11),
     case("DynamicQuantizeLinear", -np.abs(X), outputs=3, name="negative"),
     case("DynamicQuantizeLinear", 0 * X, outputs=3, name="zeros"),
+    graph_case(
+        "tie_of_a_computed_scale",
+        "s = Div(span, steps) y = QuantizeLinear(x, s, zero)",
+        "y",
+        x=np.float32([-2.5, 0.5]),
+        span=np.float32(5),
+        steps=stored(255.0),
+        zero=stored(153, np.uint8),
+    ),
     case("MatMulInteger", UNSIGNED, SIGNED, ZERO, stored([1, -3], np.int8), opset=10),
     case("QLinearMatMul", UNSIGNED, UNIT, ZERO, SIGNED, UNITS, stored([1, -3], np.int8), stored(7.3), ZERO, opset=10),
     case("MatMulIntegerToFloat", UNSIGNED, SIGNED, UNIT, UNITS, ZERO, None, floats(2), **MICROSOFT),
