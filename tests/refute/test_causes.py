@@ -92,7 +92,7 @@ def test_float16_is_one_change_of_precision():
     result = onnxproof.compare(left, right)
     ((_, nodes),) = open_regions(result)
     assert not result.proven and {"h", "y"} <= set(nodes)
-    expected = "the right model uses float16 where the left has float32; it converts at Cast (h), Cast (y)"
+    expected = "the right model uses float16 where the left has float32; the conversions are Cast (h), Cast (y)"
     assert expected in result.conclusion.detail
 
 
@@ -100,6 +100,13 @@ def test_quantisation_is_a_change_of_precision():
     right = "q = QuantizeLinear (x, scale) y = DequantizeLinear (q, scale)"
     result = rejected(*pair(ROW, "y = Identity (x)", right, scale=0.125))
     assert "the right model quantises to uint8" in result.conclusion.detail
+
+
+def test_a_dropped_upcast_is_a_change_of_precision():
+    left = "w = Cast <to = 1> (x) s = Softmax (w) y = Cast <to = 10> (s)"
+    result = onnxproof.compare(*pair(ROW.replace("float", "float16"), left, "y = Softmax (x)"), suggest=False)
+    assert result.conclusion.code == "structural"
+    assert "the right model uses float16 where the left has float32" in result.conclusion.detail
 
 
 def test_a_detour_through_a_wider_type_is_no_change_of_precision():

@@ -15,7 +15,7 @@ from onnxproof.analysis.values import Step
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.stored import FailsAt
-from onnxproof.prover.refute.runs import Trial
+from onnxproof.prover.refute.runs import Run, Trial
 from onnxproof.prover.refute.trials import Hints
 
 _MOST = 12
@@ -26,14 +26,18 @@ _LARGEST = 1e12
 class FalseOn(Refused):
     """A goal does not hold on this input of the models."""
 
-    def __init__(self, trial: Trial, what: str) -> None:
+    def __init__(self, run: Run, what: str) -> None:
         super().__init__(f"{what} on an input that was tried, though no output was seen to differ because of it")
-        self.trial = trial
+        self.run = run
+
+
+def refuting_runs(outcomes: Iterable[Outcome]) -> list[Run]:
+    refusals = (refusal for outcome in outcomes for refusal in outcome.refusals if isinstance(refusal, FalseOn))
+    return list(dict.fromkeys(refusal.run for refusal in refusals))
 
 
 def refuting_trials(outcomes: Iterable[Outcome]) -> list[Trial]:
-    refusals = (refusal for outcome in outcomes for refusal in outcome.refusals if isinstance(refusal, FalseOn))
-    return list(dict.fromkeys(refusal.trial for refusal in refusals))
+    return [run.trial for run in refuting_runs(outcomes)]
 
 
 def steps_of(kernel: Kernel, group: Group) -> tuple[list[Step], list[Step]]:

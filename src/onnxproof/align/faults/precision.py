@@ -29,7 +29,7 @@ class PrecisionChange:
         if self.converters:
             named = [f"{step.node.op_type} ({step.node.id})" for step in self.converters[:_SHOWN]]
             more = f" and {len(self.converters) - _SHOWN} more" if len(self.converters) > _SHOWN else ""
-            text += f"; it converts at {', '.join(named)}{more}"
+            text += f"; the conversions are {', '.join(named)}{more}"
         return text + (f"; weights stored as {self.narrow.label}: {self.stored}" if self.stored else "")
 
 
@@ -56,6 +56,16 @@ def change_between(left: Sequence[Step], right: Sequence[Step]) -> PrecisionChan
     weights = {v.weight.digest for step in sides[side] for v in step.operands if v and v.weight and v.dtype is narrow}
     converters = tuple(step for step in sides[side] if _converts(step, narrow))
     return PrecisionChange(side, narrow, wide, converters, len(weights))
+
+
+def change_within(left: Sequence[Step], right: Sequence[Step]) -> PrecisionChange | None:
+    """In a model of a narrow float type, one side of a region takes a detour through a wider one."""
+    ours, theirs = (max(_real_types(steps), key=_bits, default=None) for steps in (left, right))
+    if ours is None or theirs is None or ours is theirs:
+        return None
+    side, narrow, wide = ("left", ours, theirs) if _bits(ours) < _bits(theirs) else ("right", theirs, ours)
+    converters = tuple(step for step in (*left, *right) if _converts(step, narrow))
+    return PrecisionChange(side, narrow, wide, converters, 0) if _bits(narrow) < DType.FLOAT32.precision else None
 
 
 def _bits(dtype: DType) -> int:

@@ -27,6 +27,7 @@ _WORK_FOR_ONE_INPUT, _WORK_FOR_A_GOAL = 400_000, 40_000
 _MOST_TRIALS = 24
 _MOST_FRUITLESS = 6  # Goals tried thoroughly, in vain.
 _BELOW_ROUNDING, _FLOAT64_NOISE = ROUNDOFF / 16, 2e-14
+_CLEAR = 1e-3
 _MENDED = 1e-4
 _LEAST_GAP = 16 * ROUNDOFF  # The most that a proof may excuse in a stored constant.
 
@@ -66,7 +67,7 @@ class Probe:
                     self._fruitless = 0
                     self._refuted |= {outcome.later: gap} if outcome.later else {}
                     node = None if outcome.node is None else self._kernel.entered[outcome.node].node.operator
-                    return FalseOn(run.trial, f"{node} does not run" if node else "they differ")
+                    return FalseOn(run, f"{node} does not run" if node else "they differ")
         return None
 
     def _runs(self, outcome: Outcome, *, thorough: bool) -> Iterator[Run]:
@@ -99,7 +100,9 @@ class Probe:
             return gap
         self._bench.budget.grant(_WORK_FOR_A_GOAL)
         if gap > _LEAST_GAP:
-            return gap if region_gap(self._bench, run, Group(outcomes=[outcome]), arithmetic=False) else 0
+            # Shaking the arithmetic too is harsher, and far cheaper where matrices are large.
+            ways = (True, False) if gap > _CLEAR and self._bench.is_large else (False,)
+            return gap * any(region_gap(self._bench, run, Group(outcomes=[outcome]), arithmetic=way) for way in ways)
         if gap > _BELOW_ROUNDING or not outcome.reason:
             return 0
 

@@ -10,7 +10,7 @@ from itertools import chain, islice
 import numpy as np
 
 from onnxproof.algebra.evaluation import TooLarge
-from onnxproof.align.faults.hints import gather_hints, operators_of, refuting_trials, steps_of
+from onnxproof.align.faults.hints import gather_hints, operators_of, refuting_runs, refuting_trials, steps_of
 from onnxproof.align.faults.local import Faint, entries, faint_difference, faint_gap, region_gap
 from onnxproof.align.faults.precision import precision_change
 from onnxproof.align.faults.solving import solved_values
@@ -77,7 +77,8 @@ def refute(sweep: Sweep, groups: Sequence[Group]) -> Refutation | None:
         hints = gather_hints(kernel, still_open)
         trials = Trials(pair, sweep.sizes, hints)
         endless = iter(trials)
-        known = refuting_trials(outcome for group in still_open for outcome in group.failures)
+        pair.earlier = refuting_runs(outcome for group in still_open for outcome in group.failures)
+        known = [run.trial for run in pair.earlier]
         inputs = chain(islice(endless, _PLAINEST), known, endless)
         found = Refutation(pair, trials, search(pair, inputs, most=_FIRST_TRIALS))
     except GIVING_UP:

@@ -12,7 +12,7 @@ from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.terms import read
 from onnxproof.align.faults.causes import cause
 from onnxproof.align.faults.hints import steps_of
-from onnxproof.align.faults.precision import PrecisionChange, change_between
+from onnxproof.align.faults.precision import PrecisionChange, change_between, change_within
 from onnxproof.align.faults.refutation import GIVING_UP, Refutation
 from onnxproof.align.regions import Group
 from onnxproof.kernel.kernel import Kernel
@@ -33,7 +33,7 @@ def told(
     if not group.failures:
         return region
     if found is None or found.finding is None or group not in found.blamed:
-        change = change or change_between(*steps_of(kernel, group))
+        change = change or change_between(*steps_of(kernel, group)) or change_within(*steps_of(kernel, group))
         return region if change is None else replace(region, proof_details=replace(details, reason=change.text))
     blame = found.blamed[group]
     if blame.gap is None and blame.finding.failure is not None:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
+
+import numpy as np
 
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.tensors import size_of
@@ -14,6 +17,8 @@ from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.smtlib import script
 from onnxproof.kernel.solver import FULL_EFFORT, Solver
 from onnxproof.prover.refute.runs import Budget, Run, Shake, Trial
+
+_LARGE = 8_000_000  # Stored numbers, above which each pass over the weights counts.
 
 
 class _OffTheRecord:
@@ -52,6 +57,8 @@ class Bench:
         self.unchecked = [step for step in left_steps if not step.encoded]  # Nothing says when these run.
         conditions = (*kernel.baseline.givens, *(c for step in left_steps for c in step.conditions))
         self._left_conditions = list(dict.fromkeys(conditions))
+        self.is_large = sum(prod(weight.shape) for weight in kernel.left.graph.constants.values()) > _LARGE
+        self.earlier: Sequence[Run] = ()  # Those that refuted a goal. Their left values need not be computed again.
         self._about: dict[Value, list[Condition]] = {}
 
     @property
@@ -60,7 +67,18 @@ class Bench:
         return self.narrow_types and any(dtype and dtype.is_float and dtype.precision < 24 for dtype in types)
 
     def run(self, trial: Trial, shake: Shake | None = None) -> Run:
-        return Run(self.kernel, self.budget, trial, shake)
+        run = Run(self.kernel, self.budget, trial, shake)
+        earlier = self.earlier_run(trial) if shake is None else None
+        if earlier is not None:
+            run.arrays |= {symbol: array for symbol, array in earlier.arrays.items() if symbol.name[0] == "L"}
+            run.divided_by_zero = earlier.divided_by_zero
+        return run
+
+    def earlier_run(self, trial: Trial) -> Run | None:
+        for run in self.earlier if not trial.injected and trial.draw is None else ():
+            if all(np.array_equal(array, run.trial.feeds[name]) for name, array in trial.feeds.items()):
+                return run
+        return None
 
     def left_runs(self, run: Run) -> bool:
         """Whether the assumptions and the left model's run conditions hold.

@@ -147,14 +147,24 @@ def _shakes(units: float, rounds: int, *, arithmetic: bool, narrow_types: bool) 
 
 
 def real_gap(
-    pair: Bench, compared: Sequence[Sides], observe: Observe, *, arithmetic: bool = True, at_pole: bool = False
+    pair: Bench,
+    compared: Sequence[Sides],
+    observe: Observe,
+    *,
+    arithmetic: bool = True,
+    at_pole: bool = False,
+    known_fault: bool = False,
 ) -> Gap | None:
-    """The clearest difference that outlasts shaking. Without `arithmetic`, run-time rounding may well exceed it."""
+    """The clearest difference that outlasts shaking. Without `arithmetic`, run-time rounding may well exceed it.
+
+    With a `known_fault` upstream, confirmed on this input, a wide gap needs no mirror image of its shake.
+    """
     for units, rounds in (_FINE,) if pair.has_narrow_noise else (_ROUGH, _FINE):
         floor = units * ROUNDOFF if arithmetic else 0.0
         suspects = [found for s in compared if np.any((found := _Suspects(s, floor, at_pole=at_pole)).where)]
         is_wide = (units, rounds) == _ROUGH and any(np.count_nonzero(s.where) >= _MANY for s in suspects)
-        for shake in _shakes(units, 1 if is_wide else rounds, arithmetic=arithmetic, narrow_types=pair.narrow_types):
+        shakes = list(_shakes(units, rounds, arithmetic=arithmetic, narrow_types=pair.narrow_types))
+        for shake in shakes[: 1 if known_fault else 2] if is_wide else shakes:
             shaken = {sides.name: sides for sides in observe(shake)} if suspects else {}
             for suspect in suspects:
                 suspect.sift(shaken.get(suspect.sides.name))
@@ -201,7 +211,8 @@ def confirm(pair: Pair, seen: Sighting, *, arithmetic: bool = True) -> Finding |
     def observe(shake: Shake) -> Sequence[Sides]:
         return pair.compared(pair.run(trial, shake))
 
-    gap = real_gap(pair, seen.compared, observe, arithmetic=arithmetic, at_pole=at_pole)
+    known_fault = pair.is_large and pair.earlier_run(trial) is not None
+    gap = real_gap(pair, seen.compared, observe, arithmetic=arithmetic, at_pole=at_pole, known_fault=known_fault)
     return None if gap is None else Finding(seen.run, gap=gap)
 
 

@@ -22,7 +22,6 @@ _FAINTEST = 2e-4  # Of clarity: about one roundoff of a value near 1. Less is le
 _WORK_TO_SHRINK = 150_000
 _LARGEST_THINNED = 256
 _MOST_WINDOWS = 3
-_MOST_WEIGHTS = 8_000_000
 
 
 @dataclass
@@ -150,7 +149,7 @@ def _parts(size: int) -> Iterator[slice]:
 
 def shrink(pair: Pair, finding: Finding) -> Finding:
     """A witness of a large model is left as it is, since each step would cost two passes over the weights."""
-    if sum(np.prod(weight.shape) for weight in pair.kernel.left.graph.constants.values()) > _MOST_WEIGHTS:
+    if pair.is_large:
         return finding
     with suppress(Exhausted, OutOfTime):
         for careful in (False, True):
