@@ -109,6 +109,9 @@ def test_an_index_that_is_split_and_joined_comes_back():
     i, k, m = INDICES["i"], INDICES["k"], read(M)
     assert (k // m) * m + k % m is k
     assert ((k * m + i) // m, (k * m + i) % m) == (k, i)
+    channel, row = var("c", lift(48)), var("r", lift(32))
+    blocked = (channel // 16 * 32 + row) * 16 + channel % 16
+    assert (blocked // 512, blocked // 16 % 32) == (channel // 16, row)
 
 
 def test_a_product_of_positive_sizes_is_positive_when_multiplied_out():

@@ -39,6 +39,11 @@ def test_a_folded_product_is_graded_with_its_deviation():
     assert rounding.absolute == pytest.approx(np.abs(A * B - A.astype(float) * B).max(), rel=1e-4)
 
 
+def test_a_constant_that_was_computed_in_double_and_cast():
+    weights = {"d": np.array(0.125**0.5), "c": np.float32(0.125**0.25)}
+    assert is_proven("r = Sqrt (d) f = Cast <to = 1> (r) y = Mul (x, f)", "y = Mul (x, c)", **weights)
+
+
 def test_the_allowance_is_one_roundoff_an_operation():
     use, a, b, _, types = stored(A * B)
     assert 0 < check_rounding(use, a * b, types).units <= 1

@@ -98,6 +98,26 @@ def test_a_rewrite_is_proven_unless_one_number_is_off(rewrite):
     assert not holds(signature, left, right, **{**weights, "m": spoiled})
 
 
+def test_a_table_that_is_scattered_from_constants():
+    places, table = np.random.default_rng(0).permutation(40)[:25], np.arange(40) ** 2 % 8
+    left = "a = ScatterElements (t, p, u) b = ScatterElements (a, u, q) y = Gather <axis = 2> (x, b)"
+    weights = {"t": table.copy(), "p": places, "u": np.arange(25) * 3 % 8, "q": places % 5}
+    table[places] = weights["u"]
+    table[weights["u"]] = weights["q"]
+    assert holds(ROWS, left, "y = Gather <axis = 2> (x, m)", m=table, **weights)
+    assert not holds(ROWS, left, "y = Gather <axis = 2> (x, m)", m=np.roll(table, 1), **weights)
+
+
+def test_a_long_chain_of_folded_convolutions_on_a_large_image():
+    layers = range(7)
+    weights = {f"w{n}": normal(n, 8, 8, 3, 3) / 8 for n in layers} | {f"s{n}": normal(n, 8, 1, 1) for n in layers}
+    weights |= {f"m{n}": weights[f"w{n}"] * weights[f"s{n}"][..., None] for n in layers}
+    ends = "h0 = Identity (x) {} y = Neg (h7)"
+    left = " ".join(f"c{n} = Conv (h{n}, w{n}) d{n} = Mul (c{n}, s{n}) h{n + 1} = Tanh (d{n})" for n in layers)
+    right = " ".join(f"d{n} = Conv (h{n}, m{n}) h{n + 1} = Tanh (d{n})" for n in layers)
+    assert holds("(float[N, 8, 70, 70] x) => (float[] y)", ends.format(left), ends.format(right), **weights)
+
+
 def test_a_window_of_windows():
     twice = f"h = {POOL.format(3, 1)} (x) y = {POOL.format(3, 1)} (h)"
     assert holds(IMAGE, f"y = {POOL.format(5, 2)} (x)", twice)

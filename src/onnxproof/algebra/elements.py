@@ -111,8 +111,8 @@ def cast(value: Element, source: DType, target: DType) -> Element:
 
 
 def _overflows(x: Float, target: DType) -> tuple[Term, Term]:
-    """Whether a constant rounds to plus or minus infinity. For other values that is outside the claim."""
-    if any(source.kind not in ("stored", "use") for source in x.real.sources):
+    """Whether a constant rounds to plus or minus infinity. For a computed value that is outside the claim."""
+    if not (x.real.is_const or (x.real.op == "read" and x.real.data.kind != "value")):
         return FALSE, FALSE
     info = target.float_info
     limit = Fraction(float(info.max)) + Fraction(2) ** (info.maxexp - info.nmant - 2)

@@ -16,6 +16,7 @@ from onnxproof.algebra.terms import Source, Term
 Array = Any  # A numpy array or scalar.
 Reader = Callable[[Source, Sequence[Array]], Array]
 MOST_ELEMENTS = 1 << 27
+_MOST_AXES = 32  # numpy broadcasts no more.
 _SAFE = 2**62
 _WORTH_A_VIEW = 2048  # Elements.
 _PLAIN_EXPONENT = 100
@@ -180,7 +181,7 @@ class Evaluator:
 
     def _open(self, binder: Term) -> int:
         extent = max(int(np.max(self._get(binder.args[0]))), 0)
-        if extent > MOST_ELEMENTS:
+        if extent > MOST_ELEMENTS or self._rank + len(self._binders) >= _MOST_AXES:
             raise TooLarge
         self._binders.append((np.arange(extent).reshape((extent,) + (1,) * (self._rank + len(self._binders))), {}))
         return extent

@@ -49,7 +49,9 @@ def from_polynomial(polynomial: Polynomial) -> Term:
     digits = _digits(polynomial)
     if len(digits) > 1 and any(atom.op == "mod" for atom in digits):
         joined = _with_remainders(_without_remainders(polynomial))
-        if len(_digits(joined)) < len(digits):
+        left = _digits(joined)
+        # A remainder that is only written out beside its quotient would hide that it is a digit.
+        if len(left) < len(digits) and not any(a.op == "mod" and divide(*a.args) in left for a in digits - left):
             return from_polynomial(joined)
     return collect(polynomial)
 

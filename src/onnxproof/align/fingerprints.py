@@ -22,6 +22,7 @@ _MOST_HELD = 60_000  # Elements of a tensor that is computed whole.
 _MOST_WORK_WHOLE = 40_000_000
 MOST_WORK_A_POINT = 600_000
 _WORK_WORTH_A_CUT = 200_000
+_POINT_WORTH_A_CUT = 1000
 _DEEPEST = 30
 _HIGHEST_RANK = 16
 _TOLERANCE = 2e-3
@@ -148,7 +149,7 @@ class Fingerprints:
         if symbol is None or symbol.sort != "real":
             return
         work, depth = self._still_to_compute(symbol, _DEEPEST)
-        if depth >= _DEEPEST or work > _WORK_WORTH_A_CUT:
+        if depth >= _DEEPEST or work > _WORK_WORTH_A_CUT or self.cost(value) > _POINT_WORTH_A_CUT:
             self._noisy.update(value.symbols)
             self._owed.clear()
             self._costs.clear()

@@ -16,6 +16,7 @@ from onnxproof.algebra.scope import Condition, Unsupported, entered
 from onnxproof.algebra.tensors import Tensor, ValuesUnknown
 from onnxproof.algebra.terms import FALSE, MAX_SIZE, TRUE, Source, Term, read, subterms
 from onnxproof.analysis.constants import Constants
+from onnxproof.analysis.folding import folded
 from onnxproof.analysis.masks import Masks
 from onnxproof.analysis.meaning import may_draw
 from onnxproof.analysis.registry import Encoding, Registry
@@ -237,6 +238,8 @@ class _Run:
             same_form = (operand.dtype, operand.shape, operand.any_rank) == (value.dtype, value.shape, value.any_rank)
             if same_form and operand.element and operand.element == value.definition:
                 return operand
+        if (weight := folded(value, self.world.constants.types)) is not None:
+            return self.world.operand(id, name, weight)
         if _is_transparent(value):
             value.element = value.definition
         else:

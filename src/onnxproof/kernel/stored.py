@@ -11,16 +11,16 @@ from math import inf, prod
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
+from onnxproof.algebra.float64 import Types, certainly_zero, error_bound, is_decidable, is_exact
 from onnxproof.algebra.ranges import bounds, signs
 from onnxproof.algebra.rewriting import axes, build
 from onnxproof.algebra.scalars import absolute, ite, maximum
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Source, Term, read
-from onnxproof.kernel.float64 import Types, certainly_zero, error_bound, is_decidable, is_exact
 from onnxproof.kernel.steps import Refused
 from onnxproof.model.dtypes import DType
 
 CAP = 16  # In units of roundoff of the tensor's largest magnitude.
-_MOST_DOUBT = 2.0**-26  # The error of our own evaluation, relative to the same.
+_LEAST_ROUNDOFF = 2.0**-30  # What our own evaluation is held to, where the stored type is as precise as it.
 _CHUNK = 1 << 16
 _MOST_INDICES = 1 << 36
 _TOO_FAR = "differs by more than rounding from what it should be"
@@ -133,7 +133,7 @@ def check_rounding(use: Source, exact: Term, types: Types, tick: Tick = lambda: 
     info = dtype.float_info
     roundoff, tiny = float(info.eps) / 2, float(info.smallest_normal)
     largest = max(*map(abs, use.stored.bounds), tiny)
-    cap = CAP * roundoff * largest
+    cap, most_doubt = CAP * roundoff * largest, CAP * max(roundoff, _LEAST_ROUNDOFF) * largest
     stored, magnitude, error = read(use, index), _magnitude(exact), error_bound(exact, types)
     is_copy = all(is_exact(branch, types) for branch in _branches(exact))
     units = worst = 0.0
@@ -149,7 +149,7 @@ def check_rounding(use: Source, exact: Term, types: Types, tick: Tick = lambda: 
                     _demand(relative <= allowed, chunk, f"{use.label} {_TOO_FAR}")
             _demand(gap <= cap, chunk, f"{use.label} {_TOO_FAR}")
             doubt = 0.0 if is_copy else evaluate(error)
-            _demand(doubt <= _MOST_DOUBT * largest, chunk, f"what {use.label} should be cancels too much to evaluate")
+            _demand(doubt <= most_doubt, chunk, f"what {use.label} should be cancels too much to evaluate")
             if signs(exact) & ~use.signs:
                 # Analysis relied on the stored tensor's signs, so the exact value must have them.
                 cases = {NEGATIVE: value < -doubt, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > doubt}

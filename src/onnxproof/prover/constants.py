@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import lcm, prod
 
+from onnxproof.algebra.float64 import is_decidable
 from onnxproof.algebra.layout import flatten
 from onnxproof.algebra.rewriting import axes, substitute
 from onnxproof.algebra.scalars import all_of, apply, equal, implies, in_range
 from onnxproof.algebra.terms import POSITIVE, Term, lift, order, subterms, var
-from onnxproof.kernel.float64 import is_decidable
 from onnxproof.kernel.rules import replace
 from onnxproof.prover import indices
 from onnxproof.prover.book import Support
 from onnxproof.prover.givens import relevant_givens
-from onnxproof.prover.ring import Poly, as_term, atoms, grouped, is_data, product, scaled
+from onnxproof.prover.ring import GaveUp, Poly, as_term, atoms, grouped, is_data, product, scaled
 from onnxproof.prover.search import Case, Progress, Search
 
 
-def _only_stored(term: Term) -> bool:
+def only_stored(term: Term) -> bool:
     return all(source.kind in ("stored", "use") for source in term.sources)
 
 
@@ -30,7 +30,7 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Support | None:
     """Shows a claim about stored tensors by a fact over their whole range, which the kernel evaluates."""
     general, conditions = claim, list(case.conditions)
     values: dict[Term, Term] = {}
-    for index in sorted((v for v in claim.free if not _only_stored(v)), key=order):
+    for index in sorted((v for v in claim.free if not only_stored(v)), key=order):
         divisors = (t.args[1] for t in subterms([claim]) if t.op in ("div", "mod") and index in t.free)
         period = lcm(*(divisor.data for divisor in divisors if divisor.is_const))
         if period > 1:
@@ -43,18 +43,18 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Support | None:
         (i, n)
         for found in _stored_reads(general)
         for i, n in zip(found.args, found.data.shape, strict=True)
-        if not i.loose and not _only_stored(i)
+        if not i.loose and not only_stored(i)
     ]:
         i, extent = dynamic[0]
         if i.op == "poly" and all(atom.op == "var" for atom in i.args):
-            i = next(atom for atom in i.args if not _only_stored(atom))
+            i = next(atom for atom in i.args if not only_stored(atom))
         variable = var(f"j{len(values)}", extent)
         values[variable] = i
         general, *conditions = (replace(term, i, variable) for term in (general, *conditions))
     reads = _stored_reads(general)
-    if not reads or not _only_stored(general):
+    if not reads or not only_stored(general):
         return None
-    guard = all_of(c for c in conditions if _only_stored(c) and c.free <= general.free and c.free)
+    guard = all_of(c for c in conditions if only_stored(c) and c.free <= general.free and c.free)
     inside = all_of(in_range(i, n) for r in reads if not r.loose for i, n in zip(r.args, r.data.shape, strict=True))
     fact = implies(guard & inside, general)
     if not is_decidable(fact, search.kernel.world.constants.types):
@@ -85,6 +85,10 @@ def choose_constant(search: Search, difference: Poly, case: Case) -> Progress | 
         return None
     if search.ring.expand(unknowns.resolve(equation)):
         solutions = sorted(_solutions(search, difference), key=lambda solution: solution[0])
+        barred = [s for s in solutions if s[1].data.pinned and not case.points.alike(s[1], s[2], tolerance=0)]
+        solutions = [solution for solution in solutions if solution not in barred]
+        if barred and not solutions:
+            raise GaveUp(f"{barred[0][1].data.label} is rounded, and reaches an operator that makes rounding matter")
         if not any(_define(search, read, value, case) for _, read, value in solutions):
             # All are chosen already. The second search tells whether the choices fit.
             return None if any(map(unknowns.is_open, involved)) else Progress({})
@@ -139,7 +143,7 @@ def _define(search: Search, read: Term, value: Term, case: Case) -> bool:
     for axis, i in enumerate(index):
         if (
             i.op != "var"
-            and not _only_stored(i)
+            and not only_stored(i)
             and not all(part.op != "read" or not part.args for part in subterms([i]))
         ):
             value, *conditions = (replace(term, i, place[axis]) for term in (value, *conditions))
@@ -155,13 +159,13 @@ def _define(search: Search, read: Term, value: Term, case: Case) -> bool:
         covered = [equal(substitute(flat[0][0], solved), flat[0][1])]
     covered += [in_range(j, v.args[0]) for v, j in solved.items() if v.args[0].is_const]
     narrowing = (substitute(c, solved) for c in conditions)
-    covered += [c for c in narrowing if c.free and c.free <= set(place) and _only_stored(c)]
+    covered += [c for c in narrowing if c.free and c.free <= set(place) and only_stored(c)]
     chosen = search.unknowns.replacements()
     for part in [t for t in subterms([value]) if t.op == "read" and t.data in chosen and not t.free]:
         value = replace(value, part, substitute(chosen[part.data], _pairs(axes(part.data.shape), part.args)))
     standard = _pairs(place, axes(use.shape))
     where, value = all_of(covered), substitute(value, solved)
-    if not (_only_stored(value) and _only_stored(where) and value.free | where.free <= set(place)):
+    if not (only_stored(value) and only_stored(where) and value.free | where.free <= set(place)):
         return False
     search.unknowns.define(use, substitute(where, standard), substitute(value, standard))
     for source in sorted(value.sources - {use, *chosen}, key=lambda source: source.name):

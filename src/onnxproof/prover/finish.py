@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from math import prod
 
+from onnxproof.algebra.float64 import is_decidable
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import parts_at, substitute
-from onnxproof.algebra.scalars import implies
+from onnxproof.algebra.scalars import all_of, implies
 from onnxproof.algebra.terms import BINDERS, NEGATIVE, Term, lift, subterms
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.prover import indices
 from onnxproof.prover.book import Support, Use
 from onnxproof.prover.congruence import closed_parts, equal_pairs
-from onnxproof.prover.constants import stored_fact
+from onnxproof.prover.constants import only_stored, stored_fact
 from onnxproof.prover.counting import counted
 from onnxproof.prover.givens import relevant_givens
 from onnxproof.prover.maxima import MOST_PAIRED, SHORT, at_each_other, side_by_side, visible
 from onnxproof.prover.search import Case, Search
+
+_TANGLED = 6
+_MOST_EVALUATED = 1 << 24
 
 
 def finish(search: Search, claim: Term, case: Case) -> Support | None:
@@ -25,6 +30,8 @@ def finish(search: Search, claim: Term, case: Case) -> Support | None:
     delicate = any(part.op in ("eq", "le") and part.args[0].sort == "real" for part in subterms([claim]))
     if not delicate and False in case.points.truths(claim):
         return None
+    if (found := _by_evaluation(search, claim, case)) is not None:
+        return found
     tried: list[Support] = []
     for support in _ever_more(search, claim, case):
         if support not in tried:
@@ -34,6 +41,17 @@ def finish(search: Search, claim: Term, case: Case) -> Support | None:
                 return found
     found = stored_fact(search, claim, case)
     return _unrolled(search, claim, case) if found is None and search.unroll else found
+
+
+def _by_evaluation(search: Search, claim: Term, case: Case) -> Support | None:
+    """A tangle of digits or searches, over static indices and stored tensors alone, is a constant fact."""
+    tangles = sum(3 if part.op == "best" else part.op in ("div", "mod") for part in subterms([claim]))
+    if tangles < _TANGLED or not only_stored(claim) or prod(v.args[0].data for v in claim.free) > _MOST_EVALUATED:
+        return None
+    fact = implies(all_of(c for c in case.conditions if only_stored(c) and c.free <= claim.free), claim)
+    if not is_decidable(fact, search.kernel.world.constants.types) or False in search.anywhere.points.truths(fact):
+        return None
+    return (search.book.add("stored", fact),)
 
 
 def _ever_more(search: Search, claim: Term, case: Case) -> Iterator[Support]:
