@@ -54,6 +54,10 @@ class Refutation:
     blamed: dict[Group, Blame] = field(default_factory=dict)  # The regions that cause it.
 
     @property
+    def has_model_witness(self) -> bool:
+        return self.faint is None or self.faint.entry is None
+
+    @property
     def witness(self) -> Witness | None:
         if self.finding is None:
             return None
@@ -79,14 +83,15 @@ def refute(sweep: Sweep, groups: Sequence[Group]) -> Refutation | None:
         endless = iter(trials)
         pair.earlier = refuting_runs(outcome for group in still_open for outcome in group.failures)
         known = [run.trial for run in pair.earlier]
-        inputs = chain(islice(endless, _PLAINEST), known, endless)
-        found = Refutation(pair, trials, search(pair, inputs, most=_FIRST_TRIALS))
+        hurried = pair.is_large and bool(known)  # Each input costs, and those known are enough as a rule.
+        inputs = chain(islice(endless, 0 if hurried else _PLAINEST), known, endless)
+        found = Refutation(pair, trials, search(pair, inputs, most=len(known) if hurried else _FIRST_TRIALS))
     except GIVING_UP:
         return None
     with suppress(*GIVING_UP):
         if _is_faint(found.search) and found.search.ordinary is not None:
             _look_within_regions(found, still_open)
-    if found.finding is not None and found.finding.clarity >= 1 and not found.finding.run.trial.injected:
+    if found.finding is not None and (pair.is_large or (found.finding.clarity >= 1 and found.has_model_witness)):
         return found
     with suppress(*GIVING_UP):
         if found.search.finding is None:

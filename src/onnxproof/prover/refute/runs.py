@@ -79,6 +79,15 @@ class Shake:
             float(np.clip(self.units, -4, 4)) * 2.0**-dtype.precision if dtype and is_narrow else self.units * ROUNDOFF
         )
 
+    def near_zero(self, array: Array, value: Value) -> Array:
+        """Below its normal range, a narrow type rounds to a fixed spacing, which is far more than its roundoff."""
+        dtype = value.dtype
+        if not (self.arithmetic and self.narrow_types and dtype and dtype.precision < 24):
+            return array
+        spacing, normal = float(dtype.float_info.smallest_subnormal), float(dtype.float_info.smallest_normal)
+        spread = np.random.default_rng([self.seed, zlib.crc32(value.id.encode())]).uniform(1, 2, np.shape(array))
+        return np.where((array != 0) & (np.abs(array) < normal), array + np.sign(self.units) * spread * spacing, array)
+
 
 class Run(Execution):
     """Right values that the sweep merged read as their left partners. With `outside`, only `inside` is computed."""
@@ -123,7 +132,10 @@ class Run(Execution):
             elif missing := [s for s in body.sources if s.kind == "value" and s not in self.arrays]:
                 waiting += missing
             else:
-                self.arrays[symbol] = self._as(value, symbol.shape, [body])[0]
+                array = self._as(value, symbol.shape, [body])[0]
+                self.arrays[symbol] = (
+                    self.shake.near_zero(array, value) if self.shake and symbol.sort == "real" else array
+                )
 
     def _compute_undefined(self, value: Value) -> None:
         step = value.producer

@@ -43,7 +43,7 @@ def search(pair: Pair, trials: Iterable[Trial], *, most: int) -> Search:
             if trial.generic and found.ordinary is None and seen.failure is None:
                 found.ordinary = seen
             # A special value may cancel a short constant, and so lay bare a rounding that shaking does not model.
-            needed = _FAINTEST if trial.generic and unconfirmed < _MOST_UNCONFIRMED else 1.0
+            needed = _FAINTEST if trial.generic and unconfirmed < _MOST_UNCONFIRMED and not pair.is_large else 1.0
             if seen.clarity >= max(needed, min(4 * found.finding.clarity, 1.0) if found.finding else 0):
                 finding = confirm(pair, seen)
                 unconfirmed += finding is None

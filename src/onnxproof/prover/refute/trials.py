@@ -112,6 +112,8 @@ def _straining(hints: Hints) -> Iterator[Style]:
     yield Style(_scaled(100), "wide", generic=True)
     yield Style(_among([0, *hints.reals, *(-x for x in hints.reals)]), "binary")
     yield Style(_scaled(1), "positive", generic=True)
+    if hints.places:
+        yield Style(_scaled(1), "places", generic=True)
 
 
 class Trials:
