@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Hashable, Iterator
-from functools import cache
 
 import numpy as np
 
 from onnxproof.assurance.tensors import SHOWN_IN_FULL, type_text, values_text
 from onnxproof.model import opsets
 from onnxproof.model.graph import Attribute, Graph, Node, Weight
+from onnxproof.model.schemas import schema_of
 
 # Lists whose default ONNX gives only in prose: this value for each axis.
 _FILLED_WITH = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
@@ -60,16 +60,5 @@ def _is_default(node: Node, name: str) -> bool:
     value = node.attributes[name]
     if node.operator in _WINDOWED and name in _FILLED_WITH:
         return isinstance(value, tuple) and all(item == _FILLED_WITH[name] for item in value)
-    return _key(value) == _key(_declared_default(node.domain, node.op_type, node.opset, name))
-
-
-@cache
-def _declared_default(domain: str, op_type: str, opset: int, name: str) -> Attribute | None:
-    import onnx
-
-    try:
-        default = onnx.defs.get_schema(op_type, opset, domain).attributes[name].default_value
-    except (onnx.defs.SchemaError, KeyError):
-        return None
-    kinds: dict[int, Attribute] = {default.INT: default.i, default.FLOAT: default.f, default.STRING: default.s.decode()}
-    return kinds.get(default.type)
+    schema = schema_of(node.domain, node.op_type, node.opset)
+    return schema is not None and name in schema.defaults and _key(value) == _key(schema.defaults[name])

@@ -13,8 +13,10 @@ from onnxproof.assurance.partitioner.declarations import Declarations
 from onnxproof.assurance.plan import Plan
 from onnxproof.assurance.protos import node_ids, stored_names
 from onnxproof.model import opsets
+from onnxproof.model.dtypes import DType
 from onnxproof.model.findings import quote
 from onnxproof.model.protos import domain_of
+from onnxproof.model.schemas import schema_of
 from onnxproof.model.scopes import FreshNames
 
 _OLDEST_OPSET = 7  # Before it, Cast and the elementwise operators had other attributes.
@@ -75,8 +77,9 @@ class Duplicator:
         return opsets.is_random(domain_of(node.domain), node.op_type) or any(map(self._draws, inner))
 
     def _takes(self, operator: str, name: str) -> bool:
-        element = TensorProto.DataType.Name(self._declarations.type_of(name).tensor_type.elem_type).lower()
-        return f"tensor({element})" in onnx.defs.get_schema(operator, self._opset).inputs[0].types
+        element = DType(self._declarations.type_of(name).tensor_type.elem_type)
+        schema = schema_of("", operator, self._opset)
+        return schema is not None and element.label in schema.inputs[0].allowed
 
 
 def _value_names(graph: onnx.GraphProto) -> set[str]:
