@@ -126,7 +126,9 @@ def test_findings(model, expected):
 
 
 def test_a_subgraph_may_reuse_the_name_of_its_own_result():
-    assert findings(unary("o = " + branches("o = Abs(x)") + " y = Neg(o)")) == []
+    assert (
+        findings(unary("c = IsNaN(x) o = " + branches("o = Abs(x)").replace("If (x)", "If (c)") + " y = Neg(o)")) == []
+    )
 
 
 def test_an_attribute_must_hold_its_declared_type():

@@ -38,3 +38,16 @@ def test_json_lists_every_finding_with_its_count(run):
     assert (code, report["well_formed"], report["usable"]) == (1, False, False)
     found = [(finding["code"], finding["count"]) for finding in report["findings"]]
     assert found == [("duplicate-node-output", 3), ("undefined-value", 2), ("unknown-operator", 2)]
+
+
+def test_a_type_that_the_opset_does_not_allow_is_counted(run):
+    code, output = run(unary("i = Cast <to = 7> (x) a = Sqrt(i) b = Sqrt(i) y = Sqrt(x)"), "--json")
+    (finding,) = json.loads(output)["findings"]
+    assert (code, finding["severity"], finding["code"], finding["count"]) == (1, "defect", "invalid-node", 2)
+    assert finding["message"] == "Sqrt of opset 17 allows no int64 as input 0 (2 nodes, the first 'Sqrt#1')"
+
+
+def test_a_missing_input_is_reported_once(run):
+    assert [finding["code"] for finding in json.loads(run(unary("y = Add(x)"), "--json")[1])["findings"]] == [
+        "bad-node"
+    ]

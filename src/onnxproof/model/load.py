@@ -23,6 +23,7 @@ from onnxproof.model.protos import domain_of, text
 from onnxproof.model.reader import FunctionKey, GraphReader
 from onnxproof.model.storage import DataFolder
 from onnxproof.model.tensors import TensorReader
+from onnxproof.model.validity import misfits
 
 if TYPE_CHECKING:
     from onnx import FunctionProto, ModelProto
@@ -126,7 +127,18 @@ def _read(proto: ModelProto, tensors: TensorReader, findings: Findings) -> tuple
         check_calls(graph, functions, findings)
         if not findings.errors:
             graph = inline(graph, functions, opsets.get("", 1), findings)
+    if not findings.errors:
+        _report_misfits(graph, findings)
     return graph, opsets
+
+
+def _report_misfits(graph: Graph, findings: Findings) -> None:
+    reported = [finding.message for finding in findings if finding.code == "bad-node"]
+    for misfit, nodes in misfits(graph).items():
+        if not any(message.startswith(f"operator {quote(nodes[0].op_type)} ") for message in reported):
+            where = "node" if len(nodes) == 1 else f"{counted(len(nodes), 'node')}, the first"
+            report = findings.defect if misfit.is_certain else findings.note
+            report("invalid-node", f"{misfit.text} ({where} {quote(nodes[0].id)})", len(nodes))
 
 
 def _local_functions(proto: ModelProto, imports: Imports, findings: Findings) -> dict[FunctionKey, FunctionProto]:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
+from weakref import WeakKeyDictionary
 
 from onnxproof.model.dtypes import DType
 from onnxproof.model.findings import quote
@@ -37,20 +38,27 @@ def new_misfits(left: Graph, right: Graph) -> list[Misfit]:
     found = misfits(right)
     inherited = misfits(left) if found else {}
     return [
-        Misfit(f"the right model is invalid at {quote(node.id)}: {misfit.text}", misfit.is_certain and not inherited)
-        for misfit, node in found.items()
+        Misfit(
+            f"the right model is invalid at {quote(nodes[0].id)}: {misfit.text}", misfit.is_certain and not inherited
+        )
+        for misfit, nodes in found.items()
         if misfit not in inherited
     ]
 
 
-def misfits(graph: Graph) -> dict[Misfit, Node]:
-    """Each mistake, with the first node that makes it."""
-    found: dict[Misfit, Node] = {}
-    _check_graph(graph, {}, found)
-    return found
+def misfits(graph: Graph) -> Mapping[Misfit, Sequence[Node]]:
+    """Each mistake, with the nodes that make it."""
+    if graph not in _known:
+        found: dict[Misfit, list[Node]] = {}
+        _check_graph(graph, {}, found)
+        _known[graph] = found
+    return _known[graph]
 
 
-def _check_graph(graph: Graph, outer: Mapping[str, Type], found: dict[Misfit, Node]) -> list[Type]:
+_known: WeakKeyDictionary[Graph, dict[Misfit, list[Node]]] = WeakKeyDictionary()
+
+
+def _check_graph(graph: Graph, outer: Mapping[str, Type], found: dict[Misfit, list[Node]]) -> list[Type]:
     """Gives the types of its outputs."""
     types: dict[str, Type] = {name: _LABELS[weight.dtype] for name, weight in graph.constants.items()}
     types |= {port.name: _declared(port) for port in graph.inputs}
@@ -67,7 +75,7 @@ def _check_graph(graph: Graph, outer: Mapping[str, Type], found: dict[Misfit, No
                 if result and stated and result != stated:
                     problems += (f"gives {result}, which is declared as {stated}",)
             for problem in problems:
-                found.setdefault(Misfit(f"{schema.subject} {problem}", schema.is_standard), node)
+                found.setdefault(Misfit(f"{schema.subject} {problem}", schema.is_standard), []).append(node)
         for name, result, stated in zip(node.outputs, results, declared, strict=True):
             types[name] = result or stated
     return [scope.get(port.name) for port in graph.outputs]
