@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.execution import Execution, Unknowable
-from onnxproof.analysis.nodes import World
 from onnxproof.analysis.registry import Registry, built_in
 from onnxproof.analysis.sizes import SizeFacts
 from onnxproof.analysis.values import Value
+from onnxproof.analysis.world import World
 from onnxproof.kernel.solver import Solver
 from onnxproof.model.graph import Model
 

@@ -7,7 +7,7 @@ from operator_cases.blocked import NCHWC, block_size
 from random_operands import maybe, normal, pick, size, sizes, window
 
 from onnxproof import evaluate
-from onnxproof.analysis.nodes import World
+from onnxproof.analysis.world import World
 
 BLOCK = block_size()
 DRAWS = 12

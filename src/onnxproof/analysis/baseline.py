@@ -11,8 +11,9 @@ from onnxproof.algebra.tensors import size_of
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.inputs import Inputs
 from onnxproof.analysis.meaning import written_meaning
-from onnxproof.analysis.nodes import World, analyse_node
+from onnxproof.analysis.nodes import analyse_node
 from onnxproof.analysis.values import Step, Value
+from onnxproof.analysis.world import World
 from onnxproof.model.graph import Graph, Port, Weight
 
 # Analysis starts afresh on news about sizes, until it has done this many more than twice the nodes.

@@ -13,8 +13,8 @@ from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Source, Term
 from onnxproof.analysis.baseline import Baseline
-from onnxproof.analysis.nodes import World
 from onnxproof.analysis.values import Value
+from onnxproof.analysis.world import World
 
 
 class Unknowable(Exception):

@@ -17,8 +17,8 @@ from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Source, Term, const, lift, read
 from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression
 from onnxproof.analysis.masks import Masks
-from onnxproof.analysis.nodes import World
 from onnxproof.analysis.values import Value, give_symbols
+from onnxproof.analysis.world import World
 from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Port, Weight

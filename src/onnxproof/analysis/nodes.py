@@ -2,90 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from onnxproof.algebra.exactness import direct_sources, pin
 from onnxproof.algebra.floats import Float
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scalars import implies
 from onnxproof.algebra.scope import Condition, Unsupported, entered
 from onnxproof.algebra.tensors import Tensor, ValuesUnknown
-from onnxproof.algebra.terms import FALSE, MAX_SIZE, TRUE, Source, Term, read, subterms
-from onnxproof.analysis.constants import Constants
+from onnxproof.algebra.terms import FALSE, TRUE, Term, subterms
 from onnxproof.analysis.folding import folded
-from onnxproof.analysis.masks import Masks
 from onnxproof.analysis.meaning import may_draw
-from onnxproof.analysis.registry import Encoding, Registry
-from onnxproof.analysis.sizes import SizeFacts
+from onnxproof.analysis.pins import connect_rounds, note_discontinuities
+from onnxproof.analysis.registry import Encoding
 from onnxproof.analysis.values import Form, Parts, Round, Step, Value, from_parts, give_symbols, is_small, to_parts
+from onnxproof.analysis.world import World
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Node, Port, Weight
 
 _LARGEST_INLINED = 400  # Subterms. A larger definition hides behind a symbol, so that terms stay shallow.
-
-
-@dataclass
-class World:
-    """What the analyses of both models share."""
-
-    registry: Registry
-    sizes: SizeFacts
-    block_size: int = 8  # Of onnxruntime's NCHWc layout, which depends on the processor.
-    sources: dict[str, Source] = field(default_factory=dict)
-    values: dict[str, Value] = field(default_factory=dict)
-    owners: dict[Source, Value] = field(default_factory=dict)
-    round_inputs: dict[tuple[int, Form], Value] = field(default_factory=dict)
-    inlined: set[Hashable] = field(default_factory=set)  # Identities of floats that a node read without a symbol.
-    masks: Masks | None = None  # If they are assumed to saturate.
-
-    def __post_init__(self) -> None:
-        self.constants = Constants(self.sources)
-
-    def add(self, value: Value) -> Value:
-        self.values[value.id] = value
-        for symbol in value.symbols:
-            self.sources[symbol.name], self.owners[symbol] = symbol, value
-        return value
-
-    def definition(self, symbol: Source) -> Term | None:
-        """What a symbol stands for, at the standard index."""
-        value = self.owners.get(symbol)
-        if value is None or not value.definition:
-            return None
-        return next(body for seen, body in zip(value.element, value.definition, strict=True) if seen.data is symbol)
-
-    def size(self, id: str, label: str, least: int = 0) -> Term:
-        self.sources[id] = Source(id, "size", "int", bounds=(least, MAX_SIZE), label=label)
-        return read(self.sources[id])
-
-    def unknown(self, id: str, name: str, port: Port | None, *, finite: bool = False) -> Value:
-        """A value of unknown rank. Its declared element type is believed: a model that lies about it does not load."""
-        dtype = port.dtype if port is not None and not port.container else None
-        value = Value(id, name, dtype, (self.size(f"{id}#all", f"size({name})"),), any_rank=True)
-        give_symbols(value, finite=finite)
-        return self.add(value)
-
-    def round_input(self, slot: int, name: str, form: Form) -> Value:
-        """Any tensor of this form. All loops share it, so that their bodies are compared on the same symbols."""
-        if (slot, form) not in self.round_inputs:
-            id = f"round{len(self.round_inputs)}"
-            shape = [self.size(f"{id}#{a}", f"{name}.shape[{a}]") if n is None else n for a, n in enumerate(form[1])]
-            value = self.round_inputs[slot, form] = Value(id, name, form[0], tuple(shape))
-            give_symbols(value)
-            self.add(value)
-        return self.round_inputs[slot, form]
-
-    def operand(self, id: str, name: str, held: Value | Weight) -> Value:
-        """What a node reads under a name: a stored tensor is a new use each time."""
-        weight = held if isinstance(held, Weight) else held.weight
-        if weight is None:
-            assert isinstance(held, Value)
-            return held
-        return self.add(self.constants.use(id, name, weight))
 
 
 def analyse_node(
@@ -114,7 +52,7 @@ def analyse_node(
         for value in filter(None, step.outputs):
             value.producer = step
             step.sizes += tuple(n.data for n in value.shape or ())
-    _note_discontinuities(world, step)
+    note_discontinuities(world, step)
     return step
 
 
@@ -175,7 +113,7 @@ class _Run:
         first = next(filter(None, step.outputs), None)
         if step.round is not None:
             step.opaque = f"{node.operator} is not unrolled, and is not shown to have the same body as a left one"
-            _connect_rounds(step, step.round)
+            connect_rounds(step, step.round)
         elif step.random or (first is not None and not _is_defined(first, step)):
             step.opaque = (
                 f"{node.operator} is random" if step.random else f"the values of {node.operator} have no encoding"
@@ -260,29 +198,6 @@ class _Run:
 def _require_closed(terms: Sequence[Term], variables: Sequence[Term]) -> None:
     if any(term.loose or not term.free.issubset(variables) for term in terms):
         raise Unsupported("a term that depends on an index other than its own")
-
-
-def _note_discontinuities(world: World, step: Step) -> None:
-    """Pins what a node with unknown values may turn into a size or an integer. Notes what no pin can follow."""
-    operands = [item for value in step.operands if value for item in value.items or (value,)]
-    floats = [value for value in operands if len(value.element) > 1]
-    if step.opaque and step.round is None:
-        discrete = any(value and value.dtype and not value.dtype.is_float for value in step.outputs)
-        if not (step.encoded and (step.sizes or discrete)):
-            # A short list may be scales or thresholds.
-            is_known = world.registry.find(step.node) is not None and not step.encoded
-            floats = [v for v in floats if is_known and len(v.shape or ()) <= 1 and is_small(v.shape or ())]
-        pin(direct_sources(value.element[0] for value in floats))
-    world.inlined.update(value.identity for value in floats if value.element[0].op != "read")
-
-
-def _connect_rounds(step: Step, round: Round) -> None:
-    """Whatever enters a loop, or leaves a round, may reach a discontinuity in a later round or after the loop."""
-    feeds = direct_sources(part for value in (*step.operands, *round.outputs) if value for part in value.element)
-    for symbol in direct_sources(part for value in (*round.inputs, *step.outputs) if value for part in value.element):
-        symbol.fed_by += feeds
-        if symbol.pinned:
-            pin(feeds)
 
 
 def _is_defined(value: Value, step: Step) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
-from onnxproof.analysis.nodes import World
 from onnxproof.analysis.registry import Registry
 from onnxproof.analysis.sizes import SizeFacts
+from onnxproof.analysis.world import World
 from onnxproof.kernel.solver import Solver
 from onnxproof.model.graph import Model, Port, Weight
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from onnxproof.algebra.exactness import RoundingAmplified, direct_sources, pin, stored_value, upstream
 from onnxproof.algebra.rewriting import Rewriter, axes, unfolder
 from onnxproof.algebra.terms import Source, Term, read
-from onnxproof.analysis.nodes import World
 from onnxproof.analysis.values import Value
+from onnxproof.analysis.world import World
 from onnxproof.kernel.goals import through_view
 from onnxproof.kernel.steps import Refused, View
 

@@ -18,10 +18,11 @@ from onnxproof.algebra.terms import Source, read
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline, declared_types
 from onnxproof.analysis.meaning import encoded_meaning, without_body, written_meaning
-from onnxproof.analysis.nodes import World, analyse_node
+from onnxproof.analysis.nodes import analyse_node
 from onnxproof.analysis.registry import Registry
 from onnxproof.analysis.sizes import SizeFacts
 from onnxproof.analysis.values import Round, Step, Value
+from onnxproof.analysis.world import World
 from onnxproof.kernel.cuts import Cuts, uses_in
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.interface import Interface

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from onnxproof.algebra.terms import TRUE, Term, expect
-from onnxproof.analysis.nodes import World
+from onnxproof.analysis.world import World
 from onnxproof.kernel.rules import RULES, instance
 from onnxproof.kernel.smtlib import script
 from onnxproof.kernel.solver import Solver

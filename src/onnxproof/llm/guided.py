@@ -16,9 +16,9 @@ from onnxproof.align.rejoin import by_fingerprint
 from onnxproof.align.sweep import Sweep, node_of
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
-from onnxproof.analysis.nodes import World
 from onnxproof.analysis.sizes import SizeFacts
 from onnxproof.analysis.values import Value
+from onnxproof.analysis.world import World
 from onnxproof.errors import InputError
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.solver import Solver

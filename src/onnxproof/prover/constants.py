@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from math import lcm, prod
+from operator import is_
 
 from onnxproof.algebra.float64 import is_decidable
 from onnxproof.algebra.layout import flatten
@@ -107,7 +109,7 @@ def _solutions(search: Search, difference: Poly) -> Iterator[tuple[tuple[int, ..
             read = read.args[0]
         if read.op != "read" or not search.unknowns.is_open(read.data):
             continue
-        powers = grouped(difference, lambda other, atom=atom: other is atom)  # type: ignore[misc]
+        powers = grouped(difference, partial(is_, atom))
         rest = powers.pop((), {})
         (power, coefficient), *more = powers.items()
         if more or len(power) > 2 or any(read.data in other.sources for other in (*atoms(rest), *atoms(coefficient))):

@@ -22,7 +22,7 @@ _HIGHEST_POWER = 4
 
 def normal_form(search: Search, term: Term) -> tuple[Poly, Support]:
     """The term expanded, with its functions rewritten and its sums split."""
-    from onnxproof.prover.sums import split_sum
+    from onnxproof.prover.sums import split_sum  # Sums hold functions, and functions sums.
 
     poly, support = search.ring.expand(term), Support()
     found = {
@@ -49,7 +49,7 @@ def rewrite(search: Search, atom: Term) -> Rewritten | None:
         search.remembered.setdefault(("rewrite", atom), None)
         if result is not None and result[0] is not atom:
             search.remembered["rewrite", atom] = result
-    found: Rewritten | None = search.remembered["rewrite", atom]  # type: ignore[assignment]
+    found: Rewritten | None = search.remembered["rewrite", atom]
     return found
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from onnxproof.algebra.scalars import all_of, equal, implies
 from onnxproof.algebra.terms import FALSE, TRUE, Source, Term
@@ -81,7 +81,7 @@ class Search:
         self.anywhere = Case((), sizes)
         self.stuck = ""  # The first thing that could not be shown.
         self.results: dict[tuple[Term, Case], Support | None] = {}
-        self.remembered: dict[object, object] = {}  # For moves, which have no state of their own.
+        self.remembered: dict[object, Any] = {}  # For moves, which have no state of their own.
         self._made = self._misses = self._depth = 0
 
     def lemma(self, claim: Term, case: Case, support: Iterable[Use]) -> Support:

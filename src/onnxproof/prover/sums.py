@@ -103,7 +103,7 @@ def split_sum(search: Search, total: Term) -> Rewritten | None:
             pairs = [term for pair in parts for term in pair]
             lemma = search.book.add("linear", TRUE, rest, ONE, total, *pairs, bound=[k], support=support)
             search.remembered["split", total] = value, (lemma,)
-    found: Rewritten | None = search.remembered["split", total]  # type: ignore[assignment]
+    found: Rewritten | None = search.remembered["split", total]
     return found
 
 

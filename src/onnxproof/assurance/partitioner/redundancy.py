@@ -77,9 +77,9 @@ class Duplicator:
         return opsets.is_random(domain_of(node.domain), node.op_type) or any(map(self._draws, inner))
 
     def _takes(self, operator: str, name: str) -> bool:
-        element = DType(self._declarations.type_of(name).tensor_type.elem_type)
+        element = self._declarations.type_of(name).tensor_type.elem_type  # 0 if it is no tensor.
         schema = schema_of("", operator, self._opset)
-        return schema is not None and element.label in schema.inputs[0].allowed
+        return schema is not None and element != 0 and DType(element).label in schema.inputs[0].allowed
 
 
 def _value_names(graph: onnx.GraphProto) -> set[str]:
