@@ -77,10 +77,11 @@ def manifest_of(vectors, shapes_only, archive):
         "archive_sha256": hashlib.sha256(archive).hexdigest(),
     }
     lines = [f" {json.dumps(key)}: {json.dumps(value)}," for key, value in head.items()]
-    entries = [
-        f"  {json.dumps(name)}: {json.dumps({'sha256': frozen_vectors.digest(files), 'values': name not in shapes_only})}"
+    records = {
+        name: {"sha256": frozen_vectors.digest(files), "values": name not in shapes_only}
         for name, files in vectors.items()
-    ]
+    }
+    entries = [f"  {json.dumps(name)}: {json.dumps(record)}" for name, record in records.items()]
     return "\n".join(["{", *lines, ' "vectors": {', ",\n".join(entries), " }", "}", ""])
 
 
