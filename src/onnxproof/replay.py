@@ -141,7 +141,7 @@ def _runtime() -> Any:
     try:
         import onnxruntime
     except ImportError:
-        raise InputError("replay needs onnxruntime: pip install 'onnxproof[replay]'") from None
+        raise InputError("replay needs onnxruntime: run `pip install onnxruntime`") from None
     return onnxruntime
 
 

@@ -23,6 +23,14 @@ def test_it_says_what_was_assumed_and_trusted(tmp_path):
     assert "Assumed:\n  N = 1\nTrusted:" in out and "Z3 " in out
 
 
+def test_it_gives_the_worst_deviation_of_a_rounded_constant(tmp_path):
+    third = model(MATRIX, "c = Constant <value_float = 3.0> () y = Div (x, c)")
+    rounded = Proven.of(tmp_path, third, model(MATRIX, "c = Constant <value_float = 0.33333334> () y = Mul (x, c)"))
+    _, out, _ = run("check", rounded.folder, rounded.left, rounded.right, "--json")
+    assert json.loads(out)["worst_deviation"] == pytest.approx(0.5)  # float32(1/3) is 1/3 times 1 + 2^-25.
+    assert "off by 0.5 units" in run("check", rounded.folder, rounded.left, rounded.right)[1]
+
+
 def test_it_imports_nothing_untrusted(folded):
     program = "import sys, json; from onnxproof.cli.main import main; assert main(sys.argv[1:]) == 0; "
     program += "print(json.dumps(list(sys.modules)))"

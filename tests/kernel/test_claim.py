@@ -147,3 +147,12 @@ def test_a_huge_fill_stays_symbolic():
     fill = "c = ConstantOfShape <value = float[1] {1.0}> (shape) y = Mul (c, x)"
     signature = "(float x) => (float[?, ?] y)"
     assert compared(fill, "y = Expand (x, shape)", signature, shape=[10**6, 10**6]).conclusion.code == "proven"
+
+
+@pytest.mark.parametrize(("name", "code"), [("side", "proven"), ("?", "rejected"), ("None", "rejected")])
+def test_a_placeholder_is_no_name_and_does_not_make_two_axes_equal(name, code):
+    signature = "(float[A, A] x) => (int64[2] y)"
+    pair = model(signature, "y = Shape (x)"), model(signature, "t = Transpose (x) y = Shape (t)")
+    for axis in (axis for side in pair for axis in side.graph.input[0].type.tensor_type.shape.dim):
+        axis.dim_param = name
+    assert compare(*pair).conclusion.code == code

@@ -103,4 +103,4 @@ def test_without_onnxruntime_it_says_what_to_install(cli, monkeypatch):
     diff(cli)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     status, _, err = cli("replay", "out/r.json")
-    assert status == 2 and "onnxproof[replay]" in err
+    assert status == 2 and "pip install onnxruntime" in err

@@ -40,6 +40,7 @@ class _Outcome:
     status: str
     reason: str = ""
     grade: str | None = None
+    worst_deviation: float | None = None
     steps: int = 0
     queries: list[str] = field(default_factory=list)
     solver: str | None = None
@@ -122,6 +123,7 @@ def _check(args: argparse.Namespace, judge: Judge) -> _Outcome:
         outcome.upgraded = str(_write_beside(certificate, args.certificate)) if args.upgrade else None
     manifest = certificate.manifest
     outcome.grade, outcome.assumptions = manifest["grade"], manifest["assumptions"]
+    outcome.worst_deviation = certificate.worst_deviation
     outcome.steps, outcome.queries = len(manifest["steps"]), list(certificate.queries)
     outcome.trusted = [
         f"the model reader, algebra, analysis and kernel of onnxproof {__version__}, with its axioms",
@@ -216,9 +218,11 @@ def _lines(outcome: _Outcome, args: argparse.Namespace) -> list[str]:
         advice += ["That refutes nothing. Try the other --solver."] * (outcome.status == "unconfirmed")
         return [f"{outcome.status.capitalize()}: {outcome.reason}", *advice]
     claim = f"the rewrite {args.left} holds" if args.right is None else f"{args.right} computes what {args.left} does"
+    worst = outcome.worst_deviation
+    rounding = "" if worst is None else f" (the worst constant is off by {worst:.2g} units of roundoff)"
     lines = [
         f"Valid: {claim}, over the real numbers.",
-        f"Grade: {outcome.grade}. Steps replayed: {outcome.steps:,}. "
+        f"Grade: {outcome.grade}{rounding}. Steps replayed: {outcome.steps:,}. "
         f"Queries: {len(outcome.queries):,}, each `unsat` for {outcome.solver}.",
         "Assumed:" if outcome.assumptions else "Assumed: nothing.",
         *(f"  {line}" for line in outcome.assumptions),

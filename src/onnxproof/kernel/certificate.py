@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from onnxproof.algebra.text import show
@@ -22,6 +22,8 @@ MANIFEST = "manifest.json"
 class Certificate:
     manifest: Mapping[str, Any]
     queries: Mapping[str, str]  # From file names to their text.
+    # In units of roundoff. It is not stored, as its last digits depend on the machine's mathematics library.
+    worst_deviation: float | None = field(default=None, compare=False)
 
     def files(self) -> dict[str, bytes]:
         """The content of the certificate's folder. The same inputs give the same bytes."""
@@ -106,4 +108,4 @@ def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -
         "size_queries": sorted(sizes),
         "steps": steps,
     }
-    return Certificate(manifest, dict(sorted(queries.items())))
+    return Certificate(manifest, dict(sorted(queries.items())), max((d.units for d in rounded), default=None))

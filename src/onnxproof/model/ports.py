@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 _DTYPES = {int(dtype): dtype for dtype in DType}
+# What exporters write for any dynamic axis. Taken as a name, it would limit a proof for `[1, 3, ?, ?]` to squares.
+_NO_NAMES = ("", "?", "*", "-1", "None")
 
 _Shape = tuple[int | str | None, ...] | None
 
@@ -41,7 +43,8 @@ def _shape(tensor: TypeProto.Tensor | TypeProto.SparseTensor) -> _Shape:
 def _axis(dim: TensorShapeProto.Dimension) -> int | str | None:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None  # Some exporters write -1 for a dynamic axis.
-    return text(dim.dim_param) or None
+    name = text(dim.dim_param)
+    return None if name in _NO_NAMES else name
 
 
 def _describe(declared: TypeProto, depth: int) -> str:
