@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from onnxproof.algebra.terms import Source
@@ -11,7 +11,10 @@ from onnxproof.analysis.values import Value
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Accepted, Kernel
 from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Runs, View
+from onnxproof.prover.effort import MOST_WORK, ORDINARY_WORK, Effort
 from onnxproof.prover.prove import NotFound, Prover
+
+_MOST_WASTED = 4 * ORDINARY_WORK
 
 
 @dataclass
@@ -42,6 +45,13 @@ class Attempts:
     ) -> None:
         self._kernel, self._flow, self._hopeless, self._unroll = kernel, flow, hopeless, unroll
         self._prover = Prover(kernel, sizes)
+        self._wasted: dict[Value, float] = {}  # The work that failed to give each value a partner.
+        self.has_been_stuck = False  # Whether a long search has failed.
+
+    def forget(self, values: Iterable[Value]) -> None:
+        """For values whose operands have changed their meaning, so that their goals are new."""
+        for value in values:
+            self._wasted.pop(value, None)
 
     def equal(self, later: Value, earlier: Value, view: View | None = None) -> Outcome:
         outcome = Outcome(later, earlier, view)
@@ -58,7 +68,7 @@ class Attempts:
         """Proves two values equal if an earlier proof carries over. There is no search."""
         through = self._flow.cones(self._flow.read_by(later.element), self._flow.read_by(earlier.element))
         try:
-            proofs = self._prover.proofs(equality(later, earlier, None).goals, through, search=False)
+            proofs = self._prover.proofs(equality(later, earlier, None).goals, through, None)
             accepted = self._first_accepted(Equal(later.id, earlier.id, None, proof) for proof in proofs)
         except (Refused, RecursionError):
             return None
@@ -94,11 +104,17 @@ class Attempts:
         sides: tuple[list[Value], list[Value]],
         step: Callable[[Proof], ProofStep],
     ) -> Outcome:
+        effort = Effort(MOST_WORK, self._kernel.solver.check_time)
         for through, unroll in self._cones(sides):
+            effort.limit = min(effort.limit, self._allowance(through))
             if self._hopeless(outcome, through):
                 break
+            if effort.spent >= effort.limit:
+                outcome.reason = outcome.reason or "it rests on a value for which a long search found no proof"
+                break
             try:
-                outcome.accepted = self._first_accepted(map(step, self._prover.proofs(goals, through, unroll=unroll)))
+                proofs = self._prover.proofs(goals, through, effort, unroll=unroll)
+                outcome.accepted = self._first_accepted(map(step, proofs))
             except (NotFound, Refused, RecursionError) as cause:
                 if isinstance(cause, Refused):
                     outcome.refusals.append(cause)
@@ -107,7 +123,15 @@ class Attempts:
             else:
                 outcome.through, outcome.reason = through, ""
                 break
+        if outcome.accepted is None and outcome.later is not None:
+            self._wasted[outcome.later] = self._wasted.get(outcome.later, 0) + effort.spent
+            self.has_been_stuck |= effort.spent > ORDINARY_WORK
         return outcome
+
+    def _allowance(self, cone: Sequence[Value]) -> float:
+        """A goal that unfolds a value on which the search was stuck mostly gets stuck there again, at more cost."""
+        wasted = sum(self._wasted.get(value, 0) for value in cone)
+        return MOST_WORK if wasted <= ORDINARY_WORK else ORDINARY_WORK if wasted <= _MOST_WASTED else 0
 
     def _first_accepted(self, steps: Iterator[ProofStep]) -> Accepted:
         refusal = Refused("no step was offered")

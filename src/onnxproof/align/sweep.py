@@ -287,6 +287,7 @@ class Sweep:
         again = [right for right in range(first, self.kernel.next_node) if right not in self.exact.matched]
         stale = [value for right in again for value in self.pending_outputs(right)]
         self.prints.forget([changed, *stale])
+        self.attempts.forget(stale)
         self._viewed.difference_update(stale)
         self._failed.clear()
         for value in stale:

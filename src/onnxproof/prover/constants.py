@@ -15,8 +15,9 @@ from onnxproof.algebra.terms import POSITIVE, Term, lift, order, subterms, var
 from onnxproof.kernel.rules import replace
 from onnxproof.prover import indices
 from onnxproof.prover.book import Support
+from onnxproof.prover.effort import GaveUp
 from onnxproof.prover.givens import relevant_givens
-from onnxproof.prover.ring import GaveUp, Poly, as_term, atoms, grouped, is_data, product, scaled
+from onnxproof.prover.ring import Poly, as_term, atoms, grouped, is_data, product, scaled
 from onnxproof.prover.search import Case, Progress, Search
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,8 +17,8 @@ from onnxproof.kernel.kernel import Kernel, rewritten
 from onnxproof.kernel.steps import Fact, Proof
 from onnxproof.prover import cofactors, congruence, constants, counting, functions, ranges, ratios, sums
 from onnxproof.prover.book import Support, given, write_out
+from onnxproof.prover.effort import MOST_WORK, ORDINARY_WORK, Effort, GaveUp
 from onnxproof.prover.finish import finish
-from onnxproof.prover.ring import GaveUp
 from onnxproof.prover.search import Move, Search
 from onnxproof.prover.templates import Templates, form_of
 from onnxproof.prover.unknowns import Unknowns
@@ -51,6 +52,7 @@ MOVES: tuple[Move, ...] = (
     ranges.cut_short_sums,
     sums.unroll_sums,
 )
+_MOST_HARD_FAILURES = 2  # Layers repeat, and so does a goal that is beyond the search.
 
 
 class NotFound(Exception):
@@ -74,11 +76,16 @@ class Prover:
         self._givens = [(number, g) for number, g in givens if g.variables or not is_about_sizes(g.claim)]
         self._givens = [(n, g) for n, g in self._givens if any(s.kind in ("value", "stored") for s in g.claim.sources)]
         self._templates = Templates()
+        self._dead_ends: dict[Hashable, tuple[str, float]] = {}  # Why each search failed, and after how much work.
+        self._hard: Counter[Hashable] = Counter()  # Costly failures, by the form of their goals.
 
     def proofs(
-        self, goals: Sequence[Fact], through: Collection[Value], *, unroll: bool = False, search: bool = True
+        self, goals: Sequence[Fact], through: Collection[Value], effort: Effort | None, *, unroll: bool = False
     ) -> Iterator[Proof]:
-        """Proofs to offer the kernel, until it accepts one. `goals` are as it poses them, before any unfolding."""
+        """Proofs to offer the kernel, until it accepts one. `goals` are as it poses them, before any unfolding.
+
+        Without `effort` there is no search, and only an earlier proof can carry over.
+        """
         cuts = self.kernel.cuts
         unfold = cuts.unfolding(through)
         posed = [rewritten(goal, unfold) for goal in goals]
@@ -91,12 +98,26 @@ class Prover:
         known = self._templates.recall(form)
         if known is not None:
             yield replace(known, through=unfolded)
-        if search:
-            found = self._find(posed, unfold, unroll)
-            self._templates.remember(form, found)
-            yield replace(found, through=unfolded)
+        if effort is None:
+            return
+        goal, before = (form, unfolded, unroll), effort.spent
+        if goal in self._dead_ends:
+            reason, work = self._dead_ends[goal]
+            effort.spent += work
+            raise NotFound(reason)
+        if self._hard[form.key] >= _MOST_HARD_FAILURES:
+            effort.limit = min(effort.limit, ORDINARY_WORK)
+        try:
+            found = self._find(posed, unfold, effort, unroll)
+        except NotFound as cause:
+            self._hard[form.key] += effort.spent - before > ORDINARY_WORK
+            if effort.spent <= effort.limit or effort.limit == MOST_WORK:
+                self._dead_ends[goal] = str(cause), effort.spent - before
+            raise
+        self._templates.remember(form, found)
+        yield replace(found, through=unfolded)
 
-    def _find(self, posed: Sequence[Fact], unfold: Rewriter, unroll: bool) -> Proof:
+    def _find(self, posed: Sequence[Fact], unfold: Rewriter, effort: Effort, unroll: bool) -> Proof:
         cuts = self.kernel.cuts
         replacements: dict[Source, Term] = {}
         open_uses = self._may_be_rounded(posed)
@@ -113,11 +134,11 @@ class Prover:
                 chosen = cuts.chosen.get(use)
                 return stored_value(use) if chosen is None else as_stored(chosen)
 
-            self._search(posed, unfolder(settled), (unfold, as_chosen), unknowns, unroll)
+            self._search(posed, unfolder(settled), (unfold, as_chosen), unknowns, effort, unroll)
             replacements = unknowns.replacements()
             replacements |= {use: replacements[first] for use, first in twins.items() if first in replacements}
         resolve = cuts.resolving(replacements)
-        lemmas, citations = write_out(self._search(posed, resolve, (unfold, resolve), Unknowns(), unroll))
+        lemmas, citations = write_out(self._search(posed, resolve, (unfold, resolve), Unknowns(), effort, unroll))
         chosen = tuple((use.name, exact) for use, exact in replacements.items())
         return Proof((), chosen, lemmas, citations)
 
@@ -134,10 +155,11 @@ class Prover:
         resolve: Rewriter,
         for_givens: tuple[Rewriter, Rewriter],
         unknowns: Unknowns,
+        effort: Effort,
         unroll: bool,
     ) -> list[Support]:
         givens = [given(n, rewritten(rewritten(fact, for_givens[0]), for_givens[1])) for n, fact in self._givens]
-        search = Search(self.kernel, self.sizes, givens, unknowns, MOVES, finish, unroll=unroll)
+        search = Search(self.kernel, self.sizes, givens, unknowns, MOVES, finish, effort, unroll=unroll)
         found = []
         for goal in goals:
             is_empty = any(is_number(variable.args[0], 0) for variable in goal.variables)

@@ -9,15 +9,12 @@ from typing import TypeAlias
 from onnxproof.algebra import polynomials
 from onnxproof.algebra.scalars import ite, to_real
 from onnxproof.algebra.terms import Term, const
+from onnxproof.prover.effort import Effort, GaveUp
 
 Monomial: TypeAlias = tuple[Term, ...]  # Atoms in the ring's order, repeated for powers.
 Poly: TypeAlias = dict[Monomial, Fraction]  # Never changed once built.
 NOUGHT, ONE = const(0, "real"), const(1, "real")
 _MOST_MONOMIALS = 3000
-
-
-class GaveUp(Exception):
-    """The search hit one of its limits, which the message names."""
 
 
 def is_data(term: Term) -> bool:
@@ -80,7 +77,8 @@ def common_factor(poly: Poly) -> tuple[Monomial, Poly]:
 class Ring:
     """Orders atoms as they are met, so that equal layers give equal proofs."""
 
-    def __init__(self) -> None:
+    def __init__(self, effort: Effort) -> None:
+        self._effort = effort
         self._rank: dict[Term, int] = {}
         self._expanded: dict[Term, Poly] = {}
 
@@ -90,6 +88,7 @@ class Ring:
     def times(self, a: Poly, b: Poly) -> Poly:
         if len(a) * len(b) > _MOST_MONOMIALS:
             raise GaveUp(f"a product expands to more than {_MOST_MONOMIALS} terms")
+        self._effort.spend(2 + len(a) * len(b))
         return plus(*({self.monomial(m + n): c * d for n, d in b.items()} for m, c in a.items()))
 
     def expand(self, term: Term) -> Poly:

@@ -11,9 +11,11 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, Source, Term, read, subterms
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.prover.effort import Effort
 
 _DRAWN, _KEPT_CHEAP, _KEPT_COSTLY = 768, 48, 5
 _TOLERANCE = 4e-3  # Loose enough for constants that were folded in float16.
+_ELEMENTS_A_UNIT = 1000
 _FLAGS = (":nan", ":+inf", ":-inf")
 
 
@@ -78,9 +80,15 @@ def is_costly(term: Term) -> bool:
 
 
 class _AtPoints(Evaluator):
-    def __init__(self, sizes: Mapping[Source, int], points: Array) -> None:
+    def __init__(self, sizes: Mapping[Source, int], points: Array, effort: Effort) -> None:
         super().__init__(self._read, rank=1)
-        self._sizes, self._points = sizes, points
+        self._sizes, self._points, self._effort = sizes, points, effort
+
+    def _compute(self, term: Term) -> Array:
+        result = super()._compute(term)
+        elements: Array = getattr(result, "factor", result)  # An exponential is held as a factor and an exponent.
+        self._effort.spend(2 + np.size(elements) / _ELEMENTS_A_UNIT)
+        return result
 
     def _read(self, source: Source, index: Sequence[Array]) -> Array:
         if source.kind == "size":
@@ -98,18 +106,19 @@ class _AtPoints(Evaluator):
 class Points:
     """Points at which some conditions hold. Where a term cannot be evaluated, every question is answered hopefully."""
 
-    def __init__(self, sizes: Mapping[Source, int], conditions: Sequence[Term]) -> None:
+    def __init__(self, sizes: Mapping[Source, int], conditions: Sequence[Term], effort: Effort) -> None:
         points = np.arange(_DRAWN)
         for condition in sorted(conditions, key=is_costly):
             points = points[: _KEPT_CHEAP // 2] if is_costly(condition) else points
             try:
-                points = points[np.broadcast_to(_AtPoints(sizes, points)(condition), points.shape)]
+                points = points[np.broadcast_to(_AtPoints(sizes, points, effort)(condition), points.shape)]
             except TooLarge:
                 points = points[:0]
             if not len(points):
                 break
         self.empty = not len(points)
-        self._all, self._cheap, self._costly = (_AtPoints(sizes, points[:n]) for n in (None, _KEPT_CHEAP, _KEPT_COSTLY))
+        kept = (None, _KEPT_CHEAP, _KEPT_COSTLY)
+        self._all, self._cheap, self._costly = (_AtPoints(sizes, points[:n], effort) for n in kept)
 
     def values(self, *terms: Term) -> list[Array] | None:
         evaluate = self._costly if any(map(is_costly, terms)) else self._cheap

@@ -14,26 +14,28 @@ from onnxproof.kernel.lemmas import query
 from onnxproof.kernel.solver import FULL_EFFORT
 from onnxproof.kernel.steps import Fact
 from onnxproof.prover.book import Book, Support, Use, variables_of
-from onnxproof.prover.ring import NOUGHT, GaveUp, Poly, Ring, as_term, is_data, minus, product
+from onnxproof.prover.effort import Effort, GaveUp
+from onnxproof.prover.ring import NOUGHT, Poly, Ring, as_term, is_data, minus, product
 from onnxproof.prover.samples import Points
 from onnxproof.prover.unknowns import Unknowns
 
 _MOST_MOVES = 1500
 _MOST_MISSES = 40  # Solver calls that showed nothing.
 _DEEPEST = 60
+_WORK_OF_A_MOVE, _WORK_OF_AN_ANSWER, _WORK_OF_NO_ANSWER = 100, 500, 100_000
 
 
 class Case:
     """The conditions under which a claim is to be shown."""
 
-    def __init__(self, conditions: tuple[Term, ...], sizes: Mapping[Source, int]) -> None:
-        self.conditions, self._sizes = conditions, sizes
+    def __init__(self, conditions: tuple[Term, ...], sizes: Mapping[Source, int], effort: Effort) -> None:
+        self.conditions, self._sizes, self._effort = conditions, sizes, effort
         self.guard = all_of(conditions)
         self._narrower: dict[Term, Case] = {}
 
     @cached_property
     def points(self) -> Points:
-        return Points(self._sizes, self.conditions)
+        return Points(self._sizes, self.conditions, self._effort)
 
     def where(self, condition: Term) -> Case:
         if condition.op == "and":
@@ -41,7 +43,7 @@ class Case:
         if condition is TRUE or condition in self.conditions:
             return self
         if condition not in self._narrower:
-            self._narrower[condition] = Case((*self.conditions, condition), self._sizes)
+            self._narrower[condition] = Case((*self.conditions, condition), self._sizes, self._effort)
         return self._narrower[condition]
 
     def vanishes(self, poly: Poly) -> bool:
@@ -72,13 +74,14 @@ class Search:
         unknowns: Unknowns,
         moves: Sequence[Move],
         finish: Finisher,
+        effort: Effort,
         *,
         unroll: bool = False,
     ) -> None:
         self.kernel, self.givens, self.unknowns, self.unroll = kernel, givens, unknowns, unroll
-        self._moves, self._finish = moves, finish
-        self.book, self.ring = Book(), Ring()
-        self.anywhere = Case((), sizes)
+        self._moves, self._finish, self._effort = moves, finish, effort
+        self.book, self.ring = Book(), Ring(effort)
+        self.anywhere = Case((), sizes, effort)
         self.stuck = ""  # The first thing that could not be shown.
         self.results: dict[tuple[Term, Case], Support | None] = {}
         self.remembered: dict[object, Any] = {}  # For moves, which have no state of their own.
@@ -100,6 +103,7 @@ class Search:
         goal = Fact(variables_of([guarded], cited), as_it_stands(guarded))
         text = query(self.kernel.world, goal, [as_it_stands(use.claim) for use in cited])
         answer = "unsat" if text is None else self.kernel.solver.answer(text, FULL_EFFORT // share)
+        self._effort.spend(_WORK_OF_NO_ANSWER / share if answer == "unknown" else _WORK_OF_AN_ANSWER)
         if answer == "unsat":
             return self.lemma(claim, case, cited)
         self._misses += 1 if answer == "sat" else 5
@@ -183,7 +187,7 @@ class Search:
         return None
 
     def _move(self, difference: Poly, case: Case) -> Progress | None:
-        self.kernel.solver.check_time()
+        self._effort.spend(_WORK_OF_A_MOVE)
         self._made += 1
         if self._made > _MOST_MOVES:
             raise GaveUp(f"the search made {_MOST_MOVES} moves")

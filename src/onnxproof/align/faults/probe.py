@@ -11,6 +11,7 @@ from onnxproof.algebra.terms import Source
 from onnxproof.align.attempts import Outcome
 from onnxproof.align.faults.hints import FalseOn, gather_hints, refuting_trials
 from onnxproof.align.faults.local import exits, region_gap
+from onnxproof.align.faults.precision import change_between
 from onnxproof.align.flow import is_right
 from onnxproof.align.regions import Group
 from onnxproof.align.sweep import node_of
@@ -60,6 +61,11 @@ class Probe:
         if not all(value.symbols for value in self._kernel.baseline.inputs.values()):
             return None
         self._catch_up()
+        # Between equal precisions, a narrow type's rounding is noise. Between unequal ones, it is the difference.
+        sides = (
+            [v.producer for v in outcome.through if v.producer and is_right(v) == right] for right in (False, True)
+        )
+        self._bench.narrow_types = change_between(*sides) is None
         with suppress(Exhausted, Unknowable, TooLarge, MemoryError, RecursionError):
             for run in self._runs(outcome, thorough=thorough):
                 if gap := self._gap(run, outcome):

@@ -135,11 +135,16 @@ def _is_proven(first: Kernel, addition: Claim, unroll: bool, deadline: float) ->
             raise _NotProven
         return outcome
 
+    def stop_if_stuck(done: int, total: int) -> None:
+        if sweep.attempts.has_been_stuck:
+            raise _NotProven
+
     try:
         kernel = Kernel(first.left, first.right, claim, first.world.registry, Solver(deadline))
         if kernel.gaps:
             return False
-        Sweep(kernel, rejoin, unroll=unroll).run()
+        sweep = Sweep(kernel, rejoin, unroll=unroll)
+        sweep.run(stop_if_stuck)
     except (InputError, _NotProven):
         return False
     return not kernel.outstanding()
