@@ -34,7 +34,7 @@ def test_a_true_goal_beyond_the_limit_is_undecided_and_says_so(monkeypatch):
     assert compared(SIGMOID, QUOTIENT, one=1.0).conclusion.code == "proven"
     monkeypatch.setattr(attempts, "MOST_WORK", 150)
     result = compared(SIGMOID, QUOTIENT, one=1.0)
-    assert result.exit_code == 3
+    assert result.conclusion.code == "structural"
     assert "limit of 150 units of work" in result.regions[0].proof_details.reason
 
 
