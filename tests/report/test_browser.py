@@ -87,5 +87,5 @@ def test_markup_in_names_stays_text_and_fits_a_phone(visit):
 
 def test_readable_without_scripts(visit):
     page = visit(mixed(), java_script_enabled=False)
-    assert "the reason in layer 3" in page.inner_text("#region-3")
+    assert "The reason in layer 3." in page.inner_text("#region-3")
     assert not page.is_visible("#region-search")
