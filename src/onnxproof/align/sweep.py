@@ -9,7 +9,7 @@ from onnxproof.align.attempts import Attempts, Outcome
 from onnxproof.align.exact import ExactMatches
 from onnxproof.align.faults.screen import Screen
 from onnxproof.align.fingerprints import MOST_WORK_A_POINT, Fingerprints, agree
-from onnxproof.align.flow import Flow, is_heavy, is_right
+from onnxproof.align.flow import Flow, in_order, is_heavy, is_right
 from onnxproof.align.lookahead import anchors_after
 from onnxproof.align.views import candidate_views
 from onnxproof.analysis.values import Value
@@ -46,6 +46,7 @@ class Sweep:
         self.outcomes: list[Outcome] = []  # Of the steps that were accepted, and of the pairs taken as equal.
         self.suspects: dict[Value, Outcome] = {}  # Right values that seem to equal a left one, without a proof.
         self.not_running: dict[int, Outcome] = {}
+        self._converted = False  # The whole model has another precision, so no further anchor is worth seeking.
         self._failed: dict[tuple[Value, Value, View | None], Outcome] = {}
         self._viewed: set[Value] = set()
         self._habits: dict[Hashable, list[int]] = {}  # Where in the window the partners of such values have been.
@@ -64,12 +65,15 @@ class Sweep:
         for right in range(count):
             self.kernel.solver.check_time()
             progress(right, count)
+            if self._converted:
+                self._match_or_enter(right)
+                continue
             self._visit(right)
             patience -= 1
             if patience < 0 and count - right > _SHORT_REST:
                 lost = next((value for value in self.pending_outputs(right) if self._is_lost(value)), None)
                 while lost is not None and self.flow.is_pending(lost) and self._is_lost(lost):
-                    if not self._recover(lost):
+                    if not self._recover(lost) or self._converted:
                         patience = 8
                         break
         for left, right_name in self.kernel.interface.outputs.items():
@@ -83,9 +87,7 @@ class Sweep:
 
     def _visit(self, right: int) -> None:
         kernel = self.kernel
-        if not self._match(right):
-            if right not in kernel.entered:
-                kernel.apply(Enter(right))
+        if not self._match_or_enter(right):
             self._pair_within_round(right)
             if not (kernel.entered[right].opaque and self._match_after_proving_operands(right)):
                 for value in self.pending_outputs(right):
@@ -99,6 +101,13 @@ class Sweep:
                 self.not_running[right] = outcome
             else:
                 self.outcomes.append(outcome)
+
+    def _match_or_enter(self, right: int) -> bool:
+        """Tells whether the node has an exact match."""
+        matched = self._match(right)
+        if not matched and right not in self.kernel.entered:
+            self.kernel.apply(Enter(right))
+        return matched
 
     def _pair_within_round(self, right: int) -> None:
         body = self.kernel.entered[right].round
@@ -274,11 +283,16 @@ class Sweep:
     def _recover(self, lost: Value) -> bool:
         """Goes on from a pair of values upstream, proven or not. Tells whether there was one."""
         outcome = self._rejoin(self, lost)
+        if outcome is None or outcome.accepted is None:
+            from onnxproof.align.faults.precision import narrows_throughout
+
+            self._converted = narrows_throughout(self.kernel)
         if outcome is None or outcome.later is None:
             return False
         if outcome.accepted is None:
             self._take_as_equal(outcome)
-        self.revisit(outcome.later)
+        if not self._converted:
+            self.revisit(outcome.later)
         return True
 
     def revisit(self, changed: Value) -> None:
@@ -308,6 +322,10 @@ class Sweep:
                 self._close_output(*pair)
             return
         while self.exact.identity(right) != self.exact.identity(left):
+            if self._converted:
+                earlier, later = in_order([find(right), find(left)])
+                self._take_as_equal(Outcome(later, earlier, reason="the precision changes"))
+                return
             outcome = self.prove(find(right), find(left))
             if outcome.accepted is None and not (self.flow.is_pending(find(right)) and self._recover(find(right))):
                 self._take_as_equal(outcome)

@@ -10,6 +10,7 @@ from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
 
 _SHOWN = 4
+_MANY_WEIGHTS = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,16 @@ def precision_change(kernel: Kernel) -> PrecisionChange | None:
     """Between the whole models."""
     matched = [held.producer for held in kernel.scope.values() if isinstance(held, Value) and held.producer]
     return change_between(kernel.baseline.steps, [*kernel.entered.values(), *matched])
+
+
+def narrows_throughout(kernel: Kernel) -> bool:
+    """Whether the precision changes, and with it the type of many weights: not a stray cast, but a conversion."""
+    change = precision_change(kernel)
+    if change is None:
+        return False
+    graphs = kernel.left.graph, kernel.right.graph
+    left, right = (sum(weight.dtype is change.narrow for weight in graph.constants.values()) for graph in graphs)
+    return abs(left - right) >= _MANY_WEIGHTS
 
 
 def change_between(left: Sequence[Step], right: Sequence[Step]) -> PrecisionChange | None:

@@ -128,6 +128,10 @@ class Trials:
         self._ranges: dict[str, tuple[int, int]] = {}
         self.usual: Sizes = {axis: usual.get(axis, 2) for axis in self._axes}
         self.usual = self.sizes_near(self.usual) or self.usual
+        for axis in self._axes:
+            if self._elements(self.usual) > _MOST_ELEMENTS:
+                smaller = self.sizes_near({**self.usual, axis: max(int(axis.bounds[0]), 1)})
+                self.usual = min(self.usual, smaller or self.usual, key=self._elements)
         self._most_elements = max(_MOST_ELEMENTS, 2 * self._elements(self.usual))
 
     def with_hints(self, hints: Hints) -> Trials:
