@@ -1,8 +1,9 @@
 """A search is bounded by counted work, and a failed one is not paid for twice."""
 
 import pytest
-from proof_samples import compared, kernel_for
+from proof_samples import compared, kernel_for, normal
 
+from onnxproof.algebra import rewriting
 from onnxproof.align import attempts
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.solver import OutOfTime
@@ -49,3 +50,14 @@ def test_a_search_that_failed_is_not_repeated_but_costs_the_same(monkeypatch):
             list(prover.proofs(goals, through, effort))
         monkeypatch.setattr(Prover, "_find", lambda *_: pytest.fail("it searched again"))
     assert efforts[0].spent == efforts[1].spent > 0
+
+
+def test_a_term_that_doubles_with_every_layer_is_not_unfolded(monkeypatch):
+    monkeypatch.setattr(rewriting, "_MOST_COPIED", 2000)
+    body = "".join(f"m{i} = Conv (h{i}, w) n{i} = Tanh (m{i}) h{i + 1} = Add (n{i}, h{i}) " for i in range(12))
+    body = body.replace("Conv", "Conv <pads = [1, 1]>")
+    kernel = kernel_for(body, body, "(float[N, 4, 9] h0) => (float[N, 4, 9] h12)", w=normal(0, 4, 4, 3))
+    values = [value for step in kernel.baseline.steps for value in step.outputs]
+    assert values[0].symbols[0] not in kernel.cuts.unfolding(values[:3])(values[2].element[0]).sources
+    with pytest.raises(rewriting.TooManyTerms, match="more than 2,000 terms"):
+        kernel.cuts.unfolding(values)(values[-1].element[0])

@@ -4,6 +4,7 @@ import pytest
 from refute_samples import attention, model, normal, open_regions, pair, rejected, stack
 
 import onnxproof
+from onnxproof.align.sweep import Sweep
 
 ROW = "(float[batch, 4] x) => (float[batch, 4] y)"
 
@@ -94,6 +95,30 @@ def test_float16_is_one_change_of_precision():
     assert not result.proven and {"h", "y"} <= set(nodes)
     expected = "the right model uses float16 where the left has float32; the conversions are Cast (h), Cast (y)"
     assert expected in result.conclusion.detail
+
+
+def test_a_converted_model_is_not_searched_layer_by_layer(monkeypatch):
+    def layers(dtype):
+        body = "".join(f"m{i} = MatMul (h{i}, w{i}) h{i + 1} = Tanh (m{i}) " for i in range(40))
+        return body, {f"w{i}": normal(i, 4, 4).astype(dtype) for i in range(40)}
+
+    (body, wide), (_, narrow) = layers("float32"), layers("float16")
+    left = model(ROW, f"h0 = Identity (x) {body} y = Identity (h40)", **wide)
+    right = model(ROW, f"h0 = Cast <to = 10> (x) {body} y = Cast <to = 1> (h40)", **narrow)
+    sought, choose = [], Sweep.choose_anchor
+    monkeypatch.setattr(Sweep, "choose_anchor", lambda sweep, value: sought.append(value.name) or choose(sweep, value))
+    result = onnxproof.compare(left, right)
+    ((_, nodes),) = open_regions(result)
+    assert {"m0", "m39", "y"} <= set(nodes) and "weights stored as float16: 40" in result.conclusion.detail
+    assert sought and "m20" not in sought
+
+
+def test_narrow_weights_that_were_widened_are_proven():
+    narrow = {f"w{i}": normal(i, 4, 4).astype("float16") for i in range(6)}
+    body = "h0 = Identity (x) " + "".join(f"h{i + 1} = MatMul (h{i}, v{i}) " for i in range(6)) + "y = Identity (h6)"
+    casts = "".join(f"v{i} = Cast <to = 1> (w{i}) " for i in range(6))
+    wide = {f"v{i}": weight.astype("float32") for i, weight in enumerate(narrow.values())}
+    assert onnxproof.compare(model(ROW, casts + body, **narrow), model(ROW, body, **wide)).proven
 
 
 def test_quantisation_is_a_change_of_precision():

@@ -26,6 +26,11 @@ _BUILDERS: dict[str, Callable[..., Term]] = {
     "le": scalars.at_most,
     "eq": scalars.equal,
 }
+_MOST_COPIED = 100_000
+
+
+class TooManyTerms(RecursionError):
+    """Each read copies what it unfolds, so a term can double with every layer. That ends like a term too deep."""
 
 
 def build(op: str, args: Sequence[Term], data: Any) -> Term:
@@ -86,8 +91,11 @@ class Rewriter:
         return result
 
 
-def substitute(term: Term, values: Mapping[Term, Term]) -> Term:
-    """Puts values for variables. A value may refer to enclosing binders, and is shifted under inner ones."""
+def substitute(term: Term, values: Mapping[Term, Term], tally: list[int] | None = None) -> Term:
+    """Puts values for variables. A value may refer to enclosing binders, and is shifted under inner ones.
+
+    The number of terms that were rebuilt is added to `tally[0]`.
+    """
     changed = {variable: value for variable, value in values.items() if variable is not value}
     if not changed:
         return term
@@ -107,7 +115,10 @@ def substitute(term: Term, values: Mapping[Term, Term]) -> Term:
             done[term, depth] = result
         return result
 
-    return visit(term, 0)
+    result = visit(term, 0)
+    if tally is not None:
+        tally[0] += len(done)
+    return result
 
 
 def _map_loose(term: Term, change: Callable[[Term, int], Term]) -> Term:
@@ -172,19 +183,20 @@ def forget() -> None:
     _axis.cache_clear()
 
 
-def at(body: Term, shape: Sequence[Term], index: Sequence[Term]) -> Term:
+def at(body: Term, shape: Sequence[Term], index: Sequence[Term], tally: list[int] | None = None) -> Term:
     """A definition written in the standard index, at another index."""
     if not body.free:
         return body
     standard = axes(shape)
     if standard == tuple(index):
         return body
-    return substitute(body, {axis: i for axis, i in zip(standard, index, strict=True) if axis.op == "var"})
+    return substitute(body, {axis: i for axis, i in zip(standard, index, strict=True) if axis.op == "var"}, tally)
 
 
 def unfolder(definition: Callable[[Source], Term | None]) -> Rewriter:
     """Replaces each read of a source that has a definition, and so on within the definitions."""
     bodies: dict[Source, tuple[Term, list[Term]] | None] = {}
+    copied = [0]
 
     def body_of(source: Source) -> tuple[Term, list[Term]] | None:
         if source not in bodies:
@@ -194,7 +206,9 @@ def unfolder(definition: Callable[[Source], Term | None]) -> Rewriter:
 
     def change(term: Term) -> Term:
         found = body_of(term.data) if term.op == "read" else None
-        return term if found is None else at(*found, term.args)
+        if copied[0] > _MOST_COPIED:
+            raise TooManyTerms(f"the region unfolds to more than {_MOST_COPIED:,} terms")
+        return term if found is None else at(*found, term.args, copied)
 
     unfold = Rewriter(change, skip=lambda term: not any(map(body_of, term.sources)))
     return unfold

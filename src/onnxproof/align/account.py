@@ -123,10 +123,10 @@ def _identity(kernel: Kernel, outcome: Outcome) -> str:
         return ""
     try:
         sides = equality(outcome.later, outcome.earlier, outcome.view)
-    except Refused:
+        unfold = kernel.cuts.unfolding(set(outcome.through))
+        return f"{show(unfold(sides.earlier[0]))} = {show(unfold(sides.later[0]))}"
+    except (Refused, RecursionError):
         return ""
-    unfold = kernel.cuts.unfolding(set(outcome.through))
-    return f"{show(unfold(sides.earlier[0]))} = {show(unfold(sides.later[0]))}"
 
 
 def _roundings(kernel: Kernel, outcomes: Iterable[Outcome]) -> Iterable[Rounding]:

@@ -147,4 +147,4 @@ class Attempts:
         ends = (end for value in (*sides[0], *sides[1], *through) for end in (value, *self._flow.operands(value)))
         lone = (end for end in ends if not end.definition and end not in self._flow.shared)
         opaque = next((end.producer.opaque for end in lone if end.producer and end.producer.opaque), "")
-        return opaque or ("the terms nest too deeply" if isinstance(cause, RecursionError) else str(cause))
+        return opaque or ("the terms nest too deeply" if type(cause) is RecursionError else str(cause))

@@ -21,6 +21,7 @@ from onnxproof.prover.samples import generic_sizes
 _MOST_CANDIDATES = 3
 _LOST_AT_DEPTH = 5  # Reductions in a row without a cut.
 _LOST_AT_FAILURES = 3
+_LARGE_CONE = 48
 _SHORT_REST = 40  # With no more nodes left than this, the sweep goes on to the outputs before it gives up on a value.
 
 
@@ -315,6 +316,11 @@ class Sweep:
         self.kernel.take_as_equal(outcome.later, outcome.earlier, outcome.view)
         self._record(outcome)
 
+    def _is_far(self, right: Value, left: Value) -> bool:
+        """Whether so much lies between two values and their last cuts that a nearer anchor is the better hope."""
+        is_lost = self.flow.is_pending(right) and self._is_lost(right)
+        return is_lost and len(self.flow.cones([right], [left])) > _LARGE_CONE
+
     def _close_output(self, right: Value, left: Value) -> None:
         find = self.kernel.cuts.find
         if right.items is not None and left.items is not None and len(right.items) == len(left.items):
@@ -326,6 +332,8 @@ class Sweep:
                 earlier, later = in_order([find(right), find(left)])
                 self._take_as_equal(Outcome(later, earlier, reason="the precision changes"))
                 return
+            if self._is_far(find(right), find(left)) and self._recover(find(right)):
+                continue
             outcome = self.prove(find(right), find(left))
             if outcome.accepted is None and not (self.flow.is_pending(find(right)) and self._recover(find(right))):
                 self._take_as_equal(outcome)

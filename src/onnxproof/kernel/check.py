@@ -155,7 +155,7 @@ def _replay(
             except (Refused, Unconfirmed) as cause:
                 raise _with_place(_title(kernel, number, step), cause) from None
             except RecursionError:
-                raise Refused(f"{_title(kernel, number, step)}: its terms are nested too deeply") from None
+                raise Refused(f"{_title(kernel, number, step)}: its terms are too deep or too many") from None
         regenerated = certify(kernel, encodings.digest, encodings.assumptions)
         _require_same(stored, regenerated, kernel, same_writer=other_writer(stored, encodings) is None)
     return regenerated

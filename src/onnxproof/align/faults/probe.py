@@ -104,13 +104,13 @@ class Probe:
             return 0
         if follows and gap > min(_LEAST_GAP, min(follows) / 100):
             return gap
+        if gap <= _LEAST_GAP and (gap > _BELOW_ROUNDING or not outcome.reason):
+            return 0
         self._bench.budget.grant(_WORK_FOR_A_GOAL)
         if gap > _LEAST_GAP:
             # Shaking the arithmetic too is harsher, and far cheaper where matrices are large.
             ways = (True, False) if gap > _CLEAR and self._bench.is_large else (False,)
             return gap * any(region_gap(self._bench, run, Group(outcomes=[outcome]), arithmetic=way) for way in ways)
-        if gap > _BELOW_ROUNDING or not outcome.reason:
-            return 0
 
         def observe(shake: Shake) -> list[Sides]:  # A gap this small might come from any constant upstream.
             return list(exits(self._bench.run(run.trial, shake), [outcome]))

@@ -27,12 +27,14 @@ class Screen:
         self._kernel, self._prints, self._sizes = kernel, prints, sizes
         self._probe: Probe | None = None
         self._searched: Outcome | None = None
+        self._cleared: set[tuple[str, ...]] = set()  # Cones in which no input showed a fault. Layers repeat.
 
     def hopeless(self, outcome: Outcome, through: Sequence[Value]) -> bool:
         """To be asked before each search for the outcome's proof. If so, the outcome is given its reason."""
         if not outcome.reason:
             outcome.through = through
-        thorough = bool(outcome.reason) or self._is_risky(through)
+        operators = tuple(value.producer.node.op_type for value in through if value.producer)
+        thorough = bool(outcome.reason) or (operators not in self._cleared and self._is_risky(through))
         if outcome is self._searched or not (thorough or self._is_doubtful(outcome)):
             return False
         if self._probe is None:
@@ -41,7 +43,10 @@ class Screen:
             self._probe = Probe(self._kernel, self._sizes)
         self._searched = outcome if thorough else self._searched
         refusal = self._probe.refusal(outcome, thorough=thorough)
+        if refusal is None and thorough:
+            self._cleared.add(operators)
         if refusal is not None:
+            self._cleared.discard(operators)
             outcome.refusals.append(refusal)
             outcome.reason = outcome.reason if outcome.reason and outcome.later is None else str(refusal)
         return refusal is not None
