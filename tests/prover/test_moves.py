@@ -75,7 +75,21 @@ def whole_number_mask():
     return ROWS, left, "y = Add (x, m)", weights
 
 
+def groups_as_zeros():
+    dense = np.zeros_like(W)
+    dense[:3, :2], dense[3:, 2:] = W[:3, :2], W[3:, :2]
+    conv = "y = Conv <pads = [1, 1, 1, 1], group = {}> (x, {})"
+    return IMAGE, conv.format(2, "w"), conv.format(1, "m"), {"w": W[:, :2], "m": dense}
+
+
+def double_angle():
+    right = "d = Add (x, x) c = Cos (d) h = Mul (c, half) y = Sub (m, h)"
+    return ROWS, "s = Sin (x) y = Mul (s, s)", right, {"half": 0.5, "m": np.float32(0.5)}
+
+
 REWRITES = [
+    groups_as_zeros,
+    double_angle,
     two_convolutions,
     sharded,
     permuted,
@@ -144,3 +158,24 @@ def test_a_norm_over_a_dynamic_image_cancels_a_bias():
     left, right = "h = Conv (x, w, b) y = {}", "h = Conv (x, w) y = {}"
     assert holds(IMAGE, *(side.format("InstanceNormalization (h, g, g)") for side in (left, right)), **weights)
     assert not holds(IMAGE, *(side.format("LpNormalization (h)") for side in (left, right)), **weights)
+
+
+def test_the_cosine_of_a_difference():
+    signature = "(float[N] a, float[N] b) => (float[] y)"
+    right = "p = Sin (a) q = Sin (b) u = Cos (a) v = Cos (b) s = Mul (p, q) c = Mul (u, v) y = {} (c, s)"
+    assert holds(signature, "d = Sub (a, b) y = Cos (d)", right.format("Add"))
+    assert not holds(signature, "d = Sub (a, b) y = Cos (d)", right.format("Sub"))
+
+
+def test_a_ranking_is_the_same_through_an_increasing_function():
+    left = "s = Softmax (x) t, i = TopK (s, two) m = ReduceSum (t, two) y = Div (t, m)"
+    right = "t, i = TopK <largest = {}> (x, two) y = Softmax (t)"
+    assert holds(ROWS, left, right.format(1), two=[2])
+    assert not holds(ROWS, left, right.format(0), two=[2])
+
+
+def test_a_threshold_is_moved_through_an_increasing_function():
+    left = "s = Sigmoid (x) c = Greater (s, half) y = Cast <to = 1> (c)"
+    right = "c = {} (x, zero) y = Cast <to = 1> (c)"
+    assert holds(ROWS, left, right.format("Greater"), half=0.5, zero=0.0)
+    assert not holds(ROWS, left, right.format("GreaterOrEqual"), half=0.5, zero=0.0)

@@ -1,4 +1,4 @@
-"""Cancels inverses and square roots with sympy, whose quotients become hints that leave the solver linear work."""
+"""Cancels inverses, roots and sines with sympy, whose quotients become hints that leave the solver linear work."""
 
 from __future__ import annotations
 
@@ -67,13 +67,17 @@ def _relations(search: Search, difference: Poly, case: Case) -> list[Relation]:
     """Only those that some term of the difference could use."""
     found: list[Relation | None] = []
     for atom in atoms(difference):
-        if atom.op != "apply" or atom.data not in ("inv", "sqrt"):
+        if atom.op != "apply" or atom.data not in ("inv", "sqrt", "cos"):
             continue
         (operand,) = atom.args
         squared = any(monomial.count(atom) > 1 for monomial in difference)
         inner = atoms(search.ring.expand(operand))
         if atom.data == "inv" and any(atom in m and any(a in m for a in inner) for m in difference):
             found.append(_inverse_relation(search, atom, case))
+        if atom.data == "cos":
+            if squared and (sine := apply("sin", operand)) in atoms(difference):
+                found.append((sine * sine + atom * atom, ONE, (search.book.axiom("pythagoras", operand),)))
+            continue
         root = atom if atom.data == "sqrt" else operand
         if squared and root.op == "apply" and root.data == "sqrt":
             (radicand,) = root.args

@@ -9,7 +9,7 @@ from onnxproof.algebra.scalars import all_of, equal, ite
 from onnxproof.algebra.terms import TRUE, Source, Term, const, subterms
 from onnxproof.kernel.rules import body_of, replace
 from onnxproof.prover.book import Support
-from onnxproof.prover.constants import stored_fact
+from onnxproof.prover.constants import only_stored, stored_fact
 from onnxproof.prover.indices import fresh
 from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, common_factor, grouped, is_data, minus
 from onnxproof.prover.search import Case, Progress, Search
@@ -198,7 +198,18 @@ def _by_cases(search: Search, difference: Poly, condition: Term, case: Case) -> 
 
 def split_branches(search: Search, difference: Poly, case: Case) -> Progress | None:
     atom = next((atom for atom in atoms(difference) if atom.op == "ite"), None)
-    return None if atom is None else _by_cases(search, difference, atom.args[0], case)
+    if atom is None:
+        return None
+    condition = atom.args[0]
+    if any(source.kind in ("stored", "use") and source.shape for source in atom.sources):
+        # A fact about stored tensors can rest only on conditions of static indices, so those are split off first.
+        static = [c for c in _conjuncts(condition) if only_stored(c) and c not in case.conditions]
+        condition = all_of(static) if static else condition
+    return _by_cases(search, difference, condition, case)
+
+
+def _conjuncts(condition: Term) -> list[Term]:
+    return [part for arg in condition.args for part in _conjuncts(arg)] if condition.op == "and" else [condition]
 
 
 def split_inner_branches(search: Search, difference: Poly, case: Case) -> Progress | None:

@@ -9,7 +9,7 @@ from math import prod
 from onnxproof.algebra.float64 import is_decidable
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import parts_at, substitute
-from onnxproof.algebra.scalars import all_of, implies
+from onnxproof.algebra.scalars import all_of, equal, implies
 from onnxproof.algebra.terms import BINDERS, NEGATIVE, Term, lift, subterms
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.prover import indices
@@ -19,6 +19,7 @@ from onnxproof.prover.constants import only_stored, stored_fact
 from onnxproof.prover.counting import counted
 from onnxproof.prover.givens import relevant_givens
 from onnxproof.prover.maxima import MOST_PAIRED, SHORT, at_each_other, side_by_side, visible
+from onnxproof.prover.ring import NOUGHT, is_data
 from onnxproof.prover.search import Case, Search
 
 _TANGLED = 6
@@ -64,6 +65,8 @@ def _ever_more(search: Search, claim: Term, case: Case) -> Iterator[Support]:
         return
     support += _already_shown(search, seen, case) + _congruences(search, seen, case)
     yield support
+    if comparisons := _same_comparisons(search, seen, case):
+        yield support + comparisons
     support += _function_laws(search, seen) + _sum_bounds(search, seen, case)
     yield support
     if nested := at_each_other(search, claim, case):
@@ -99,6 +102,17 @@ def _congruences(search: Search, seen: Sequence[Term], case: Case) -> Support:
     return sum((support for _, support in equal_pairs(search, hidden, case).values()), ())
 
 
+def _same_comparisons(search: Search, seen: Sequence[Term], case: Case) -> Support:
+    """Many comparisons through a monotonic function are too much for one query, so each is paired on its own."""
+    about: dict[tuple[str, frozenset[Term]], list[Term]] = {}
+    for part in seen:
+        if part.op in ("le", "eq") and part.args[0].sort == "real":
+            reads = frozenset(t for t in subterms([part], under_binders=False) if t.op == "read" and is_data(t))
+            about.setdefault((part.op, reads), []).append(part)
+    pairs = [found for found in about.values() if len(found) == 2 and case.points.alike(found[0], found[1])]
+    return (search.all_hold((equal(a, b) for a, b in pairs), case) or ()) if len(pairs) > 2 else ()
+
+
 def _function_laws(search: Search, seen: Sequence[Term]) -> Support:
     laws: list[Use] = []
     calls: dict[str, list[Term]] = {}
@@ -109,7 +123,8 @@ def _function_laws(search: Search, seen: Sequence[Term]) -> Support:
             laws += [search.book.axiom(name, *part.args) for name in names if name in AXIOMS]
     for name, found in calls.items():
         if f"{name}_increasing" in AXIOMS and len(found) <= MOST_PAIRED:
-            laws += [search.book.axiom(f"{name}_increasing", *a.args, *b.args) for a, b in combinations(found, 2)]
+            operands = [call.args[0] for call in found] + [NOUGHT] * (len(found) == 1)  # One alone meets a threshold.
+            laws += [search.book.axiom(f"{name}_increasing", a, b) for a, b in combinations(operands, 2)]
     return tuple(laws)
 
 

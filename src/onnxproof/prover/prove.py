@@ -43,6 +43,7 @@ MOVES: tuple[Move, ...] = (
     ranges.cut_sums,
     ranges.permute_sums,
     ratios.merge_powers,
+    ratios.split_angles,
     functions.weigh_extremes,
     functions.scale_extremes,
     congruence.split_inner_branches,

@@ -123,7 +123,8 @@ def permute_sums(search: Search, difference: Poly, case: Case) -> Progress | Non
     """Two sums of the same terms in another order, which samples reveal. One may have further terms that are 0."""
     for both, ((c, long), (d, short)) in _cancelling_pairs(difference, case):
         many, few = _signatures(c, long, case), _signatures(-d, short, case)
-        places = None if many is None or few is None else _places(few, many)
+        # Costly terms are sampled at fewer points, and then the rows cannot be compared.
+        places = None if many is None or few is None or many.shape[1:] != few.shape[1:] else _places(few, many)
         if places is None or places == list(range(long.args[0].data)):
             continue
         j, k = indices.fresh_for([short.args[0], long.args[0]], as_term(difference), case.guard)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement, permutations
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from onnxproof.prover.ring import NOUGHT, Monomial, Poly, as_term, atoms, is_dat
 from onnxproof.prover.search import Case, Progress, Search
 
 _LARGEST_DENOMINATOR = 4096
+_MOST_ANGLES = 6
 
 
 def _ratio(a: Term, b: Term, case: Case) -> Term | None:
@@ -66,6 +67,22 @@ def merge_powers(search: Search, difference: Poly, case: Case) -> Progress | Non
                     law = search.book.axiom("multiple", product(powers), product(others), product(rest))
                     change = scaled({first: Fraction(1), second: Fraction(-1)}, difference[first])
                     return Progress(minus(difference, change), (*same, law))
+    return None
+
+
+def split_angles(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """The sine or cosine of an angle that is the sum or the difference of two that are met on their own."""
+    waves = [atom for atom in atoms(difference) if is_call(atom, "sin") or is_call(atom, "cos")]
+    angles = list(dict.fromkeys(wave.args[0] for wave in waves))[:_MOST_ANGLES]
+    for wave in sorted(waves, key=lambda wave: -sum(map(abs, search.ring.expand(wave.args[0]).values()))):
+        others = [angle for angle in angles if angle is not wave.args[0]]
+        for a, b in [*combinations_with_replacement(others, 2), *((a, -b) for a, b in permutations(others, 2))]:
+            found = search.equal(wave.args[0], a + b, case) if case.points.alike(wave.args[0], a + b) else None
+            if found is not None:
+                (sin_a, cos_a), (sin_b, cos_b) = ((apply("sin", x), apply("cos", x)) for x in (a, b))
+                value = sin_a * cos_b + cos_a * sin_b if wave.data == "sin" else cos_a * cos_b - sin_a * sin_b
+                support = search.lemma(equal(wave, value), case, (*found, search.book.axiom(f"{wave.data}_sum", a, b)))
+                return Progress(search.ring.substitute(difference, {wave: value}), support)
     return None
 
 
