@@ -11,6 +11,7 @@ from random import Random
 import numpy as np
 import onnx
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 
 import onnxproof
 from fuzzing.changes import mutated, rewritten
@@ -43,7 +44,10 @@ def _optimized(model: onnx.ModelProto) -> onnx.ModelProto:
     with tempfile.TemporaryDirectory() as folder:
         options = _options("ORT_ENABLE_EXTENDED")
         options.optimized_model_filepath = str(Path(folder, "optimized.onnx"))
-        onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        try:
+            onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        except InvalidGraph:  # One of its fusions wrote a node that it does not accept, so there is no result.
+            return model
         return onnx.load(options.optimized_model_filepath)
 
 

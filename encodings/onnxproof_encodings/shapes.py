@@ -8,6 +8,7 @@ from typing import Any
 from onnxproof.encoding import (
     FALSE,
     DType,
+    NoSuchAxis,
     Tensor,
     Term,
     Unsupported,
@@ -48,7 +49,10 @@ def sizes_in(operand: Tensor) -> list[Term]:
 
 def distinct_axes(axes: Sequence[int], rank: int) -> list[int]:
     """Axes that may count from the end, as ones that count from the start."""
-    if not all(-rank <= axis < rank for axis in axes) or len({axis % rank for axis in axes}) < len(axes):
+    for axis in axes:
+        if not -rank <= axis < rank:
+            raise NoSuchAxis(axis, rank)
+    if len({axis % rank for axis in axes}) < len(axes):
         raise Unsupported(f"the axes {list(axes)} at rank {rank}")
     return [axis % rank for axis in axes]
 

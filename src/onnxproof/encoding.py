@@ -53,7 +53,7 @@ from onnxproof.algebra.scope import (
     settle,
     unknown_size,
 )
-from onnxproof.algebra.tensors import Tensor, broadcast_shape, broadcast_to, elementwise, size_of, static
+from onnxproof.algebra.tensors import NoSuchAxis, Tensor, broadcast_shape, broadcast_to, elementwise, size_of, static
 from onnxproof.algebra.terms import FALSE, TRUE, Term, lift
 from onnxproof.analysis.registry import encoding
 from onnxproof.analysis.values import Body
@@ -75,6 +75,7 @@ __all__ = [
     "DType",
     "Element",
     "Float",
+    "NoSuchAxis",
     "Tensor",
     "Term",
     "Unsupported",

@@ -5,6 +5,14 @@ import pytest
 from refute_samples import model, normal, pair, rejected, run
 
 import onnxproof
+from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.registry import built_in
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.solver import Solver
+from onnxproof.model.load import load_model
+from onnxproof.prover.refute.confirm import confirm, look
+from onnxproof.prover.refute.pair import Pair
+from onnxproof.prover.refute.runs import Budget, Trial
 
 ROW = "(float[N, 4] x) => (float[N, 4] y)"
 IDS = "(int64[batch, seq] ids) => (float[batch, seq, 2] y)"
@@ -127,6 +135,47 @@ def test_a_dropout_in_training_is_not_the_identity():
 def test_these_are_no_counterexamples(left, right):
     models = pair(ROW, left, right, zero=0.0, half=0.5, one=1.0, two=2.0, large=1e8)
     assert onnxproof.compare(*models, suggest=False).conclusion.code != "rejected"
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Softmax <axis = {}> (x)",
+        "Concat <axis = {}> (x, x)",
+        "Gather <axis = {}> (x, first)",
+        "LayerNormalization <axis = {}> (x, scale)",
+        "ReduceMax (x, axes{})",
+        "Slice (x, first, axes1, axes{})",
+    ],
+)
+def test_a_node_that_names_a_missing_axis_fails(node):
+    weights = {"first": [0], "axes1": [1], "axes2": [2], "scale": [1.0] * 4}
+    valid, invalid = pair("(float[N, 4] x) => (float[] y)", *(f"y = {node.format(axis)}" for axis in (1, 2)), **weights)
+    assert "a tensor of rank 2 has an axis 2" in rejected(valid, invalid).conclusion.detail
+    assert onnxproof.compare(invalid, valid).conclusion.code != "rejected"
+
+
+@pytest.mark.parametrize("fill", [-3000.0, 100.0], ids=["underflow", "saturation"])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_ranking_of_values_that_only_rounding_makes_equal_is_no_counterexample(fill, seed):
+    signature = "(float[1, 3] x) => (int64[1, 1] y)"
+    middle = "v, i = TopK ({}, three) y = Gather <axis = 1> (i, one)"
+    left = f"s = Sigmoid (x) {middle.format('s')}"
+    # Each place in the graph draws other shakes. Were they few, the middle of three would stay put for one of these.
+    padding = " ".join(f"p{n} = Neg (x)" for n in range(seed))
+    models = pair(signature, f"{padding} {left}", middle.format("x"), three=[3], one=[1])
+    kernel = Kernel(*map(load_model, models), Claim(), built_in(), Solver())
+    both = Pair(kernel, Budget(np.inf, lambda: None))
+    seen = look(both, Trial({"x": np.float32([[fill + 2, fill + 3, fill + 1]])}))
+    assert seen.clarity >= 1
+    assert confirm(both, seen) is None
+
+
+def test_a_nan_that_a_runtime_may_pass_over_is_no_witness():
+    left = "l = Log (x) e = Exp (l) m = ReduceMax (e, last) y = Sub (x, m)"
+    right = "m = ReduceMax (x, last) y = Sub (x, m)"
+    witness = rejected(*pair(ROW, left, right, last=[1])).witness.arrays["x"]
+    assert np.all(witness < 0)
 
 
 def test_an_input_on_which_the_left_model_fails_is_no_counterexample():

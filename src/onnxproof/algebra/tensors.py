@@ -18,6 +18,14 @@ Shape = Sequence[Term | int]
 _MOST_LISTED = 4096
 
 
+class NoSuchAxis(Unsupported):
+    """The node names an axis that the tensor lacks. To a proof it is opaque; a counterexample may say that it fails."""
+
+    def __init__(self, axis: int, rank: int) -> None:
+        super().__init__(f"axis {axis} of a tensor of rank {rank}")
+        self.axis, self.rank = axis, rank
+
+
 class ValuesUnknown(Unsupported):
     """An element was asked of a tensor that has only a type and a shape."""
 
@@ -51,7 +59,7 @@ class Tensor:
     def axis(self, axis: int) -> int:
         """An axis that may count from the end, as one that counts from the start."""
         if not -self.rank <= axis < self.rank:
-            raise Unsupported(f"axis {axis} of a tensor of rank {self.rank}")
+            raise NoSuchAxis(axis, self.rank)
         return axis % self.rank
 
     def elements(self) -> list[Element]:

@@ -12,7 +12,7 @@ from onnxproof.algebra.floats import Float
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scalars import implies
 from onnxproof.algebra.scope import Condition, Unsupported, entered
-from onnxproof.algebra.tensors import Tensor, ValuesUnknown
+from onnxproof.algebra.tensors import NoSuchAxis, Tensor, ValuesUnknown
 from onnxproof.algebra.terms import FALSE, TRUE, Term, subterms
 from onnxproof.analysis.folding import folded
 from onnxproof.analysis.meaning import may_draw
@@ -45,6 +45,7 @@ def analyse_node(
     except Unsupported as cause:
         reason = str(cause) if encoding is None else f"the encoding of {node.operator} does not cover {cause}"
         step = Step(id, node, tuple(operands), opaque=reason, random=may_draw(node), guards=guards)
+        step.missing_axis = (cause.axis, cause.rank) if isinstance(cause, NoSuchAxis) else None
         step.outputs = tuple(
             world.unknown(f"{id}.{slot}", name, hints.get(name)) if name else None
             for slot, name in enumerate(node.outputs)

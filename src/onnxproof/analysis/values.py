@@ -87,6 +87,7 @@ class Step:
     uses: tuple[Source, ...] = ()  # Of float attributes, and of constants in its subgraphs.
     sizes: tuple[Source, ...] = ()  # The data-dependent sizes that it introduces.
     opaque: str = ""  # Why its values, and when it runs, are unknown.
+    missing_axis: tuple[int, int] | None = None  # An axis that it names, and the rank that lacks it.
     encoded: bool = False  # Its encoding accepted it, if only to give types and shapes.
     random: bool = False
     guards: tuple[str, ...] = ()  # The ids of the branches and rounds around it, which may never run.

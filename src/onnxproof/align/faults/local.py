@@ -53,8 +53,9 @@ def region_gap(bench: Bench, run: Run, group: Group, *, arithmetic: bool = True)
     def inside(value: Value) -> bool:
         return is_right(value) or value.producer in steps or value in through
 
-    def observe(shake: Shake) -> list[Sides]:
-        return list(exits(Run(bench.kernel, bench.budget, run.trial, shake, run, inside), group.failures))
+    def observe(shake: Shake) -> tuple[Run, list[Sides]]:
+        shaken = Run(bench.kernel, bench.budget, run.trial, shake, run, inside)
+        return shaken, list(exits(shaken, group.failures))
 
     return real_gap(bench, list(exits(run, group.failures)), observe, arithmetic=arithmetic)
 

@@ -110,10 +110,12 @@ class Probe:
         if gap > _LEAST_GAP:
             # Shaking the arithmetic too is harsher, and far cheaper where matrices are large.
             ways = (True, False) if gap > _CLEAR and self._bench.is_large else (False,)
-            return gap * any(region_gap(self._bench, run, Group(outcomes=[outcome]), arithmetic=way) for way in ways)
+            group = Group(outcomes=[outcome])
+            return gap if any(region_gap(self._bench, run, group, arithmetic=way) for way in ways) else 0
 
-        def observe(shake: Shake) -> list[Sides]:  # A gap this small might come from any constant upstream.
-            return list(exits(self._bench.run(run.trial, shake), [outcome]))
+        def observe(shake: Shake) -> tuple[Run, list[Sides]]:  # A gap this small might come from any constant upstream.
+            shaken = self._bench.run(run.trial, shake)
+            return shaken, list(exits(shaken, [outcome]))
 
         return gap if real_gap(self._bench, compared, observe, arithmetic=False) else 0
 

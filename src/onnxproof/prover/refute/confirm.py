@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array
+from onnxproof.algebra.terms import Source
 from onnxproof.prover.refute.bench import Bench
 from onnxproof.prover.refute.pair import Failure, Pair, Sides, hits_a_pole, overflows
 from onnxproof.prover.refute.runs import ROUNDOFF, Run, Shake, Trial
@@ -20,11 +21,12 @@ from onnxproof.result import Difference
 _MARGIN = 3
 # Units of roundoff, and rounds. A gap that outlasts rough shaking needs few rounds.
 _ROUGH, _FINE = (128.0, 2), (4.0, 6)
+_WAVERING_ROUNDS = 24  # What hangs on several ties, as the middle of a ranking does, may stay put for a few by chance.
 _MANY = 256  # So many differing elements sample the noise well in a single round.
 _FLOAT64_FLOOR = 2.0**-46
 _CLEAR_RELATIVE, _CLEAR_ABSOLUTE = 4e-3, 4e-4
 
-Observe = Callable[[Shake], Sequence[Sides]]
+Observe = Callable[[Shake], tuple[Run, Sequence[Sides]]]
 
 
 @dataclass(frozen=True)
@@ -163,9 +165,17 @@ def real_gap(
         floor = units * ROUNDOFF if arithmetic else 0.0
         suspects = [found for s in compared if np.any((found := _Suspects(s, floor, at_pole=at_pole)).where)]
         is_wide = (units, rounds) == _ROUGH and any(np.count_nonzero(s.where) >= _MANY for s in suspects)
-        shakes = list(_shakes(units, rounds, arithmetic=arithmetic, narrow_types=pair.narrow_types))
-        for shake in shakes[: 1 if known_fault else 2] if is_wide else shakes:
-            shaken = {sides.name: sides for sides in observe(shake)} if suspects else {}
+        enough = (1 if known_fault else 2) if is_wide else 2 * rounds
+        decided: dict[Source, Array] = {}
+        wavers = False
+        shakes = _shakes(units, _WAVERING_ROUNDS, arithmetic=arithmetic, narrow_types=pair.narrow_types)
+        for done, shake in enumerate(shakes):
+            if not suspects or (done >= enough and not wavers):
+                break
+            run, observed = observe(shake)
+            decided = run.decisions() | decided
+            wavers |= any(not np.array_equal(decided[symbol], now) for symbol, now in run.decisions().items())
+            shaken = {sides.name: sides for sides in observed}
             for suspect in suspects:
                 suspect.sift(shaken.get(suspect.sides.name))
             suspects = [suspect for suspect in suspects if np.any(suspect.where)]
@@ -195,7 +205,7 @@ def look(pair: Pair, trial: Trial) -> Sighting | None:
         return None
     failure = pair.right_failure(run)
     compared = [] if failure else pair.compared(run)
-    return None if overflows(run) else Sighting(run, failure, compared)
+    return None if overflows(run) or pair.is_erratic(run) else Sighting(run, failure, compared)
 
 
 def confirm(pair: Pair, seen: Sighting, *, arithmetic: bool = True) -> Finding | None:
@@ -208,8 +218,9 @@ def confirm(pair: Pair, seen: Sighting, *, arithmetic: bool = True) -> Finding |
                 return None
         return Finding(seen.run, failure=seen.failure)
 
-    def observe(shake: Shake) -> Sequence[Sides]:
-        return pair.compared(pair.run(trial, shake))
+    def observe(shake: Shake) -> tuple[Run, Sequence[Sides]]:
+        shaken = pair.run(trial, shake)
+        return shaken, pair.compared(shaken)
 
     known_fault = pair.is_large and pair.earlier_run(trial) is not None
     gap = real_gap(pair, seen.compared, observe, arithmetic=arithmetic, at_pole=at_pole, known_fault=known_fault)

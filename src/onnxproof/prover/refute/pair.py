@@ -53,6 +53,10 @@ def _key(node: Node, operands: Sequence[Value | None]) -> Hashable:
     return written_meaning(node), len(node.inputs), *(value and value.identity for value in operands)
 
 
+def _ranks_floats(node: Node) -> bool:
+    return node.op_type in ("ReduceMax", "ReduceMin", "Hardmax") or node.attributes.get("reduction") in ("max", "min")
+
+
 class Pair(Bench):
     """The sweep's right values read left ones past each cut, so the right model is analysed again, with no cuts."""
 
@@ -87,11 +91,19 @@ class Pair(Bench):
                     declared = ", ".join("?" if n is None else str(n) for n in port.shape)
                     return Failure(None, f"it declares the input {port.name!r} as [{declared}]")
         for place, step in enumerate(self.steps):
+            if step.id.startswith("T") and step.missing_axis is not None:
+                return Failure(place, "a tensor of rank {1} has an axis {0}".format(*step.missing_axis))
             for condition in step.conditions if step.id.startswith("T") else ():
                 with suppress(Unknowable):
                     if condition.necessary and not run.holds(condition):
                         return Failure(place, condition.text, condition)
         return None
+
+    def is_erratic(self, run: Run) -> bool:
+        """Whether NaN has met numbers in a node whose result then depends on the runtime, and on where the NaN is."""
+        steps = (step for step in (*self.kernel.baseline.steps, *self.steps) if _ranks_floats(step.node))
+        flags = (s for step in steps for value in step.operands if value for s in value.symbols if s in run.arrays)
+        return any(s.name.endswith(":nan") and np.any(run.arrays[s]) and not np.all(run.arrays[s]) for s in flags)
 
     def compared(self, run: Run) -> list[Sides]:
         """The outputs that can be evaluated, and are not one and the same value."""

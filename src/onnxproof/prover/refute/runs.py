@@ -180,6 +180,11 @@ class Run(Execution):
                 self.arrays = {s: array for s, array in self.arrays.items() if s not in value.symbols} | held
         return self.value(Value(value.id, value.name, value.dtype, value.shape, value.definition or value.element))
 
+    def decisions(self) -> dict[Source, Array]:
+        """The indices and truth values computed so far. Quantised numbers are none: they waver in every run."""
+        owners = ((symbol, self.world.owners.get(symbol)) for symbol in self.arrays)
+        return {s: self.arrays[s] for s, value in owners if value and value.dtype in (DType.INT64, DType.BOOL)}
+
     def _over(self, variables: Sequence[Term], places: Sequence[Array], terms: Sequence[Term]) -> list[Array]:
         extents = tuple(place.size for place in places)
         given = {v: place for v, place in zip(variables, places, strict=True) if v.op == "var"}
@@ -248,9 +253,11 @@ class _Shaken(_Counted):
         return term.op == "mul" and all(arg.op == "read" for arg in term.args) and any(map(_is_large, term.args))
 
     def _get(self, term: Term) -> Array:
-        """An exponential that underflows is not 0, and whatever takes it for 0 must be seen to waver."""
+        """An exponential that underflows is neither 0 nor equal to another: what takes it so must be seen to waver."""
         exact, plain = self._get_scaled(term), super()._get(term)
-        return np.where(plain == 0, np.sign(exact.factor) * _UNDERFLOWED, plain) if exact is not plain else plain
+        if exact is plain or np.all(plain):
+            return plain
+        return np.where(plain == 0, np.sign(exact.factor) * _UNDERFLOWED * (1 + self._jitter(np.shape(plain))), plain)
 
     def _compute(self, term: Term) -> Array:
         if self._in_float32 and term.sort == "real" and term.op == "read":
