@@ -48,15 +48,20 @@ def build(op: str, args: Sequence[Term], data: Any) -> Term:
     if op == "bound":
         return make(op, "int", tuple(args), data)
     if op == "poly":
-        expect("int", *args)
-        total: Polynomial = {}
-        for places, coefficient in data:
-            part: Polynomial = {(): coefficient}
-            for place in places:
-                part = times(part, expand(args[place]))
-            total = plus(total, part)
-        return integers.from_polynomial(total)
+        return integers.from_polynomial(polynomial_of(args, data))
     return _binder(op, *args)
+
+
+def polynomial_of(args: Sequence[Term], monomials: Any) -> Polynomial:
+    """Each monomial is the places of its factors among `args`, and a coefficient."""
+    expect("int", *args)
+    total: Polynomial = {}
+    for places, coefficient in monomials:
+        part: Polynomial = {(): coefficient}
+        for place in places:
+            part = times(part, expand(args[place]))
+        total = plus(total, part)
+    return total
 
 
 def _binder(op: str, extent: Term, *parts: Term) -> Term:

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from onnxproof.algebra.rewriting import build
+from onnxproof.algebra.polynomials import collect
+from onnxproof.algebra.rewriting import build, polynomial_of
 from onnxproof.algebra.terms import BINDERS, Source, Term, const
 from onnxproof.kernel.steps import Citation, Enter, Equal, Lemma, Match, Proof, ProofStep, Refused, Runs, View
 
@@ -97,7 +98,8 @@ def _term(row: Json, earlier: Sequence[Term], sources: Mapping[str, Source]) -> 
         data = _typed(str, data) if op == "var" else _natural(data)
     if op in ("bound", *BINDERS) and (args[0].sort != "int" or args[0].free or args[0].loose):
         raise ValueError("an extent must be a closed integer term")
-    term = build(op, args, data)
+    # Building a polynomial may join its digits, and it would then not be the term that was written.
+    term = collect(polynomial_of(args, data)) if op == "poly" else build(op, args, data)
     _outer_extents(term)
     return term
 
