@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from random import Random
 
@@ -16,10 +18,11 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 import onnxproof
 from fuzzing.changes import mutated, rewritten
 from fuzzing.graphs import FLOAT, INT32, Graph, random_graph
+from onnxproof.cli.main import main
 from onnxproof.errors import InputError
 from onnxproof.result import Result
 
-WRONG = ("unsound", "false-alarm", "bad-witness", "refused", "crash")
+WRONG = ("unsound", "false-alarm", "bad-witness", "bad-certificate", "refused", "crash")
 Feeds = Mapping[str, np.ndarray]
 _SAMPLES = 12
 _TIME_LIMIT = 20
@@ -114,12 +117,21 @@ def _shown(left: Runtime, right: Runtime, feeds: Feeds) -> str:
     return shown
 
 
+def _certificate_checks(pair: FuzzedPair, result: Result) -> bool:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        certificate, left, right = (str(Path(folder, name)) for name in ("certificate", "left.onnx", "right.onnx"))
+        onnx.save(pair.left, left)
+        onnx.save(pair.right, right)
+        result.write_certificate(certificate)
+        return main(["check", certificate, left, right]) == 0
+
+
 def outcome_of(pair: FuzzedPair, result: Result) -> str:
     """One of WRONG, or else proven, rejected or undecided."""
     left, right = Runtime(pair.left), Runtime(pair.right)
     differs = any(_shown(left, right, feeds) == "clear" for feeds in _samples(pair.graph))
     if result.proven:
-        return "unsound" if differs else "proven"
+        return "unsound" if differs else "proven" if _certificate_checks(pair, result) else "bad-certificate"
     if result.conclusion.code != "rejected":
         return "undecided, differs" if differs else "undecided"
     witness = result.witness

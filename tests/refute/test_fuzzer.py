@@ -33,5 +33,7 @@ def test_the_judge_catches_each_wrong_verdict(judge):
     right, proof = next(both for both in results if both[0].kind == "rewritten" and both[1].proven)
     assert judge.outcome_of(wrong, replace(refusal, conclusion=proof.conclusion)) == "unsound"
     assert judge.outcome_of(right, replace(proof, conclusion=Conclusion("rejected", "", ""))) == "false-alarm"
+    other = next(pair for pair, result in results if result.proven and pair is not right)
+    assert judge.outcome_of(other, proof) == "bad-certificate"
     unusable = Witness("model", {name: np.zeros((1,) * 5) for name in refusal.witness.arrays})
     assert judge.outcome_of(wrong, replace(refusal, witness=unusable)) == "bad-witness"
