@@ -169,3 +169,16 @@ def test_a_proof_that_cancels_an_absorbing_constant_warns(left, right, warned):
     assert result.proven
     warnings = [text for text in result.warnings if "cancels the constant" in text]
     assert [warned in text for text in warnings] == [True] * bool(warned)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["y = MatMul (a, w)", "s = Shape (a) t = Neg (s) u = Neg (t) r = Relu (a) y = Reshape (r, u)"],
+    ids=["before-a-weight", "whose-shape-is-read"],
+)
+def test_a_fusion_that_drops_its_bias_is_blamed(rest):
+    weights = {"w": normal(0, 4, 4), "b": normal(1, 4)}
+    left = model(ROW, f"m = MatMul (x, w) a = Add (m, b) {rest}", **weights)
+    result = rejected(left, model(ROW, f"a = Gemm (x, w) {rest}", **weights))
+    ((status, blamed),) = open_regions(result)
+    assert status == "rejected" and "a" in blamed

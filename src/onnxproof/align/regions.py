@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from onnxproof.align.attempts import Outcome
-from onnxproof.align.flow import is_right
+from onnxproof.align.flow import is_heavy, is_right
 from onnxproof.align.sweep import Sweep, node_of
 from onnxproof.analysis.values import Step, Value, is_small
 from onnxproof.kernel.kernel import Kernel
@@ -140,13 +140,20 @@ def _join_what_lost_a_weight(kernel: Kernel, grouping: _Grouping) -> None:
     The rest then fails just downstream, in nodes that are not to blame. The two regions are one.
     """
 
-    def has_weight(step: Step) -> bool:
-        weights = (value.weight for value in step.operands if value and value.weight)
-        return any(weight.dtype.is_float and max(weight.shape, default=1) > 1 for weight in weights)
+    def weights(*steps: Step) -> int:
+        held = (value.weight for step in steps for value in step.operands if value and value.weight)
+        return sum(weight.dtype.is_float and max(weight.shape, default=1) > 1 for weight in held)
 
-    for failed in [found for found in grouping.groups if found.failures and found.left]:
-        first = kernel.baseline.steps[min(failed.left)]
-        if has_weight(first) and not any(has_weight(kernel.entered[p]) for p in failed.right & kernel.entered.keys()):
+    for failed in [found for found in grouping.groups if found.failures]:
+        # A node whose shape is read may lie in the region of that shape, though only the failed goal needs its values.
+        unfolded = (node_of(value) for outcome in failed.failures for value in outcome.through if not is_right(value))
+        places = failed.left.union(place for place in unfolded if place is not None)
+        weighted = [step for place in sorted(places) if weights(step := kernel.baseline.steps[place])]
+        kept = weights(*(kernel.entered[place] for place in failed.right & kernel.entered.keys()))
+        if weights(*weighted) <= kept:
+            continue
+        first = weighted[0]
+        if not kept or not any(is_heavy(value) for value in first.outputs if value):
             before = (grouping.left.groups.get(grouping.left.producers.get(name, -1)) for name in first.node.inputs)
             fused = next((found for found in before if found and found.right and not found.failures), None)
             if fused is not None:
