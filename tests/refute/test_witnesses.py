@@ -155,6 +155,14 @@ def test_a_node_that_names_a_missing_axis_fails(node):
     assert onnxproof.compare(invalid, valid).conclusion.code != "rejected"
 
 
+def assert_seen_but_not_confirmed(models, x):
+    kernel = Kernel(*map(load_model, models), Claim(), built_in(), Solver())
+    both = Pair(kernel, Budget(np.inf, lambda: None))
+    seen = look(both, Trial({"x": np.float32(x)}))
+    assert seen.clarity >= 1
+    assert confirm(both, seen) is None
+
+
 @pytest.mark.parametrize("fill", [-3000.0, 100.0], ids=["underflow", "saturation"])
 @pytest.mark.parametrize("seed", range(8))
 def test_a_ranking_of_values_that_only_rounding_makes_equal_is_no_counterexample(fill, seed):
@@ -164,11 +172,20 @@ def test_a_ranking_of_values_that_only_rounding_makes_equal_is_no_counterexample
     # Each place in the graph draws other shakes. Were they few, the middle of three would stay put for one of these.
     padding = " ".join(f"p{n} = Neg (x)" for n in range(seed))
     models = pair(signature, f"{padding} {left}", middle.format("x"), three=[3], one=[1])
-    kernel = Kernel(*map(load_model, models), Claim(), built_in(), Solver())
-    both = Pair(kernel, Budget(np.inf, lambda: None))
-    seen = look(both, Trial({"x": np.float32([[fill + 2, fill + 3, fill + 1]])}))
-    assert seen.clarity >= 1
-    assert confirm(both, seen) is None
+    assert_seen_but_not_confirmed(models, [[fill + 2, fill + 3, fill + 1]])
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "x"),
+    [
+        ("d = Div (x, three) m = Mul (d, three) c = Equal (m, x)", "c = Equal (x, x)", 0.104900114),
+        ("a = Pow (x, eight) b = Pow (a, eight) c = Greater (b, zero)", "a = Abs (x) c = Greater (a, zero)", 1e-10),
+    ],
+    ids=["rounding", "underflow"],
+)
+def test_a_truth_value_that_only_float64_changes_is_no_counterexample(left, right, x):
+    bodies = (f"{side} y = Cast <to = 1> (c)" for side in (left, right))
+    assert_seen_but_not_confirmed(pair("(float[1] x) => (float[1] y)", *bodies, three=3.0, eight=8.0, zero=0.0), [x])
 
 
 def test_a_nan_that_a_runtime_may_pass_over_is_no_witness():

@@ -27,6 +27,7 @@ _ELEMENTS_A_UNIT = 1500  # These cost about as much as visiting one term.
 _LARGE = 1 << 16  # Elements of a stored tensor.
 _ROUGH_UNITS = 64
 _UNDERFLOWED = 1e-60
+_NEARLY_EQUAL = 16  # Steps of a shake.
 
 
 class Exhausted(Exception):
@@ -266,6 +267,10 @@ class _Shaken(_Counted):
             shaken = numbers if _is_large(term) else numbers * (1 + self._jitter(numbers.shape))
             return shaken.astype(np.float32, copy=False)
         result = super()._compute(term)
+        if term.op == "eq" and term.args[0].sort == "real" and self._step > 0:
+            # Shaking only parts what is equal, so one of the two mirror images joins what rounding has parted.
+            a, b = map(self._get, term.args)
+            return np.abs(a - b) <= _NEARLY_EQUAL * self._step * np.abs(a)
         if term.sort != "real":
             return result
         if term.op == "read" and term.data.kind == "use":
@@ -277,6 +282,9 @@ class _Shaken(_Counted):
             return result
         if isinstance(result, _Scaled):
             return _Scaled(result.factor * (1 + self._jitter(np.shape(result.factor))), result.exponent)
+        if term.op == "mul" and not np.all(result):
+            sign = prod(np.sign(self._get(arg)) for arg in term.args)
+            result = np.where(result == 0, sign * _UNDERFLOWED, result)
         return np.where(self._is_exact(term, result), result, result * (1 + self._jitter(np.shape(result))))
 
     def _jitter(self, shape: tuple[int, ...]) -> Array:
