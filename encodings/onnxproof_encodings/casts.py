@@ -23,9 +23,9 @@ def converted(x: Tensor, target: DType) -> Tensor:
     source = x.dtype
     if source is target and (source in _USUAL_FLOATS or not source.is_float):
         return x
-    if source.is_float and target.is_integer and target.bits >= 8:
+    if source.is_float and target.is_integral and target.bits >= 8:
         return x.map(lambda value: float_to_integer(value, target), target)
-    exact = not source.is_float and target.is_integer
+    exact = not source.is_float and target.is_integral
     if source.is_numeric and (exact or target is DType.BOOL or target in _USUAL_FLOATS):
         return x.map(lambda value: cast(value, source, target), target)
     return Tensor(target, x.shape)
@@ -48,6 +48,6 @@ def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "
 @encoding("BitCast", since=26)
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
     target = DType(to)
-    if x.dtype.is_integer and target.is_integer and x.dtype.bits == target.bits:
+    if x.dtype.is_integral and target.is_integral and x.dtype.bits == target.bits:
         return converted(x, target)
     return x if target is x.dtype else Tensor(target, x.shape)

@@ -56,7 +56,7 @@ def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> 
             return x[[place[axis] for axis in range(x.rank)]]
 
         result = reducer([x.shape[axis] for axis in chosen], values, x.dtype)
-        return _saturated(result, x.dtype) if x.dtype.is_integer else result
+        return _saturated(result, x.dtype) if x.dtype.is_integral else result
 
     return Tensor(x.dtype, [1 if axis in chosen else x.shape[axis] for axis in kept], element)
 

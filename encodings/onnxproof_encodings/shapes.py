@@ -35,7 +35,7 @@ from onnxproof.encoding import (
 
 def listed(operand: Tensor) -> list[Term]:
     """The entries of an integer operand of rank 1."""
-    if operand.rank != 1 or not operand.dtype.is_integer:
+    if operand.rank != 1 or not operand.dtype.is_integral:
         raise Unsupported("an operand that is not a list of integers")
     return [settle(entry) for entry in operand.elements()]
 

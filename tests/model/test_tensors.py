@@ -42,7 +42,7 @@ def test_every_type_reads_as_onnx_wrote_it(dtype, shape):
         pytest.skip("the installed onnx cannot write this type")
     values = np.random.default_rng(0).uniform(-100 if dtype.label.startswith(("i", "fl")) else 0, 100, shape)
     values = np.asarray(values > 50 if dtype is DType.BOOL else np.abs(values) if "e8m0" in dtype.label else values)
-    array = (values.astype(np.int64) if dtype.is_integer else values / 16).astype(dtype.numpy)
+    array = (values.astype(np.int64) if dtype.is_integral else values / 16).astype(dtype.numpy)
     listed = helper.make_tensor("listed", dtype, shape, array.ravel())
     constants = load_model(holding(numpy_helper.from_array(np.asarray(array), "raw"), listed)).graph.constants
     for weight in constants.values():

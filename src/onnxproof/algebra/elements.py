@@ -89,7 +89,7 @@ def cast(value: Element, source: DType, target: DType) -> Element:
     if source is DType.BOOL:
         one = scalars.ite(value, 1, 0)
         return as_float(one) if target.is_float else one
-    if target.is_integer:
+    if target.is_integral:
         if source.is_float:
             down = floats.floor(value)
             value = scalars.ite(value < 0, -floats.floor(-value), down)
@@ -98,7 +98,7 @@ def cast(value: Element, source: DType, target: DType) -> Element:
         return value
     if target not in ROUNDED_TYPES:
         raise Unsupported(f"rounding to {target.label}")
-    if source.is_integer:
+    if source.is_integral:
         exact = 2**target.precision
         low, high = bounds(value)
         if (-exact <= low and high <= exact) or known((value >= -exact) & (value <= exact)):

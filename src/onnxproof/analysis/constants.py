@@ -56,7 +56,7 @@ class Constants:
             if pattern is not None:
                 return (pattern,)
             low, high = map(int, _extremes(weight.read()))
-            source = symbol("", "int" if weight.dtype.is_integer else "bool", weight.read, low, high)
+            source = symbol("", "int" if weight.dtype.is_integral else "bool", weight.read, low, high)
             source.bounds = (low, high)
             return (read(source, index),)
 
@@ -101,7 +101,7 @@ def _pattern(weight: Weight, shape: tuple[Term, ...]) -> Term | None:
     array, index = weight.read(), axes(shape)
     if not 0 < array.size <= _LARGEST_SEARCHED:
         return None
-    if weight.dtype.is_integer and max(-int(array.min()), int(array.max())) < 2**40:
+    if weight.dtype.is_integral and max(-int(array.min()), int(array.max())) < 2**40:
         exact = array.astype(np.int64)
         first = int(exact.flat[0])
         steps = [int(np.take(exact, min(1, n - 1), axis).flat[0]) - first for axis, n in enumerate(exact.shape)]
@@ -110,7 +110,7 @@ def _pattern(weight: Weight, shape: tuple[Term, ...]) -> Term | None:
             return sum((step * i for step, i in zip(steps, index, strict=True)), lift(first))
     if array.size > SMALL:
         return None
-    sort: Sort = "int" if weight.dtype.is_integer else "bool"
+    sort: Sort = "int" if weight.dtype.is_integral else "bool"
     listed: Term = vector(weight.dtype, [const(int(element), sort) for element in array.flat])[flatten(index, shape)]
     return listed
 

@@ -142,7 +142,7 @@ def give_symbols(value: Value, *, finite: bool = False) -> None:
             element.append(body)
             continue
         symbol = Source(value.id + _PART_NAMES[part], "value", "bool", shape, label=value.name + _PART_NAMES[part])
-        if dtype.is_integer:
+        if dtype.is_integral:
             low, high = dtype.limits
             known = bounds(body) if body is not None else (low, high)
             # Where the bounds of the definition overflow, the solver has shown that its values do not.

@@ -51,13 +51,14 @@ class DType(IntEnum):
         return "FLOAT" in self._name_
 
     @property
-    def is_integer(self) -> bool:
+    def is_integral(self) -> bool:
+        # Not `is_integer`: from Python 3.12 on, every int has that method.
         return "INT" in self._name_
 
     @property
     def is_numeric(self) -> bool:
         """Whether the algebra has scalars for it: floats, integers and booleans."""
-        return self.is_float or self.is_integer or self is DType.BOOL
+        return self.is_float or self.is_integral or self is DType.BOOL
 
     @property
     def numpy(self) -> np.dtype[Any]:
@@ -106,7 +107,7 @@ def _bits(dtype: DType) -> int:
 
 @cache
 def _limits(dtype: DType) -> tuple[int, int]:
-    if not dtype.is_integer:
+    if not dtype.is_integral:
         raise ValueError(f"{dtype.label} is not an integer type")
     least = 0 if dtype.label.startswith("u") else -(1 << dtype.bits - 1)
     return least, least + (1 << dtype.bits) - 1

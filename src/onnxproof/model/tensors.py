@@ -198,7 +198,7 @@ def _unpack(packed: NDArray[Any], dtype: DType, shape: tuple[int, ...]) -> NDArr
 
 def _offsets(indices: Weight, count: int, shape: tuple[int, ...]) -> NDArray[np.int64]:
     """The flat positions of a sparse tensor's values."""
-    if not indices.dtype.is_integer or indices.shape not in ((count,), (count, len(shape))):
+    if not indices.dtype.is_integral or indices.shape not in ((count,), (count, len(shape))):
         found = f"{indices.dtype.label}{list(indices.shape)}"
         raise TensorError(f"has {count:,} sparse values, which indices of type {found} cannot place")
     given = indices.read().astype(np.int64)

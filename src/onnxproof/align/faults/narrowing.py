@@ -82,7 +82,7 @@ class Narrowing:
         may_be_mask = len(value.shape or ()) >= 2 and len(self._kernel.baseline.inputs) > 1
         if dtype is DType.BOOL:
             yield from [[f"{name} is right-padded"]] * may_be_mask
-        elif dtype.is_integer:
+        elif dtype.is_integral:
             padding = [f"{name} is right-padded", f"{name} in {{0,1}}"]
             yield [*padding * (may_be_mask and not self._found.trials.is_index(value)), f"{name} >= 0"]
         else:

@@ -92,7 +92,7 @@ def _real_types(steps: Iterable[Step]) -> Iterator[DType]:
     for step in steps:
         quantises = "quantizelinear" in step.node.op_type.lower()
         for dtype in sorted(_types([*step.operands, *step.outputs])):
-            if dtype.is_float or (quantises and dtype.is_integer and dtype.bits <= 16):
+            if dtype.is_float or (quantises and dtype.is_integral and dtype.bits <= 16):
                 yield dtype
 
 

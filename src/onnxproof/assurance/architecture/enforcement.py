@@ -87,7 +87,7 @@ class Enforcement:
         allowed = [
             use
             for use, dtype in zip(uses, dtypes, strict=True)
-            if dtype.is_float or (dtype.is_integer and dtype.bits < 64)
+            if dtype.is_float or (dtype.is_integral and dtype.bits < 64)
         ]
         if uses and not allowed:
             raise InputError(f"{self._policy.label}: trainable: {quote(pattern)} matches only sizes, indices or flags")

@@ -154,7 +154,7 @@ class Trials:
 
     def is_index(self, value: Value) -> bool:
         """Whether the left model refuses large integers in this input."""
-        return value.dtype is not None and value.dtype.is_integer and self._range(value)[1] < value.dtype.limits[1]
+        return value.dtype is not None and value.dtype.is_integral and self._range(value)[1] < value.dtype.limits[1]
 
     def __iter__(self) -> Iterator[Trial]:
         """Endless. The first is an ordinary input."""
