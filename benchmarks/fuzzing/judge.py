@@ -131,7 +131,9 @@ def outcome_of(pair: FuzzedPair, result: Result) -> str:
     left, right = Runtime(pair.left), Runtime(pair.right)
     differs = any(_shown(left, right, feeds) == "clear" for feeds in _samples(pair.graph))
     if result.proven:
-        return "unsound" if differs else "proven" if _certificate_checks(pair, result) else "bad-certificate"
+        if differs:
+            return "unsound"
+        return "proven" if _certificate_checks(pair, result) else "bad-certificate"
     if result.conclusion.code != "rejected":
         return "undecided, differs" if differs else "undecided"
     witness = result.witness

@@ -73,12 +73,13 @@ class Execution:
         variables = axes(shape) if index is None else index
         return self._over(variables, grid(extents), terms)
 
+    def _evaluator(self, variables: Mapping[Term, Array]) -> Evaluator:
+        return Evaluator(self.read, variables)
+
     def _over(self, variables: Sequence[Term], places: Sequence[Array], terms: Sequence[Term]) -> list[Array]:
         extents = tuple(place.size for place in places)
         try:
-            evaluate = Evaluator(
-                self.read, {v: place for v, place in zip(variables, places, strict=True) if v.op == "var"}
-            )
+            evaluate = self._evaluator({v: place for v, place in zip(variables, places, strict=True) if v.op == "var"})
             return [np.broadcast_to(_with_rank(evaluate(term), len(extents)), extents) for term in terms]
         except TooLarge:
             if max(extents, default=0) < 2 or np.prod(extents, dtype=float) < 64:

@@ -173,8 +173,9 @@ def real_gap(
             if not suspects or (done >= enough and not wavers):
                 break
             run, observed = observe(shake)
-            decided = run.decisions() | decided
-            wavers |= any(not np.array_equal(decided[symbol], now) for symbol, now in run.decisions().items())
+            decisions = run.decisions()
+            decided = decisions | decided
+            wavers |= any(not np.array_equal(decided[symbol], now) for symbol, now in decisions.items())
             shaken = {sides.name: sides for sides in observed}
             for suspect in suspects:
                 suspect.sift(shaken.get(suspect.sides.name))

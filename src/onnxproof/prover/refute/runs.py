@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, _Scaled
+from onnxproof.algebra.evaluation import Array, Evaluator, _Scaled
 from onnxproof.algebra.terms import Source, Term
 from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value
@@ -186,22 +186,8 @@ class Run(Execution):
         owners = ((symbol, self.world.owners.get(symbol)) for symbol in self.arrays)
         return {s: self.arrays[s] for s, value in owners if value and value.dtype in (DType.INT64, DType.BOOL)}
 
-    def _over(self, variables: Sequence[Term], places: Sequence[Array], terms: Sequence[Term]) -> list[Array]:
-        extents = tuple(place.size for place in places)
-        given = {v: place for v, place in zip(variables, places, strict=True) if v.op == "var"}
-        try:
-            evaluate = _Shaken(self, given, self.shake, self._subject) if self.shake else _Counted(self, given)
-            results = [np.asarray(evaluate(term)) for term in terms]
-            return [np.broadcast_to(x.reshape(x.shape[max(x.ndim - len(extents), 0) :]), extents) for x in results]
-        except TooLarge:
-            if np.prod(extents, dtype=float) < 64:
-                raise
-        axis = int(np.argmax(extents))
-        halves = [
-            self._over(variables, [*places[:axis], half, *places[axis + 1 :]], terms)
-            for half in np.array_split(places[axis], 2, axis=axis)
-        ]
-        return [np.concatenate(pair, axis=axis) for pair in zip(*halves, strict=True)]
+    def _evaluator(self, variables: Mapping[Term, Array]) -> Evaluator:
+        return _Shaken(self, variables, self.shake, self._subject) if self.shake else _Counted(self, variables)
 
 
 class _Counted(Evaluator):
