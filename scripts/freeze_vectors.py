@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import frozen_vectors
 import operator_cases
 
-from onnxproof.model.files import write_atomic
+from onnxproof.files import write_atomic
 
 
 def files_of(case):

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxproof.cli.main import main
-from onnxproof.model.files import write_atomic
+from onnxproof.files import write_atomic
 
 ROOT = Path(__file__).resolve().parents[1]
 PROOFS = ROOT / "proofs"

@@ -11,10 +11,10 @@ import onnx
 from onnx import numpy_helper
 
 from onnxproof import compare
+from onnxproof.certificate.certificate import Certificate
+from onnxproof.certificate.manifest import read_certificate
 from onnxproof.cli.main import main
-from onnxproof.kernel.certificate import Certificate
-from onnxproof.kernel.manifest import read_certificate
-from onnxproof.model.files import write_folder_atomic
+from onnxproof.files import write_folder_atomic
 
 PROOFS = Path(__file__).resolve().parents[1] / "proofs"
 

@@ -8,8 +8,8 @@ from onnxproof import compare
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import load_registry
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.solver import Solver
 from onnxproof.model.load import load_model
+from onnxproof.smt.solver import Solver
 
 VECTOR = "(float[N] x) => (float[?] y)"
 

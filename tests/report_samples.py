@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from onnxproof.kernel.certificate import Certificate
+from onnxproof.certificate.certificate import Certificate
 from onnxproof.model.load import load_model
 from onnxproof.result import (
     Boundary,

@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from onnxproof.api import compare
     from onnxproof.errors import InputError
+    from onnxproof.pipeline.compare import compare
     from onnxproof.result import (
         Boundary,
         Conclusion,
@@ -47,7 +47,7 @@ __all__ = [
 
 # Names load on first use, so that the command line and the certificate checker do not import the prover.
 _MODULES = {
-    "compare": "api",
+    "compare": "pipeline.compare",
     "InputError": "errors",
     "assert_equivalent": "testing",
     "RejectedError": "testing",

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onnxproof.errors import InputError
-from onnxproof.model.findings import printable
+from onnxproof.errors import InputError, printable
 from onnxproof.model.load import load_model
-from onnxproof.prover.refute.confirm import written_apart
+from onnxproof.refute.confirm import written_apart
 from onnxproof.report.document import SCHEMA_VERSION
 
 Arrays = Mapping[str, NDArray[Any]]

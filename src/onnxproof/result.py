@@ -12,9 +12,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
-    from onnxproof.kernel.certificate import Certificate
+    from onnxproof.certificate.certificate import Certificate
     from onnxproof.model.graph import Model
-    from onnxproof.report.files import Written
 
 Status = Literal["proven", "structural", "rejected", "unresolved"]
 Code = Literal["identical", "proven", "structural", "rejected", "unresolved"]
@@ -129,6 +128,15 @@ class LlmUsage:
 
 
 @dataclass(frozen=True)
+class Written:
+    """The files that a comparison left."""
+
+    reports: Mapping[str, Path] = field(default_factory=dict)  # By format.
+    certificate: Path | None = None
+    witness: Path | None = None
+
+
+@dataclass(frozen=True)
 class Result:
     left: Model
     right: Model
@@ -157,7 +165,6 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The JSON report. No file is written, so its `certificate` and `witness` are None."""
         from onnxproof.report.document import document
-        from onnxproof.report.files import Written
 
         return document(self, Written())
 

@@ -35,8 +35,8 @@ def assert_equivalent(
     __tracebackhide__ = True  # pytest then shows the caller's line.
     from onnxproof import compare
     from onnxproof.report.document import document
-    from onnxproof.report.files import Written
     from onnxproof.report.terminal import Screen, summary_text, warning_text
+    from onnxproof.result import Written
 
     result = compare(left, right, **options)
     written = Written() if report is None else result.write_report(report)

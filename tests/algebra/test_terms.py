@@ -12,9 +12,9 @@ from onnxproof.algebra import integers, scalars
 from onnxproof.algebra.evaluation import Evaluator
 from onnxproof.algebra.ranges import bounds, signs, signs_between
 from onnxproof.algebra.rewriting import bind, substitute, unfolder
-from onnxproof.algebra.terms import TRUE, Source, const, lift, read, var
+from onnxproof.algebra.terms import TRUE, Symbol, const, lift, read, var
 
-M, N = Source("m", "size", "int", bounds=(1, 9)), Source("n", "size", "int", bounds=(0, 9))
+M, N = Symbol("m", "size", "int", bounds=(1, 9)), Symbol("n", "size", "int", bounds=(0, 9))
 INDICES = {"i": var("i", read(M)), "j": var("j", lift(4)), "k": var("k", read(M) * 3)}
 POINTS = [
     {"m": m, "n": n, "i": i, "j": j, "k": k}
@@ -115,7 +115,7 @@ def test_an_index_that_is_split_and_joined_comes_back():
 
 
 def test_a_product_of_positive_sizes_is_positive_when_multiplied_out():
-    a, b = (read(Source(name, "size", "int", bounds=(3, 99))) for name in "ab")
+    a, b = (read(Symbol(name, "size", "int", bounds=(3, 99))) for name in "ab")
     assert bounds((a - 2) * (b - 2))[0] == 1
     assert bounds((a - 4) * (b - 2))[0] < 0
 

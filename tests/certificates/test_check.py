@@ -8,9 +8,9 @@ import pytest
 from certificate_samples import Proven, conv_then_norm, folded_conv, merged_branches, model, run
 
 from onnxproof import compare
-from onnxproof.kernel import second_solver
-from onnxproof.kernel.solver import Solver, query_name
 from onnxproof.model.load import load_model
+from onnxproof.smt import second_solver
+from onnxproof.smt.solver import Solver, query_name
 
 MATRIX = "(float[A, B] x) => (float[A, B] y)"
 
@@ -37,7 +37,7 @@ def test_it_imports_nothing_untrusted(folded):
     command = [sys.executable, "-c", program, "check", folded.folder, folded.left, folded.right]
     loaded = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
     own = {name.split(".")[1] for name in loaded if name.startswith("onnxproof.")}
-    assert own <= {"algebra", "analysis", "cli", "encoding", "errors", "kernel", "model"}
+    assert own <= {"algebra", "analysis", "certificate", "cli", "encoding", "errors", "files", "kernel", "model", "smt"}
     assert not {"sympy", "onnxruntime", "openai"} & set(loaded)
 
 

@@ -8,13 +8,13 @@ from certificate_samples import Proven, folded_conv, merged_branches, model
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import load_registry
+from onnxproof.certificate.certificate import certify
+from onnxproof.certificate.codec import decode
 from onnxproof.kernel import stored
-from onnxproof.kernel.certificate import certify
-from onnxproof.kernel.codec import decode
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.solver import Solver, query_name
-from onnxproof.kernel.vacuity import holds_at, size_sources
+from onnxproof.kernel.vacuity import holds_at, size_symbols
 from onnxproof.model.load import load_model
+from onnxproof.smt.solver import Solver, query_name
 
 FALSE_QUERY = "(set-logic ALL)\n(assert false)\n(check-sat)\n"
 
@@ -40,7 +40,7 @@ class Credulous(Solver):
         return "unsat"
 
     def follows(self, claim, hypotheses):
-        return holds_at([claim], dict.fromkeys(size_sources([claim]), 1)) and super().follows(claim, hypotheses)
+        return holds_at([claim], dict.fromkeys(size_symbols([claim]), 1)) and super().follows(claim, hypotheses)
 
 
 def rewrite_with(pair, solver):
@@ -49,7 +49,7 @@ def rewrite_with(pair, solver):
     with exclusive():
         kernel = Kernel(load_model(pair.left), load_model(pair.right), Claim(), encodings.registry, solver)
         for step in pair.read()[0]["steps"]:
-            kernel.apply(decode(step, kernel.world.sources))
+            kernel.apply(decode(step, kernel.context.symbols))
         forged = certify(kernel, encodings.digest, ())
     pair.write(forged.manifest, forged.queries)
 

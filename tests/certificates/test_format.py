@@ -11,8 +11,8 @@ from certificate_samples import PROOFS, Proven, conv_then_norm, folded_conv, mer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from onnxproof.certificate.manifest import parse_manifest
 from onnxproof.errors import InputError
-from onnxproof.kernel.manifest import parse_manifest
 
 SCHEMA = json.loads(resources.files("onnxproof.kernel").joinpath("certificate.schema.json").read_text())
 VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from certificate_samples import PROOFS, run_json
 
-from onnxproof.kernel.check import Judge, require_unsat
-from onnxproof.kernel.manifest import read_certificate
-from onnxproof.rewrite_file import read_rewrite
+from onnxproof.certificate.check import SolverBackend, require_unsat
+from onnxproof.certificate.manifest import read_certificate
+from onnxproof.model.rewrite_file import read_rewrite
 
 REWRITES, WRONG = (sorted(PROOFS.glob(f"{kind}/*.onnxtxt")) for kind in ("rewrites", "wrong"))
 
@@ -46,7 +46,7 @@ def test_a_later_release_could_solve_each_stored_query():
     asked = []
     for file in REWRITES:
         certificate = read_certificate(file.with_suffix(".certificate"))
-        require_unsat(certificate, Judge("a listener", lambda text: asked.append(text) or "unsat"))
+        require_unsat(certificate, SolverBackend("a listener", lambda text: asked.append(text) or "unsat"))
     assert len(asked) == len(list(PROOFS.glob("rewrites/*/*.smt2")))
 
 

@@ -76,7 +76,7 @@ def test_demo_proves_some_pairs_and_rejects_one(cli, models):
 
 
 def test_demo_fails_on_a_verdict_that_it_does_not_expect(cli, models, monkeypatch):
-    from onnxproof import demo
+    from onnxproof.cli import demo_pairs as demo
 
     wrong = demo.examples()[-1]
     monkeypatch.setattr(demo, "examples", lambda: [demo.Example("bad", "", "proven", wrong.left, wrong.right)])

@@ -13,8 +13,8 @@ import onnx
 import pytest
 from certificate_samples import merged_branches, two_branches
 
-from onnxproof.kernel import second_solver
-from onnxproof.kernel.z3_process import Z3
+from onnxproof.smt import second_solver
+from onnxproof.smt.z3_process import Z3
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are listed through /proc")
 

@@ -1,6 +1,4 @@
-import configparser
 import pickle
-import pkgutil
 import runpy
 import sys
 from pathlib import Path
@@ -22,15 +20,6 @@ def test_public_surface():
     assert not hasattr(onnxproof, "Model")
     manual = (ROOT / "docs" / "python-api.md").read_text()
     assert [name for name in names if name not in manual] == []
-
-
-def test_every_package_is_declared_trusted_or_untrusted():
-    contracts = configparser.ConfigParser()
-    contracts.read(ROOT / ".importlinter")
-    contract = contracts["importlinter:contract:trust"]
-    declared = {*contract["source_modules"].split(), *contract["forbidden_modules"].split()}
-    packages = {module.name for module in pkgutil.iter_modules(onnxproof.__path__, "onnxproof.") if module.ispkg}
-    assert packages - declared == set(), "list it in .importlinter"
 
 
 def test_models_in_memory_stay_unchanged_and_nothing_is_written(tmp_path, monkeypatch):

@@ -6,8 +6,8 @@ from operator_cases import case, check, fed, floats, stored
 from operator_cases.blocked import NCHWC, block_size
 from random_operands import maybe, normal, pick, size, sizes, window
 
-from onnxproof import evaluate
-from onnxproof.analysis.world import World
+from onnxproof.analysis.context import AnalysisContext
+from onnxproof.conformance import evaluate
 
 BLOCK = block_size()
 DRAWS = 12
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(BLOCK is None, reason="onnxruntime has no NCHWc 
 
 
 def assume_block_size(monkeypatch, block):
-    monkeypatch.setattr(evaluate, "World", lambda registry, facts, *_, **__: World(registry, facts, block))
+    monkeypatch.setattr(evaluate, "World", lambda registry, facts, *_, **__: AnalysisContext(registry, facts, block))
 
 
 def image(rng, channels, least=1):

@@ -5,7 +5,7 @@ import pytest
 from operator_cases import case, check, floats, modules, stored
 
 from onnxproof.analysis.registry import NEWEST_REVIEWED
-from onnxproof.evaluate import Unknowable, evaluate
+from onnxproof.conformance.evaluate import Unknowable, evaluate
 from onnxproof.model.load import load_model
 
 pytest.importorskip("onnxruntime")

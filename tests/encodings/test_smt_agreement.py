@@ -13,13 +13,13 @@ from onnxproof.algebra.functions import FUNCTIONS
 from onnxproof.algebra.integers import wrap
 from onnxproof.algebra.reductions import first_where, total
 from onnxproof.algebra.scalars import apply, equal, floor, ite, maximum, minimum, to_real
-from onnxproof.algebra.terms import Source, const, make, read, subterms, var
+from onnxproof.algebra.terms import Symbol, const, make, read, subterms, var
 from onnxproof.encoding import Float, as_float, truncated_quotient
-from onnxproof.kernel.smtlib import script
-from onnxproof.kernel.solver import Solver
+from onnxproof.smt.smtlib import script
+from onnxproof.smt.solver import Solver
 
 SORTS = {"a": "int", "b": "int", "x": "real", "y": "real", "p": "bool", "q": "bool"}
-a, b, x, y, p, q = (read(Source(name, "value", sort)) for name, sort in SORTS.items())
+a, b, x, y, p, q = (read(Symbol(name, "value", sort)) for name, sort in SORTS.items())
 # Reals that a float holds exactly, as it does their sums and products.
 POINTS = {"int": [-(2**63), -7, -1, 0, 3, 128], "real": [Fraction(-5, 2), 0, Fraction(1, 4), 3], "bool": [False, True]}
 MAYBE_INFINITE, MAYBE_NAN = Float(x, plus_inf=p), Float(y, nan=q)
@@ -59,7 +59,7 @@ UNINTERPRETED = {
 
 def _evaluated(term):
     """For each choice of the sources: that choice as a formula, and the evaluator's result as a constant."""
-    sources = sorted(term.sources, key=lambda source: source.name)
+    sources = sorted(term.symbols, key=lambda source: source.name)
     for values in product(*(POINTS[source.sort] for source in sources)):
         point = dict(zip(sources, values, strict=True))
         value = np.asarray(Evaluator(lambda source, _, point=point: point[source])(term)).item()

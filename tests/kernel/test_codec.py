@@ -7,7 +7,7 @@ import pytest
 
 from onnxproof.algebra.scalars import equal, ite, maximum
 from onnxproof.algebra.terms import lift, var
-from onnxproof.kernel.codec import decode, encode
+from onnxproof.certificate.codec import decode, encode
 from onnxproof.kernel.steps import Lemma, Proof, Refused, Runs
 
 INDICES = [var(name, lift(extent)) for name, extent in zip("ijkl", (3, 4, 7, 16), strict=True)]

@@ -28,8 +28,8 @@ def nudged(array, steps):
 def stored(c, a=A, b=B):
     """The use of `c`, reads of the three stored tensors, and their types."""
     kernel = kernel_for("y = Sum (a, b, c)", "y = Neg (x)", a=a, b=b, c=c)
-    uses = [kernel.world.sources[f"L0<{slot}"] for slot in range(3)]
-    return uses[2], *(read(use.stored, axes(use.shape)) for use in uses), kernel.world.constants.types
+    uses = [kernel.context.symbols[f"L0<{slot}"] for slot in range(3)]
+    return uses[2], *(read(use.stored, axes(use.shape)) for use in uses), kernel.context.constants.types
 
 
 def test_a_folded_product_is_graded_with_its_deviation():

@@ -9,14 +9,14 @@ from proof_samples import kernel_for
 from onnxproof.algebra.evaluation import Evaluator
 from onnxproof.algebra.rewriting import bind, sum_over
 from onnxproof.algebra.scalars import equal, ite, minimum, to_real
-from onnxproof.algebra.terms import FALSE, TRUE, Source, const, lift, read, subterms, var
+from onnxproof.algebra.terms import FALSE, TRUE, Symbol, const, lift, read, subterms, var
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.kernel.lemmas import Lemmas
 from onnxproof.kernel.steps import Citation, Fact, Lemma, Refused
 
 ZERO, ONE, TWO = (const(n, "real") for n in range(3))
-N = read(Source("n", "size", "int", bounds=(1, 1000)))
-F, G = (Source(name, "value", "real", (N,)) for name in "fg")
+N = read(Symbol("n", "size", "int", bounds=(1, 1000)))
+F, G = (Symbol(name, "value", "real", (N,)) for name in "fg")
 i, j, k = (var(name, N) for name in "ijk")
 
 
@@ -35,7 +35,7 @@ def total(body):
 def show(claim, *lemmas, variables=(), at=None):
     """Adds the lemmas, and shows the claim from the last, cited at each of `at`."""
     kernel = kernel_for("y = Relu (x)", "y = Relu (x)")
-    checked = Lemmas(kernel.world, kernel.solver, None)
+    checked = Lemmas(kernel.context, kernel.solver, None)
     for lemma in lemmas:
         checked.add(lemma)
     places = [lemmas[-1].variables] if at is None else at
@@ -194,7 +194,7 @@ def test_axiom_holds_at_sample_points(name):
     law = AXIOMS[name]
     arity = 2 if name.endswith("increasing") else law.__code__.co_argcount
     points = np.array([-3, -1, -0.5, 0, 0.25, 1, 2, 2.5])
-    operands = [Source(f"a{place}", "value", "real") for place in range(arity)]
+    operands = [Symbol(f"a{place}", "value", "real") for place in range(arity)]
     values = dict(zip(operands, np.ix_(*[points] * arity), strict=True))
     claim = law(*map(read, operands))
     assert np.all(Tolerant(lambda source, _: values[source])(claim))

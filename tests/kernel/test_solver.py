@@ -5,9 +5,9 @@ import time
 import pytest
 from proof_samples import compared
 
-from onnxproof.kernel import solver, z3_process
-from onnxproof.kernel.solver import OutOfTime, Solver
-from onnxproof.kernel.z3_process import Z3
+from onnxproof.smt import solver, z3_process
+from onnxproof.smt.solver import OutOfTime, Solver
+from onnxproof.smt.z3_process import Z3
 
 FALSE = "(assert false)(check-sat)"
 

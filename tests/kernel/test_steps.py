@@ -160,14 +160,14 @@ def test_a_false_lemma_is_refused_whatever_the_goal():
 
 def test_going_on_past_a_difference_proves_nothing():
     kernel = applied(kernel_for("a = Neg (x) y = Exp (a)", "a = Abs (x) y = Exp (a)"), Enter(0))
-    kernel.take_as_equal(kernel.world.values["R0.0"], kernel.world.values["L0.0"])
+    kernel.take_as_equal(kernel.context.values["R0.0"], kernel.context.values["L0.0"])
     assert applied(kernel, Match(1, 1)).outstanding() == ["a is not shown to equal a"]
 
 
 def test_a_value_in_a_branch_is_no_cut():
     branches = "then_branch = t () => (float[N] p) { p = Neg (x) }, else_branch = e () => (float[N] q) { q = Abs (x) }"
     kernel = kernel_for(f"y = If (c) <{branches}>", "y = Neg (x)", "(float[N] x, bool c) => (float[N] y)")
-    inner = next(value for value in kernel.world.values.values() if value.name == "p")
+    inner = next(value for value in kernel.context.values.values() if value.name == "p")
     refuses(kernel, "may never run", Enter(0), by_unfolding("R0.0", inner.id))
 
 
@@ -183,7 +183,7 @@ def test_a_branch_s_condition_keeps_its_guard():
     then = "then_branch = t () => (float[?] p) { p = Reshape (x, four) }"
     left = f"y = If (c) <{then}, else_branch = e () => (float[?] q) {{ q = Abs (x) }}>"
     kernel = kernel_for(left, left, "(float[N] x, bool c) => (float[?] y)", four=[4])
-    assert not kernel.world.sizes.known(equal(kernel.baseline.inputs["x"].shape[0], lift(4)))
+    assert not kernel.context.sizes.known(equal(kernel.baseline.inputs["x"].shape[0], lift(4)))
 
 
 def test_the_block_size_is_one_that_a_runtime_has():

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from model_samples import unary, varied
 
+from onnxproof.assurance.saving import save_model
 from onnxproof.errors import InputError
-from onnxproof.model.files import read_text, save_model, write_atomic, write_folder_atomic
+from onnxproof.files import read_text, write_atomic, write_folder_atomic
 
 FAILURES = [(OSError(errno.ENOSPC, "No space left on device"), InputError), (KeyboardInterrupt(), KeyboardInterrupt)]
 

@@ -20,7 +20,7 @@ import onnx.parser
 from onnx import helper, numpy_helper
 
 from onnxproof.analysis.execution import Unknowable
-from onnxproof.evaluate import RunFails, evaluate
+from onnxproof.conformance.evaluate import RunFails, evaluate
 from onnxproof.model.load import load_model
 
 IR_VERSION = 10
@@ -192,7 +192,7 @@ def _check(case, model, expected, may_fail):
     fails = isinstance(expected, RuntimeFails)
     try:
         evaluated = evaluate(load_model(model), case.feeds)
-        if fails and any(step.opaque for step in evaluated.baseline.steps):
+        if fails and any(step.opaque for step in evaluated.baseline.nodes):
             return "declined"
         assert not fails, f"{label}: every run condition holds, but onnxruntime fails: {expected}"
         for value, wanted in zip(evaluated.outputs.values(), expected, strict=True):
@@ -219,7 +219,7 @@ def _compare(case, label, execution, value, wanted):
     assert value.dtype.numpy == wanted.dtype, f"{label} is {value.dtype.label}, not {wanted.dtype}"
     assert len(value.shape) == wanted.ndim, f"{label} has rank {len(value.shape)}, not {wanted.ndim}"
     for size, extent in zip(value.shape, wanted.shape, strict=True):
-        if case.values or not any("#" in source.name for source in size.sources):
+        if case.values or not any("#" in source.name for source in size.symbols):
             assert execution.scalar(size) == extent, f"{label} has the shape {value.shape}, not {wanted.shape}"
     if case.values and value.dtype.is_float:
         tolerance = max(case.tolerance, 2e-3) if wanted.dtype == np.float16 else case.tolerance

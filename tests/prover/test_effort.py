@@ -5,12 +5,12 @@ from proof_samples import compared, kernel_for, normal
 
 from onnxproof.algebra import rewriting
 from onnxproof.align import attempts
+from onnxproof.goals.effort import MOST_WORK, Effort, GaveUp
+from onnxproof.goals.samples import generic_sizes
 from onnxproof.kernel.goals import equality
-from onnxproof.kernel.solver import OutOfTime
 from onnxproof.kernel.steps import Enter
-from onnxproof.prover.effort import MOST_WORK, Effort, GaveUp
 from onnxproof.prover.prove import NotFound, Prover
-from onnxproof.prover.samples import generic_sizes
+from onnxproof.smt.solver import OutOfTime
 
 SIGMOID = "y = Sigmoid (x)"
 QUOTIENT = "e = Exp (x) d = Add (e, one) y = Div (e, d)"
@@ -57,7 +57,7 @@ def test_a_term_that_doubles_with_every_layer_is_not_unfolded(monkeypatch):
     body = "".join(f"m{i} = Conv (h{i}, w) n{i} = Tanh (m{i}) h{i + 1} = Add (n{i}, h{i}) " for i in range(12))
     body = body.replace("Conv", "Conv <pads = [1, 1]>")
     kernel = kernel_for(body, body, "(float[N, 4, 9] h0) => (float[N, 4, 9] h12)", w=normal(0, 4, 4, 3))
-    values = [value for step in kernel.baseline.steps for value in step.outputs]
-    assert values[0].symbols[0] not in kernel.cuts.unfolding(values[:3])(values[2].element[0]).sources
+    values = [value for step in kernel.baseline.nodes for value in step.outputs]
+    assert values[0].symbols[0] not in kernel.cuts.unfolding(values[:3])(values[2].element[0]).symbols
     with pytest.raises(rewriting.TooManyTerms, match="more than 2,000 terms"):
         kernel.cuts.unfolding(values)(values[-1].element[0])

@@ -4,10 +4,11 @@ import pytest
 from proof_samples import compared
 
 from onnxproof.align import fingerprints, sweep
-from onnxproof.align.faults.screen import Screen
+from onnxproof.align.simulation_filter import SimulationFilter
+from onnxproof.goals import samples
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Equal, Refused
-from onnxproof.prover import cofactors, ring, samples
+from onnxproof.prover import cofactors, ring
 
 SIGMOID = "y = Sigmoid (x)"
 QUOTIENT = "e = Exp (x) d = Add (e, {}) y = Div (e, d)"
@@ -18,7 +19,7 @@ NUMBERS = {"one": 1.0, "half": 0.5}
 def credulous(monkeypatch):
     """No sample point warns the search that a goal is false."""
     monkeypatch.setattr(samples.Points, "values", lambda *_: None)
-    monkeypatch.setattr(Screen, "hopeless", lambda *_: False)
+    monkeypatch.setattr(SimulationFilter, "refutes", lambda *_: False)
     for module in (fingerprints, sweep):
         monkeypatch.setattr(module, "agree", lambda *_: True)
 

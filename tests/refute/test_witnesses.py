@@ -8,11 +8,11 @@ import onnxproof
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.registry import built_in
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.solver import Solver
 from onnxproof.model.load import load_model
-from onnxproof.prover.refute.confirm import confirm, look
-from onnxproof.prover.refute.pair import Pair
-from onnxproof.prover.refute.runs import Budget, Trial
+from onnxproof.refute.confirm import confirm, look
+from onnxproof.refute.differential import Pair
+from onnxproof.refute.runs import Budget, Trial
+from onnxproof.smt.solver import Solver
 
 ROW = "(float[N, 4] x) => (float[N, 4] y)"
 IDS = "(int64[batch, seq] ids) => (float[batch, seq, 2] y)"

@@ -7,11 +7,11 @@ from html.parser import HTMLParser
 import pytest
 from report_samples import CODES, MARKUP, full_result, region, result
 
-from onnxproof.report.files import Written
 from onnxproof.report.groups import group_regions
 from onnxproof.report.html import to_html
 from onnxproof.report.layout import lay_out
 from onnxproof.report.model_map import map_models
+from onnxproof.result import Written
 
 
 class Page(HTMLParser):

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from report_samples import CODES, MARKUP, full_result, region, result
 
-from onnxproof.report.files import Written
 from onnxproof.report.markdown import to_markdown
 from onnxproof.report.text import code, markdown
+from onnxproof.result import Written
 
 render = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
 signs = st.text("ab1 \\`*_[]()<>|~&;$!#+-=.:/@", min_size=1, max_size=12).filter(str.strip)

@@ -8,10 +8,9 @@ import pytest
 from report_samples import CODES, MARKUP, full_result, region, result
 
 from onnxproof.report import terminal
-from onnxproof.report.files import Written
 from onnxproof.report.terminal import Screen, progress_bar, summary_text, warning_text
 from onnxproof.report.verdict import next_steps
-from onnxproof.result import Conclusion, ProofDetails
+from onnxproof.result import Conclusion, ProofDetails, Written
 
 
 class Terminal(io.StringIO):

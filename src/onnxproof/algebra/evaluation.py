@@ -11,10 +11,10 @@ import numpy as np
 
 from onnxproof.algebra.functions import FUNCTIONS
 from onnxproof.algebra.polynomials import expand
-from onnxproof.algebra.terms import Source, Term
+from onnxproof.algebra.terms import Symbol, Term
 
 Array = Any  # A numpy array or scalar.
-Reader = Callable[[Source, Sequence[Array]], Array]
+Reader = Callable[[Symbol, Sequence[Array]], Array]
 MOST_ELEMENTS = 1 << 27
 _MOST_AXES = 32  # numpy broadcasts no more.
 _SAFE = 2**62
@@ -36,27 +36,27 @@ class TooLarge(Exception):
 
 
 @dataclass(frozen=True)
-class _Scaled:
+class LogScaled:
     """`factor * exp(exponent)`, kept apart so that a quotient of huge or tiny exponentials is still right."""
 
     factor: Array
     exponent: Array
 
 
-def _scaled(x: Array) -> _Scaled:
-    return x if isinstance(x, _Scaled) else _Scaled(x, 0.0)
+def _scaled(x: Array) -> LogScaled:
+    return x if isinstance(x, LogScaled) else LogScaled(x, 0.0)
 
 
 def _plain(x: Array) -> Array:
-    return np.where(x.factor == 0, 0.0, x.factor * np.exp(x.exponent)) if isinstance(x, _Scaled) else x
+    return np.where(x.factor == 0, 0.0, x.factor * np.exp(x.exponent)) if isinstance(x, LogScaled) else x
 
 
-def _weight(x: _Scaled) -> Array:
+def _weight(x: LogScaled) -> Array:
     return np.where(x.factor == 0, -np.finfo(np.float64).max, x.exponent)
 
 
-def _at_scale(x: _Scaled, exponent: Array) -> Array:
-    return _plain(_Scaled(x.factor, x.exponent - exponent))
+def _at_scale(x: LogScaled, exponent: Array) -> Array:
+    return _plain(LogScaled(x.factor, x.exponent - exponent))
 
 
 def _reach(x: Array) -> int:
@@ -120,10 +120,10 @@ def grid(extents: Sequence[int]) -> list[Array]:
     return list(np.ix_(*(np.arange(max(n, 0)) for n in extents)))
 
 
-def read_stored(source: Source, index: Sequence[Array]) -> Array:
-    data = (source.stored or source).data
+def read_stored(symbol: Symbol, index: Sequence[Array]) -> Array:
+    data = (symbol.stored or symbol).data
     if data is None:
-        raise LookupError(f"{source.name} is not a stored tensor")
+        raise LookupError(f"{symbol.name} is not a stored tensor")
     return gather(data(), index)
 
 
@@ -149,7 +149,7 @@ class Evaluator:
         return _plain(self._get_scaled(term))
 
     def _get_scaled(self, term: Term) -> Array:
-        values = self._binders[-1][1] if term.loose else self._values
+        values = self._binders[-1][1] if term.loose_bound_depth else self._values
         value = values.get(term)
         if value is None:
             value = values[term] = self._compute(term)
@@ -168,7 +168,7 @@ class Evaluator:
         if op in ("sum", "best"):
             return self._reduce(term)
         operands = [self._get_scaled(arg) for arg in term.args]
-        if any(isinstance(operand, _Scaled) for operand in operands):
+        if any(isinstance(operand, LogScaled) for operand in operands):
             result = _compute_scaled(term, operands)
             if result is not None:
                 return result
@@ -192,11 +192,11 @@ class Evaluator:
             result = self._sum(term) if term.op == "sum" else self._best(term)
         finally:
             del self._binders[depth:]
-        if term.loose:
+        if term.loose_bound_depth:
             return result
         # A closed term is remembered for use outside the binders too, so it must shed their axes.
-        if isinstance(result, _Scaled):
-            return _Scaled(*(self._shed(part) for part in (result.factor, result.exponent)))
+        if isinstance(result, LogScaled):
+            return LogScaled(*(self._shed(part) for part in (result.factor, result.exponent)))
         return self._shed(result)
 
     def _shed(self, x: Array) -> Array:
@@ -214,20 +214,20 @@ class Evaluator:
 
     def _sum(self, term: Term) -> Array:
         extents: list[int] = []
-        while term.op == "sum" and (term.loose or not extents):
+        while term.op == "sum" and (term.loose_bound_depth or not extents):
             extents.append(self._open(term))
             term = term.args[1]
         if not prod(extents):
             return np.float64(0)
         factors = [self._get_scaled(factor) for factor in _factors(term)]
         indices = [index for index, _ in self._binders[-len(extents) :]]
-        if not any(isinstance(factor, _Scaled) for factor in factors):
+        if not any(isinstance(factor, LogScaled) for factor in factors):
             return _contract(factors, extents[::-1], np.ndim(indices[-1]))
         body = _scaled(self._get_scaled(term))
         shape, leading = _broadcast(body.factor, body.exponent, *indices), tuple(range(len(extents)))
         exponent = np.broadcast_to(_weight(body), shape).max(axis=leading)
         factor = np.broadcast_to(_at_scale(body, exponent), shape).sum(axis=leading)
-        return _Scaled(factor, np.where(factor == 0, 0.0, exponent))
+        return LogScaled(factor, np.where(factor == 0, 0.0, exponent))
 
 
 def _constant(term: Term) -> Array:
@@ -239,7 +239,7 @@ def _constant(term: Term) -> Array:
 
 
 def _factors(term: Term, depth: int = 3) -> list[Term]:
-    if term.op != "mul" or not term.loose or not depth:
+    if term.op != "mul" or not term.loose_bound_depth or not depth:
         return [term]
     return [factor for arg in term.args for factor in _factors(arg, depth - 1)]
 
@@ -262,19 +262,19 @@ def _contract(factors: Sequence[Array], extents: Sequence[int], rank: int) -> Ar
 def _compute_scaled(term: Term, operands: Sequence[Array]) -> Array | None:
     a, b = _scaled(operands[0]), _scaled(operands[-1])
     if term.op == "mul":
-        return _Scaled(a.factor * b.factor, a.exponent + b.exponent)
+        return LogScaled(a.factor * b.factor, a.exponent + b.exponent)
     if term.op == "add":
         exponent = np.maximum(_weight(a), _weight(b))
         factor = _at_scale(a, exponent) + _at_scale(b, exponent)
-        return _Scaled(factor, np.where(factor == 0, 0.0, exponent))
+        return LogScaled(factor, np.where(factor == 0, 0.0, exponent))
     if term.op == "ite":
         a = _scaled(operands[1])
-        return _Scaled(np.where(operands[0], a.factor, b.factor), np.where(operands[0], a.exponent, b.exponent))
+        return LogScaled(np.where(operands[0], a.factor, b.factor), np.where(operands[0], a.exponent, b.exponent))
     if term.op in ("le", "eq"):
         exponent = np.maximum(_weight(a), _weight(b))
         return _UFUNCS[term.op](_at_scale(a, exponent), _at_scale(b, exponent))
     if term.op == "apply" and term.data == "inv":
-        return _Scaled(FUNCTIONS["inv"].evaluate(a.factor), -a.exponent)
+        return LogScaled(FUNCTIONS["inv"].evaluate(a.factor), -a.exponent)
     if term.op == "apply" and term.data == "log":
         return np.where(a.factor > 0, np.log(a.factor) + a.exponent, 0.0)
     return None
@@ -290,7 +290,7 @@ def _compute_plain(term: Term, operands: Sequence[Array]) -> Array:
         return np.where(*operands)
     if op == "apply":
         if term.data == "exp" and np.max(np.abs(operands[0]), initial=0) > _PLAIN_EXPONENT:
-            return _Scaled(np.float64(1), operands[0])
+            return LogScaled(np.float64(1), operands[0])
         return FUNCTIONS[term.data].evaluate(*operands)
     if op == "real":
         return np.asarray(operands[0], np.float64)

@@ -9,10 +9,10 @@ from math import inf, prod
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.rewriting import build
 from onnxproof.algebra.scalars import absolute, apply, equal, ite, maximum
-from onnxproof.algebra.terms import FALSE, Source, Term, const, subterms
+from onnxproof.algebra.terms import FALSE, Symbol, Term, const, subterms
 from onnxproof.model.dtypes import DType
 
-Types = Mapping[Source, DType]
+Types = Mapping[Symbol, DType]
 
 _BITS = 53
 _UNKNOWN = const(2**1100, "real")  # Evaluates to infinity.

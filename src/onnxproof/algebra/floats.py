@@ -216,7 +216,7 @@ def floor(x: Float) -> Term:
 
 def literal(x: Float) -> float | None:
     """The value of a float that is a constant, which is pinned by this."""
-    if any(source.kind not in ("use", "stored") for part in x.parts for source in part.sources):
+    if any(symbol.kind not in ("constant_use", "stored") for part in x.parts for symbol in part.symbols):
         return None
     real, nan, plus_inf, minus_inf = (exactly(part) for part in x.parts)
     if not all(part.is_const for part in (real, nan, plus_inf, minus_inf)):

@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxproof.algebra import integers, scalars
 from onnxproof.algebra.polynomials import Polynomial, expand, plus, times
-from onnxproof.algebra.terms import BINDERS, FALSE, Source, Term, const, expect, make, read, var
+from onnxproof.algebra.terms import BINDERS, FALSE, Symbol, Term, const, expect, make, read, var
 
 _BUILDERS: dict[str, Callable[..., Term]] = {
     "add": scalars.add,
@@ -104,7 +104,7 @@ def substitute(term: Term, values: Mapping[Term, Term], tally: list[int] | None 
     changed = {variable: value for variable, value in values.items() if variable is not value}
     if not changed:
         return term
-    has_loose = any(value.loose for value in changed.values())
+    has_loose = any(value.loose_bound_depth for value in changed.values())
     done: dict[tuple[Term, int], Term] = {}
 
     def visit(term: Term, depth: int) -> Term:
@@ -131,7 +131,7 @@ def _map_loose(term: Term, change: Callable[[Term, int], Term]) -> Term:
     done: dict[tuple[Term, int], Term] = {}
 
     def visit(term: Term, depth: int) -> Term:
-        if term.loose <= depth:
+        if term.loose_bound_depth <= depth:
             return term
         result = done.get((term, depth))
         if result is None:
@@ -153,7 +153,7 @@ def _shift(term: Term, levels: int) -> Term:
 
 def bind(op: str, variable: Term, *parts: Term) -> Term:
     """The binder `op` over a variable, which must not be needed outside the parts."""
-    if variable.op != "var" or any(part.loose for part in parts):
+    if variable.op != "var" or any(part.loose_bound_depth for part in parts):
         raise TypeError("only a variable of closed terms can be bound")
     index = make("bound", "int", variable.args, 0)
     return _binder(op, variable.args[0], *(substitute(part, {variable: index}) for part in parts))
@@ -161,7 +161,7 @@ def bind(op: str, variable: Term, *parts: Term) -> Term:
 
 def parts_at(binder: Term, index: Term) -> tuple[Term, ...]:
     """A closed binder's body, or its guard and score, at an index. They mean something only if it is in range."""
-    if binder.op not in BINDERS or binder.loose or index.loose:
+    if binder.op not in BINDERS or binder.loose_bound_depth or index.loose_bound_depth:
         raise TypeError("not a closed binder")
     expect("int", index)
     return tuple(_map_loose(part, lambda *_: index) for part in binder.args[1:])
@@ -198,16 +198,16 @@ def at(body: Term, shape: Sequence[Term], index: Sequence[Term], tally: list[int
     return substitute(body, {axis: i for axis, i in zip(standard, index, strict=True) if axis.op == "var"}, tally)
 
 
-def unfolder(definition: Callable[[Source], Term | None]) -> Rewriter:
+def unfolder(definition: Callable[[Symbol], Term | None]) -> Rewriter:
     """Replaces each read of a source that has a definition, and so on within the definitions."""
-    bodies: dict[Source, tuple[Term, list[Term]] | None] = {}
+    bodies: dict[Symbol, tuple[Term, list[Term]] | None] = {}
     copied = [0]
 
-    def body_of(source: Source) -> tuple[Term, list[Term]] | None:
-        if source not in bodies:
-            body = definition(source)
-            bodies[source] = None if body is None else (unfold(body), [unfold(n) for n in source.shape])
-        return bodies[source]
+    def body_of(symbol: Symbol) -> tuple[Term, list[Term]] | None:
+        if symbol not in bodies:
+            body = definition(symbol)
+            bodies[symbol] = None if body is None else (unfold(body), [unfold(n) for n in symbol.shape])
+        return bodies[symbol]
 
     def change(term: Term) -> Term:
         found = body_of(term.data) if term.op == "read" else None
@@ -215,5 +215,5 @@ def unfolder(definition: Callable[[Source], Term | None]) -> Rewriter:
             raise TooManyTerms(f"the region unfolds to more than {_MOST_COPIED:,} terms")
         return term if found is None else at(*found, term.args, copied)
 
-    unfold = Rewriter(change, skip=lambda term: not any(map(body_of, term.sources)))
+    unfold = Rewriter(change, skip=lambda term: not any(map(body_of, term.symbols)))
     return unfold

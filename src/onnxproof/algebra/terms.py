@@ -7,7 +7,7 @@ Every operation is total, so a term always has a value. Equal terms are the same
 | const | | the value | |
 | var | extent | name | an index in [0, extent) |
 | bound | extent | depth | the index of the enclosing binder that is `depth` levels out |
-| read | index | Source | an element of a tensor |
+| read | index | Symbol | an element of a tensor |
 | poly | atoms | monomials | an integer polynomial |
 | div, mod | x, d | | floor division; for d <= 0, div is 0 and mod is x |
 | wrap | x | (low, high) | x wrapped around into [low, high] |
@@ -41,7 +41,7 @@ BINDERS = ("sum", "best")
 
 
 @dataclass(eq=False)
-class Source:
+class Symbol:
     """A tensor that terms read, with what is known of all its elements.
 
     A `size` is a dynamic axis, a `value` is an input or computed, and `stored` is data in a model file.
@@ -49,7 +49,7 @@ class Source:
     """
 
     name: str
-    kind: Literal["size", "value", "stored", "use"]
+    kind: Literal["size", "value", "stored", "constant_use"]
     sort: Sort
     shape: tuple[Term, ...] = ()
     bounds: tuple[float, float] = (-float("inf"), float("inf"))  # Of integers, and of stored floats.
@@ -59,14 +59,25 @@ class Source:
     label: str = ""  # The model's own name for it: untrusted text, for people only.
     data: Callable[[], NDArray[Any]] | None = field(default=None, repr=False)  # Of `stored`.
     uniform: Number | None = None  # Of `stored`: the value, if all elements are equal.
-    stored: Source | None = field(default=None, repr=False)  # Of `use`.
-    fed_by: tuple[Source, ...] = field(default=(), repr=False)  # Of `value`: what it reads, unless its node sums.
+    stored: Symbol | None = field(default=None, repr=False)  # Of `use`.
+    fed_by: tuple[Symbol, ...] = field(default=(), repr=False)  # Of `value`: what it reads, unless its node sums.
     pinned: bool = False  # It reaches a discontinuity, so no rounding may be excused in it.
     replaced: bool = False  # Of `use`: a proof has chosen a value other than the stored one.
 
 
 class Term:
-    __slots__ = ("__weakref__", "args", "cache", "data", "free", "is_const", "loose", "op", "sort", "sources")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "cache",
+        "data",
+        "free",
+        "is_const",
+        "loose_bound_depth",
+        "op",
+        "sort",
+        "symbols",
+    )
 
     op: str
     sort: Sort
@@ -74,9 +85,19 @@ class Term:
     data: Any
     is_const: bool
     free: frozenset[Term]  # Its `var`s.
-    loose: int  # How many enclosing binders it refers to.
-    sources: frozenset[Source]
+    loose_bound_depth: int  # How many enclosing binders it refers to.
+    symbols: frozenset[Symbol]
     cache: dict[str, Any]
+
+    @property
+    def loose(self) -> int:
+        """The name that `loose_bound_depth` has in release 0.1.0."""
+        return self.loose_bound_depth
+
+    @property
+    def sources(self) -> frozenset[Symbol]:
+        """The name that `symbols` has in release 0.1.0."""
+        return self.symbols
 
     def __bool__(self) -> bool:
         raise TypeError("a term has no truth value: use known(), require() or ite()")
@@ -170,17 +191,17 @@ def make(op: str, sort: Sort, args: tuple[Term, ...] = (), data: Any = None) -> 
         term.is_const = op == "const"
         term.op, term.sort, term.args, term.data, term.cache = op, sort, args, data, {}
         free = frozenset([term]) if op == "var" else _NOTHING
-        sources = frozenset([data]) if op == "read" else _NOTHING
+        symbols = frozenset([data]) if op == "read" else _NOTHING
         loose = data + 1 if op == "bound" else 0
         for arg in args:
             if not arg.free <= free:
                 free = free | arg.free if free else arg.free
-            if not arg.sources <= sources:
-                sources = sources | arg.sources if sources else arg.sources
-            if arg.loose > loose:
-                loose = arg.loose
-        term.free, term.sources = free, sources
-        term.loose = max(loose - 1, 0) if op in BINDERS else loose
+            if not arg.symbols <= symbols:
+                symbols = symbols | arg.symbols if symbols else arg.symbols
+            if arg.loose_bound_depth > loose:
+                loose = arg.loose_bound_depth
+        term.free, term.symbols = free, symbols
+        term.loose_bound_depth = max(loose - 1, 0) if op in BINDERS else loose
     return term
 
 
@@ -218,23 +239,23 @@ def expect(sort: Sort, *terms: Term) -> None:
 
 def var(name: str, extent: Term) -> Term:
     expect("int", extent)
-    if extent.free or extent.loose:
+    if extent.free or extent.loose_bound_depth:
         raise TypeError("an extent cannot depend on an index")
     return make("var", "int", (extent,), name)
 
 
-def read(source: Source, index: tuple[Term, ...] = ()) -> Term:
+def read(symbol: Symbol, index: tuple[Term, ...] = ()) -> Term:
     expect("int", *index)
-    if len(index) != len(source.shape):
-        raise TypeError(f"{len(index)} indices for a tensor of rank {len(source.shape)}")
-    if source.data is not None and (not index or index[0].is_const) and all(i.is_const for i in index):
+    if len(index) != len(symbol.shape):
+        raise TypeError(f"{len(index)} indices for a tensor of rank {len(symbol.shape)}")
+    if symbol.data is not None and (not index or index[0].is_const) and all(i.is_const for i in index):
         place = tuple(i.data for i in index)
-        if all(0 <= i < n.data for i, n in zip(place, source.shape, strict=True)):
-            element = source.data()[place]
-            return const(Fraction(float(element)) if source.sort == "real" else int(element), source.sort)
-    if source.uniform is not None:
-        return const(source.uniform, source.sort)
-    return make("read", source.sort, index, source)
+        if all(0 <= i < n.data for i, n in zip(place, symbol.shape, strict=True)):
+            element = symbol.data()[place]
+            return const(Fraction(float(element)) if symbol.sort == "real" else int(element), symbol.sort)
+    if symbol.uniform is not None:
+        return const(symbol.uniform, symbol.sort)
+    return make("read", symbol.sort, index, symbol)
 
 
 def order(term: Term) -> tuple[Any, ...]:

@@ -3,34 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
-from onnxproof.algebra.terms import Source
+from onnxproof.algebra.terms import Symbol
 from onnxproof.align.flow import Flow
 from onnxproof.analysis.values import Value
+from onnxproof.goals.attempt import GoalAttempt
+from onnxproof.goals.effort import MOST_WORK, ORDINARY_WORK, Effort
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Accepted, Kernel
 from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Runs, View
-from onnxproof.prover.effort import MOST_WORK, ORDINARY_WORK, Effort
 from onnxproof.prover.prove import NotFound, Prover
 
 _MOST_WASTED = 4 * ORDINARY_WORK
-
-
-@dataclass
-class Outcome:
-    """What came of trying to show that two values are equal, or that a right node runs."""
-
-    later: Value | None = None
-    earlier: Value | None = None
-    view: View | None = None
-    node: int | None = None  # The right node whose run conditions were the goal.
-    through: Sequence[Value] = ()  # The narrowest cones that were tried, or those that succeeded.
-    accepted: Accepted | None = None
-    reason: str = ""
-    refusals: list[Refused] = field(default_factory=list)
-    source: str = "fingerprint"
-    confidence: float = 1.0
 
 
 class Attempts:
@@ -38,12 +22,12 @@ class Attempts:
         self,
         kernel: Kernel,
         flow: Flow,
-        sizes: Mapping[Source, int],
-        hopeless: Callable[[Outcome, Sequence[Value]], bool],
+        sizes: Mapping[Symbol, int],
+        refutes: Callable[[GoalAttempt, Sequence[Value]], bool],
         *,
         unroll: bool,
     ) -> None:
-        self._kernel, self._flow, self._hopeless, self._unroll = kernel, flow, hopeless, unroll
+        self._kernel, self._flow, self._refutes, self._unroll = kernel, flow, refutes, unroll
         self._prover = Prover(kernel, sizes)
         self._wasted: dict[Value, float] = {}  # The work that failed to give each value a partner.
         self.has_been_stuck = False  # Whether a long search has failed.
@@ -53,8 +37,8 @@ class Attempts:
         for value in values:
             self._wasted.pop(value, None)
 
-    def equal(self, later: Value, earlier: Value, view: View | None = None) -> Outcome:
-        outcome = Outcome(later, earlier, view)
+    def equal(self, later: Value, earlier: Value, view: View | None = None) -> GoalAttempt:
+        outcome = GoalAttempt(later, earlier, view)
         try:
             goals = equality(later, earlier, view).goals
         except Refused as refusal:
@@ -64,7 +48,7 @@ class Attempts:
         sides = self._flow.read_by(later.element), self._flow.read_by(earlier.element)
         return self._try(outcome, goals, sides, lambda proof: Equal(later.id, earlier.id, view, proof))
 
-    def as_before(self, later: Value, earlier: Value) -> Outcome | None:
+    def as_before(self, later: Value, earlier: Value) -> GoalAttempt | None:
         """Proves two values equal if an earlier proof carries over. There is no search."""
         through = self._flow.cones(self._flow.read_by(later.element), self._flow.read_by(earlier.element))
         try:
@@ -72,10 +56,10 @@ class Attempts:
             accepted = self._first_accepted(Equal(later.id, earlier.id, None, proof) for proof in proofs)
         except (Refused, RecursionError):
             return None
-        return Outcome(later, earlier, through=through, accepted=accepted)
+        return GoalAttempt(later, earlier, through=through, accepted=accepted)
 
-    def runs(self, right: int) -> Outcome:
-        outcome = Outcome(node=right)
+    def runs(self, right: int) -> GoalAttempt:
+        outcome = GoalAttempt(node=right)
         conditions = self._kernel.not_known_to_run[right]
         goals = [Fact(condition.variables, condition.claim) for condition in conditions]
         read = self._flow.read_by(term for goal in goals for term in (goal.claim, *goal.variables))
@@ -99,15 +83,15 @@ class Attempts:
 
     def _try(
         self,
-        outcome: Outcome,
+        outcome: GoalAttempt,
         goals: list[Fact],
         sides: tuple[list[Value], list[Value]],
         step: Callable[[Proof], ProofStep],
-    ) -> Outcome:
+    ) -> GoalAttempt:
         effort = Effort(MOST_WORK, self._kernel.solver.check_time)
         for through, unroll in self._cones(sides):
             effort.limit = min(effort.limit, self._allowance(through))
-            if self._hopeless(outcome, through):
+            if self._refutes(outcome, through):
                 break
             if effort.spent >= effort.limit:
                 outcome.reason = outcome.reason or "it rests on a value for which a long search found no proof"

@@ -20,7 +20,7 @@ class ExactMatches:
         self._paired: set[int] = set()
         self._by_operands: dict[Hashable, list[int]] = {}
         self._by_operand: dict[Hashable, list[int]] = {}
-        for left in range(len(kernel.baseline.steps)):
+        for left in range(len(kernel.baseline.nodes)):
             self._index(left)
 
     def _identities(self, operands: Iterable[Value | None]) -> tuple[Hashable, ...]:
@@ -31,7 +31,7 @@ class ExactMatches:
         return found.identity if found.items is None else self._identities(found.items)
 
     def _index(self, left: int) -> None:
-        step = self._kernel.baseline.steps[left]
+        step = self._kernel.baseline.nodes[left]
         identities = self._identities(step.operands)
         self._by_operands.setdefault((step.node.op_type, identities), []).append(left)
         for identity in dict.fromkeys(identities) or [None]:
@@ -52,7 +52,7 @@ class ExactMatches:
         return any(self.match_with(right, left) for left in self._unpaired_first(right, candidates))
 
     def _unpaired_first(self, right: int, candidates: list[int]) -> Iterator[int]:
-        steps = self._kernel.baseline.steps
+        steps = self._kernel.baseline.nodes
         refused: set[int] = set()
         for want_paired in (False, True):
             for left in candidates:
@@ -67,7 +67,7 @@ class ExactMatches:
         except Refused:
             return False
         self.matched.add(right)
-        node, partner = self._kernel.right.graph.nodes[right], self._kernel.baseline.steps[left]
+        node, partner = self._kernel.right.graph.nodes[right], self._kernel.baseline.nodes[left]
         if left not in self._paired and (not partner.round or written_meaning(partner.node) == written_meaning(node)):
             self.pairs[right] = left
             self._paired.add(left)
@@ -82,14 +82,14 @@ class ExactMatches:
         for candidates in sorted(lists, key=len):
             for left in candidates[:200]:
                 if left not in self._paired and len(found) < _MOST_TRIED:
-                    if kernel.means_the_same(right, kernel.baseline.steps[left]):
+                    if kernel.means_the_same(right, kernel.baseline.nodes[left]):
                         found[left] = None
         return list(found)
 
     def differing(self, right: int, left: int) -> list[tuple[Value, Value]] | None:
         """The pairs of operands that are not known to be equal, or None if the nodes do not have the same inputs."""
         try:
-            given = self._kernel.operand_pairs(right, self._kernel.baseline.steps[left])
+            given = self._kernel.operand_pairs(right, self._kernel.baseline.nodes[left])
         except Refused:
             return None
         find = self._kernel.cuts.find

@@ -10,12 +10,12 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, gather, grid, read_stored
 from onnxproof.algebra.rewriting import axes
-from onnxproof.algebra.terms import BINDERS, Source, Term, const
+from onnxproof.algebra.terms import BINDERS, Symbol, Term, const
 from onnxproof.analysis.values import Parts, Value
+from onnxproof.goals.samples import is_costly, noise, size_value, uniform
 from onnxproof.kernel.goals import through_view
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import View
-from onnxproof.prover.samples import is_costly, noise, size_value, uniform
 
 _POINTS_CHEAP, _POINTS_COSTLY = 24, 6
 _MOST_HELD = 60_000  # Elements of a tensor that is computed whole.
@@ -42,15 +42,15 @@ def agree(a: Array | None, b: Array | None) -> bool:
 class Fingerprints:
     """Small tensors are computed whole, large ones at the indices that are read. A costly cut is given noise."""
 
-    def __init__(self, kernel: Kernel, sizes: Mapping[Source, int]) -> None:
+    def __init__(self, kernel: Kernel, sizes: Mapping[Symbol, int]) -> None:
         self._kernel, self._sizes = kernel, sizes
-        self._noisy: set[Source] = set()
-        self._arrays: dict[Source, Array] = {}
-        self._owed: dict[Source, tuple[int, int]] = {}
-        self._supposed: dict[Source, Term] = {}
-        self._reads: dict[Term, dict[Source, int]] = {}
+        self._noisy: set[Symbol] = set()
+        self._arrays: dict[Symbol, Array] = {}
+        self._owed: dict[Symbol, tuple[int, int]] = {}
+        self._supposed: dict[Symbol, Term] = {}
+        self._reads: dict[Term, dict[Symbol, int]] = {}
         self._extents: dict[Term, int] = {}
-        self._costs: dict[Source, float] = {}
+        self._costs: dict[Symbol, float] = {}
         self._prints: dict[Value, Array | None] = {}
 
     def extents(self, shape: Sequence[Term]) -> tuple[int, ...]:
@@ -59,26 +59,26 @@ class Fingerprints:
                 self._extents[n] = max(int(n.data if n.is_const else Evaluator(self._read)(n)), 0)
         return tuple(self._extents[n] for n in shape)
 
-    def _body(self, symbol: Source) -> Term | None:
+    def _body(self, symbol: Symbol) -> Term | None:
         if symbol in self._noisy:
             return None
         for found in (self._supposed, self._kernel.cuts.rebound):
             if symbol in found:
                 return found[symbol]
-        return self._kernel.world.definition(symbol)
+        return self._kernel.context.definition(symbol)
 
-    def _reads_of(self, term: Term) -> dict[Source, int]:
+    def _reads_of(self, term: Term) -> dict[Symbol, int]:
         """How many elements of each source one evaluation of the term reads."""
         if term not in self._reads:
             counts = {term.data: 1} if term.op == "read" and term.data.kind != "size" else {}
             repeats = self.extents(term.args[:1])[0] if term.op in BINDERS else 1
-            for arg in term.args if term.sources else ():
-                for source, count in self._reads_of(arg).items():
-                    counts[source] = max(counts.get(source, 0), count * repeats)
+            for arg in term.args if term.symbols else ():
+                for symbol, count in self._reads_of(arg).items():
+                    counts[symbol] = max(counts.get(symbol, 0), count * repeats)
             self._reads[term] = counts
         return self._reads[term]
 
-    def _cost(self, symbol: Source) -> float:
+    def _cost(self, symbol: Symbol) -> float:
         """The work for one element; 0 if the tensor is at hand or can be computed whole."""
         body = None if symbol.kind != "value" or symbol in self._arrays else self._body(symbol)
         if body is None:
@@ -97,23 +97,23 @@ class Fingerprints:
         except (TooLarge, RecursionError):
             return inf
 
-    def _read(self, source: Source, index: Sequence[Array]) -> Array:
-        if source.kind == "size":
-            return size_value(self._sizes, source)
-        if source.kind != "value":
-            return read_stored(source, index)
-        if source not in self._arrays:
-            body = self._body(source)
+    def _read(self, symbol: Symbol, index: Sequence[Array]) -> Array:
+        if symbol.kind == "size":
+            return size_value(self._sizes, symbol)
+        if symbol.kind != "value":
+            return read_stored(symbol, index)
+        if symbol not in self._arrays:
+            body = self._body(symbol)
             if body is None:
-                return noise(source, index)
-            if self._cost(source):
-                inside = [np.clip(i, 0, n - 1) for i, n in zip(index, self.extents(source.shape), strict=True)]
+                return noise(symbol, index)
+            if self._cost(symbol):
+                inside = [np.clip(i, 0, n - 1) for i, n in zip(index, self.extents(symbol.shape), strict=True)]
                 if max(map(np.ndim, inside), default=0) > _HIGHEST_RANK:
                     raise TooLarge
-                return self._at(source.shape, [body], inside)[0]
-            extents = self.extents(source.shape)
-            self._arrays[source] = np.broadcast_to(self._at(source.shape, [body], grid(extents))[0], extents)
-        return gather(self._arrays[source], index)
+                return self._at(symbol.shape, [body], inside)[0]
+            extents = self.extents(symbol.shape)
+            self._arrays[symbol] = np.broadcast_to(self._at(symbol.shape, [body], grid(extents))[0], extents)
+        return gather(self._arrays[symbol], index)
 
     def _at(self, shape: Sequence[Term], terms: Sequence[Term], index: Sequence[Array]) -> list[Array]:
         places = {axis: i for axis, i in zip(axes(shape), index, strict=True) if axis.op == "var"}
@@ -123,7 +123,7 @@ class Fingerprints:
     def of_element(self, element: Parts, shape: Sequence[Term]) -> Array | None:
         """The element at indices that depend on the shape alone, or None if that is too much work."""
         try:
-            work = sum(count * max(self._cost(source), 1) for source, count in self._reads_of(element[0]).items())
+            work = sum(count * max(self._cost(symbol), 1) for symbol, count in self._reads_of(element[0]).items())
             if work > MOST_WORK_A_POINT:
                 return None
             points = np.arange(_POINTS_COSTLY if work > 100 else _POINTS_CHEAP)
@@ -155,7 +155,7 @@ class Fingerprints:
             self._costs.clear()
             self._prints.clear()
 
-    def _still_to_compute(self, symbol: Source, reach: int) -> tuple[int, int]:
+    def _still_to_compute(self, symbol: Symbol, reach: int) -> tuple[int, int]:
         """The most work in one reduction, and the longest chain of tensors, between a symbol and what is at hand."""
         body = None if symbol.kind != "value" or symbol in self._arrays else self._body(symbol)
         if body is None or not reach:

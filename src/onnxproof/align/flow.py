@@ -6,37 +6,24 @@ import heapq
 from collections.abc import Iterable, Iterator
 
 from onnxproof.algebra.terms import Term
-from onnxproof.analysis.values import Value
+from onnxproof.analysis.values import Value, in_order, is_right
+from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.prover.samples import is_costly
 
 _WINDOW = 160
 _MOST_LOOKED_THROUGH = 14
 MOST_UNFOLDED = 600
 
 
-def is_right(value: Value) -> bool:
-    return value.id.startswith("R")
-
-
-def is_heavy(value: Value) -> bool:
-    """Whether it holds a reduction, or has no known values."""
-    return not value.definition or is_costly(value.definition[0])
-
-
-def in_order(values: Iterable[Value]) -> list[Value]:
-    return sorted(values, key=lambda value: value.serial)
-
-
 class Flow:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self.shared: set[Value] = set(kernel.baseline.inputs.values())  # Left values that the right model has too.
-        self.shared.update(kernel.world.round_inputs.values())
+        self.shared.update(kernel.context.round_inputs.values())
         self.explained: set[Value] = set()  # Values of either side that lie within a closed region.
         self._consumers: dict[Value, list[Value]] = {}
-        waiting = [value for step in kernel.baseline.steps for value in step.outputs if value]
-        waiting += [value for step in kernel.baseline.steps if step.round for value in step.round.computed]
+        waiting = [value for step in kernel.baseline.nodes for value in step.outputs if value]
+        waiting += [value for step in kernel.baseline.nodes if step.round for value in step.round.computed]
         seen: set[Value] = set()
         while waiting:
             value = waiting.pop()
@@ -49,12 +36,12 @@ class Flow:
     def read_by(self, terms: Iterable[Term]) -> list[Value]:
         """The values whose symbols the terms read. A merged value counts as the one that it merged into."""
         found: set[Value] = set()
-        rebound, owners = self._kernel.cuts.rebound, self._kernel.world.owners
-        for source in frozenset().union(*(term.sources for term in terms)):
-            if source in rebound:
-                found.update(self.read_by([rebound[source]]))
-            elif source in owners:
-                found.add(owners[source])
+        rebound, owners = self._kernel.cuts.rebound, self._kernel.context.owners
+        for symbol in frozenset().union(*(term.symbols for term in terms)):
+            if symbol in rebound:
+                found.update(self.read_by([rebound[symbol]]))
+            elif symbol in owners:
+                found.add(owners[symbol])
         return in_order(found)
 
     def operands(self, value: Value) -> list[Value]:

@@ -15,7 +15,7 @@ _FURTHEST_CONSUMER = 400  # Nodes.
 def anchors_after(kernel: Kernel, exact: ExactMatches, right: int) -> Iterator[tuple[Value, Value]]:
     """Outputs of a right node that no left node can match, each with the left value that is used as it is."""
     step = kernel.entered[right]
-    if step.encoded or any(other.node.operator == step.node.operator for other in kernel.baseline.steps):
+    if step.encoded or any(other.node.operator == step.node.operator for other in kernel.baseline.nodes):
         return
     for name, value in zip(step.node.outputs, step.outputs, strict=False):
         if value is not None and value not in kernel.cuts.merged:
@@ -32,7 +32,7 @@ def _used_alike(kernel: Kernel, exact: ExactMatches, right: int, name: str) -> I
             if other == name or held is None:
                 continue
             place = node.inputs.index(name)
-            steps = [kernel.baseline.steps[left] for left in _readers(kernel, exact, held, slot)]
+            steps = [kernel.baseline.nodes[left] for left in _readers(kernel, exact, held, slot)]
             # A fused node keeps the operands' order, so beside a weight the operator itself may differ.
             alike = [s for s in steps if s.node.op_type == node.op_type] or steps * isinstance(held, Weight)
             if len(alike) == 1 and place < len(alike[0].operands) and (partner := alike[0].operands[place]):
@@ -45,7 +45,7 @@ def _readers(kernel: Kernel, exact: ExactMatches, held: Value | Weight, slot: in
             return operand is not None and isinstance(held, Value) and exact.identity(operand) == exact.identity(held)
         return held.dtype.is_float and operand.weight is not None and operand.weight.digest == held.digest
 
-    steps = enumerate(kernel.baseline.steps)
+    steps = enumerate(kernel.baseline.nodes)
     return [
         left for left, step in steps if not exact.is_paired(left) and any(map(is_held, step.operands[slot : slot + 1]))
     ]

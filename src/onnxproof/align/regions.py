@@ -3,35 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
-from onnxproof.align.attempts import Outcome
-from onnxproof.align.flow import is_heavy, is_right
-from onnxproof.align.sweep import Sweep, node_of
-from onnxproof.analysis.values import Step, Value, is_small
+from onnxproof.align.sweep import Sweep
+from onnxproof.analysis.values import AnalysedNode, Value, is_right, is_small, node_of
+from onnxproof.goals.attempt import GoalAttempt, NodeRegion
+from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.graph import Graph
-
-
-@dataclass(eq=False)
-class Group:
-    """The nodes of one region, by position, and the goals that were posed for it."""
-
-    left: set[int] = field(default_factory=set)
-    right: set[int] = field(default_factory=set)
-    exits: list[tuple[str, str]] = field(default_factory=list)  # Names of left and right values.
-    outcomes: list[Outcome] = field(default_factory=list)
-
-    @property
-    def failures(self) -> list[Outcome]:
-        return [outcome for outcome in self.outcomes if outcome.accepted is None]
 
 
 class _Side:
     def __init__(self, graph: Graph, paired: Iterable[int]) -> None:
         self.graph, self.paired = graph, set(paired)
         self.producers = {name: place for place, node in enumerate(graph.nodes) for name in node.outputs if name}
-        self.groups: dict[int, Group] = {}
+        self.groups: dict[int, NodeRegion] = {}
 
     def cone(self, roots: Iterable[int | None]) -> set[int]:
         """The nodes from the roots upstream that are in no pair and no region yet."""
@@ -50,11 +35,13 @@ class _Grouping:
     def __init__(self, sweep: Sweep) -> None:
         self.left = _Side(sweep.kernel.left.graph, sweep.exact.pairs.values())
         self.right = _Side(sweep.kernel.right.graph, sweep.exact.pairs)
-        self.groups: list[Group] = []
+        self.groups: list[NodeRegion] = []
 
-    def add(self, left: set[int], right: set[int], exit: tuple[str, str] | None, home: Group | None = None) -> Group:
+    def add(
+        self, left: set[int], right: set[int], exit: tuple[str, str] | None, home: NodeRegion | None = None
+    ) -> NodeRegion:
         if home is None:
-            home = Group()
+            home = NodeRegion()
             self.groups.append(home)
         home.left |= left
         home.right |= right
@@ -71,7 +58,7 @@ class _Grouping:
         if left or right:
             self.add(left, right, (left_name, right_name))
 
-    def close_goal(self, outcome: Outcome) -> None:
+    def close_goal(self, outcome: GoalAttempt) -> None:
         assert outcome.later is not None and outcome.earlier is not None
         later, earlier = outcome.later, outcome.earlier
         left = self.left.cone(node_of(value) for value in (later, earlier) if not is_right(value))
@@ -82,10 +69,10 @@ class _Grouping:
         self.add(left, right, exit, home).outcomes.append(outcome)
 
 
-def joined(groups: Sequence[Group]) -> list[Group]:
+def joined(groups: Sequence[NodeRegion]) -> list[NodeRegion]:
     """The groups, with all that are not proven as one, in the place of the first."""
     still_open = [found for found in groups if found.failures]
-    whole = Group(
+    whole = NodeRegion(
         {place for found in still_open for place in found.left},
         {place for found in still_open for place in found.right},
         [exit for found in still_open for exit in found.exits],
@@ -101,10 +88,10 @@ def _position(value: Value | None, end: int) -> int:
     return int(place) if place.isdigit() else end
 
 
-def group(sweep: Sweep, *, completed: bool) -> list[Group]:
+def group(sweep: Sweep, *, completed: bool) -> list[NodeRegion]:
     kernel, grouping = sweep.kernel, _Grouping(sweep)
     right_nodes, left_nodes = kernel.right.graph.nodes, kernel.left.graph.nodes
-    goals: dict[int, list[Outcome]] = {}
+    goals: dict[int, list[GoalAttempt]] = {}
     place = 0
     for outcome in sweep.outcomes:
         if outcome.later is not None:
@@ -125,7 +112,7 @@ def group(sweep: Sweep, *, completed: bool) -> list[Group]:
             grouping.add(*unused, None)
     running = [outcome for outcome in sweep.outcomes if outcome.node is not None]
     for right in kernel.not_known_to_run:
-        running.append(sweep.not_running.get(right) or Outcome(node=right, reason=kernel.entered[right].opaque))
+        running.append(sweep.not_running.get(right) or GoalAttempt(node=right, reason=kernel.entered[right].opaque))
     for outcome in running:
         home = grouping.right.groups.get(-1 if outcome.node is None else outcome.node)
         if home is not None:
@@ -140,7 +127,7 @@ def _join_what_lost_a_weight(kernel: Kernel, grouping: _Grouping) -> None:
     The rest then fails just downstream, in nodes that are not to blame. The two regions are one.
     """
 
-    def weights(*steps: Step) -> int:
+    def weights(*steps: AnalysedNode) -> int:
         held = (value.weight for step in steps for value in step.operands if value and value.weight)
         return sum(weight.dtype.is_float and max(weight.shape, default=1) > 1 for weight in held)
 
@@ -148,7 +135,7 @@ def _join_what_lost_a_weight(kernel: Kernel, grouping: _Grouping) -> None:
         # A node whose shape is read may lie in the region of that shape, though only the failed goal needs its values.
         unfolded = (node_of(value) for outcome in failed.failures for value in outcome.through if not is_right(value))
         places = failed.left.union(place for place in unfolded if place is not None)
-        weighted = [step for place in sorted(places) if weights(step := kernel.baseline.steps[place])]
+        weighted = [step for place in sorted(places) if weights(step := kernel.baseline.nodes[place])]
         kept = weights(*(kernel.entered[place] for place in failed.right & kernel.entered.keys()))
         if weights(*weighted) <= kept:
             continue
@@ -161,15 +148,15 @@ def _join_what_lost_a_weight(kernel: Kernel, grouping: _Grouping) -> None:
                 grouping.add(fused.left, fused.right, None, failed).outcomes += fused.outcomes
 
 
-def _with_their_sources(kernel: Kernel, grouping: _Grouping) -> list[Group]:
+def _with_their_sources(kernel: Kernel, grouping: _Grouping) -> list[NodeRegion]:
     """Gives each failed region the index tensors that only the right model has, and joins regions that share one.
 
     Such a tensor is never a cut, so a fault in it shows in each of its consumers, and in none of its own nodes.
     """
     failed = [found for found in grouping.groups if found.failures]
-    values = (value for step in kernel.baseline.steps for value in step.outputs if value) if failed else ()
+    values = (value for step in kernel.baseline.nodes for value in step.outputs if value) if failed else ()
     on_the_left = {value.identity for value in values if not value.symbols}
-    side, owners = grouping.right, dict[int, Group]()
+    side, owners = grouping.right, dict[int, NodeRegion]()
 
     def is_own_index(place: int | None) -> bool:
         step = None if place is None or place in side.paired else kernel.entered.get(place)

@@ -10,11 +10,11 @@ from itertools import chain, islice
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array
-from onnxproof.align.attempts import Outcome
-from onnxproof.align.flow import is_heavy, is_right
-from onnxproof.align.sweep import Sweep, node_of
+from onnxproof.align.sweep import Sweep
 from onnxproof.align.views import candidate_views
-from onnxproof.analysis.values import Value
+from onnxproof.analysis.values import Value, is_right, node_of
+from onnxproof.goals.attempt import GoalAttempt
+from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.steps import Refused, View
 
@@ -34,7 +34,7 @@ class _Anchor:
     is_sure: bool  # A single match may be chance, or a mask that drowns the difference.
 
 
-def by_fingerprint(sweep: Sweep, lost: Value) -> Outcome | None:
+def by_fingerprint(sweep: Sweep, lost: Value) -> GoalAttempt | None:
     cone = [value for value in sweep.flow.pending_cone([lost])[0] if sweep.flow.is_pending(value)]
     open_values = [value for value in cone if value not in sweep.flow.explained or _is_refuted(sweep, value)][
         :_MOST_VALUES
@@ -42,7 +42,7 @@ def by_fingerprint(sweep: Sweep, lost: Value) -> Outcome | None:
     output = _left_output(sweep, lost)
     # This close to an output, an anchor must mend it all: a partial match is more often chance than a second fault.
     target = output if len(open_values) <= _SHORT_TAIL else None
-    doubtful: list[tuple[Value, Value] | Outcome] = []
+    doubtful: list[tuple[Value, Value] | GoalAttempt] = []
     for place, value in enumerate(open_values):
         downstream = _downstream(sweep, value, open_values)
         suspect = sweep.suspects.get(value)
@@ -65,7 +65,7 @@ def by_fingerprint(sweep: Sweep, lost: Value) -> Outcome | None:
         if place < _MOST_VIEWED and (found := _through_a_view(sweep, value, downstream)):
             return sweep.prove(value, *found)
     for first in doubtful:
-        return first if isinstance(first, Outcome) else sweep.prove(*_shrunk(sweep, *first))
+        return first if isinstance(first, GoalAttempt) else sweep.prove(*_shrunk(sweep, *first))
     if output is not None:
         right, left = _shrunk(sweep, lost, output)
         if right is not lost:
@@ -78,7 +78,7 @@ def _is_refuted(sweep: Sweep, value: Value) -> bool:
     suspect = sweep.suspects.get(value)
     if suspect is None or suspect.view is not None:
         return False
-    from onnxproof.align.faults.hints import refuting_trials
+    from onnxproof.refute.hints import refuting_trials
 
     return bool(refuting_trials([suspect]))
 
@@ -105,13 +105,13 @@ def _is_bypassed(sweep: Sweep, value: Value, downstream: list[Value]) -> bool:
     return any(not floats.isdisjoint(sweep.flow.operands(other)) for other in downstream)
 
 
-def _mends(sweep: Sweep, suspect: Outcome, right: Value, left: Value) -> bool:
-    from onnxproof.align.faults.probe import mends
+def _mends(sweep: Sweep, suspect: GoalAttempt, right: Value, left: Value) -> bool:
+    from onnxproof.refute.probe import mends
 
     return mends(sweep.kernel, suspect, right, left)
 
 
-def _is_borne_out(sweep: Sweep, suspect: Outcome, downstream: list[Value]) -> bool:
+def _is_borne_out(sweep: Sweep, suspect: GoalAttempt, downstream: list[Value]) -> bool:
     """Whether a pair that seemed equal is close in every element, or else mends what follows."""
     later, earlier = suspect.later, suspect.earlier
     if later is None or earlier is None or suspect.view is not None or not (downstream and later.symbols):
@@ -145,7 +145,7 @@ def _tried(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]) 
     """Were the two equal, how much of what the right model computes next would be found on the left?"""
     ahead = _ahead(sweep, partner, downstream)
     defined = [v for v in downstream if v.definition]
-    mixing = [v for v in defined if is_heavy(v) or len(v.definition[0].sources) > 1] or defined
+    mixing = [v for v in defined if is_heavy(v) or len(v.definition[0].symbols) > 1] or defined
     probes = dict.fromkeys([*mixing[:3], *[v for v in mixing if is_heavy(v)][:2], *defined[-1:]])
     errors: dict[Value, float] = {}
     with sweep.prints.supposing(value, partner, downstream):
@@ -163,7 +163,7 @@ def _tried(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]) 
 
 def _through_a_view(sweep: Sweep, value: Value, downstream: list[Value]) -> tuple[Value, View] | None:
     """Within a stretch in another layout: a left value that, rearranged, mends the next reductions up to layout."""
-    encoding = sweep.kernel.world.registry.find(value.producer.node) if value.producer else None
+    encoding = sweep.kernel.context.registry.find(value.producer.node) if value.producer else None
     if not (encoding and encoding.needs_block_size) and all(outcome.view is None for outcome in sweep.outcomes):
         return None
     probes = [other for other in downstream if other.definition and is_heavy(other)][:2]
@@ -180,7 +180,7 @@ def _through_a_view(sweep: Sweep, value: Value, downstream: list[Value]) -> tupl
 def _views(sweep: Sweep, right: Value, left: Value) -> list[View]:
     if right.any_rank or left.any_rank or right.shape is None or left.shape is None or right.dtype is not left.dtype:
         return []
-    return list(candidate_views(right.shape, left.shape, sweep.kernel.world.block_size))[-_MOST_VIEWS:]
+    return list(candidate_views(right.shape, left.shape, sweep.kernel.context.block_size))[-_MOST_VIEWS:]
 
 
 def _is_rearranged(sweep: Sweep, right: Value, left: Value) -> bool:
@@ -228,7 +228,7 @@ def _reaches(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]
 def _shrunk(sweep: Sweep, right: Value, left: Value) -> tuple[Value, Value]:
     """Moves upstream for as long as both values come from the same operator, which differs in one operand."""
     while is_right(right) and (right_node := node_of(right)) is not None and (left_node := node_of(left)) is not None:
-        if not sweep.kernel.means_the_same(right_node, sweep.kernel.baseline.steps[left_node]):
+        if not sweep.kernel.means_the_same(right_node, sweep.kernel.baseline.nodes[left_node]):
             break
         pairs = sweep.exact.differing(right_node, left_node) or []
         if (

@@ -5,29 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
-from onnxproof.align.attempts import Attempts, Outcome
+from onnxproof.align.attempts import Attempts
 from onnxproof.align.exact import ExactMatches
-from onnxproof.align.faults.screen import Screen
 from onnxproof.align.fingerprints import MOST_WORK_A_POINT, Fingerprints, agree
-from onnxproof.align.flow import Flow, in_order, is_heavy, is_right
+from onnxproof.align.flow import Flow
 from onnxproof.align.lookahead import anchors_after
+from onnxproof.align.simulation_filter import SimulationFilter
 from onnxproof.align.views import candidate_views
-from onnxproof.analysis.values import Value
+from onnxproof.analysis.values import Value, in_order, is_right, node_of
+from onnxproof.goals.attempt import GoalAttempt
+from onnxproof.goals.samples import generic_sizes, is_heavy
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Enter, Refused, View
-from onnxproof.prover.samples import generic_sizes
 
 _MOST_CANDIDATES = 3
 _LOST_AT_DEPTH = 5  # Reductions in a row without a cut.
 _LOST_AT_FAILURES = 3
 _LARGE_CONE = 48
 _SHORT_REST = 40  # With no more nodes left than this, the sweep goes on to the outputs before it gives up on a value.
-
-
-def node_of(value: Value) -> int | None:
-    """The position of the top-level node that computes a value."""
-    return None if value.producer is None else int(value.producer.id[1:].split("/")[0])
 
 
 def tensors_of(values: Sequence[Value | None]) -> list[Value]:
@@ -37,27 +33,27 @@ def tensors_of(values: Sequence[Value | None]) -> list[Value]:
 class Sweep:
     """`rejoin(sweep, value)` picks a right and a left value, upstream of one that is lost, from which to go on."""
 
-    def __init__(self, kernel: Kernel, rejoin: Callable[[Sweep, Value], Outcome | None], *, unroll: bool) -> None:
+    def __init__(self, kernel: Kernel, rejoin: Callable[[Sweep, Value], GoalAttempt | None], *, unroll: bool) -> None:
         self.kernel, self._rejoin = kernel, rejoin
         self.sizes = generic_sizes(kernel)
         self.flow, self.exact = Flow(kernel), ExactMatches(kernel)
         self.prints = Fingerprints(kernel, self.sizes)
-        screen = Screen(kernel, self.prints, self.sizes)
-        self.attempts = Attempts(kernel, self.flow, self.sizes, screen.hopeless, unroll=unroll)
-        self.outcomes: list[Outcome] = []  # Of the steps that were accepted, and of the pairs taken as equal.
-        self.suspects: dict[Value, Outcome] = {}  # Right values that seem to equal a left one, without a proof.
-        self.not_running: dict[int, Outcome] = {}
+        screen = SimulationFilter(kernel, self.prints, self.sizes)
+        self.attempts = Attempts(kernel, self.flow, self.sizes, screen.refutes, unroll=unroll)
+        self.outcomes: list[GoalAttempt] = []  # Of the steps that were accepted, and of the pairs taken as equal.
+        self.suspects: dict[Value, GoalAttempt] = {}  # Right values that seem to equal a left one, without a proof.
+        self.not_running: dict[int, GoalAttempt] = {}
         self._converted = False  # The whole model has another precision, so no further anchor is worth seeking.
-        self._failed: dict[tuple[Value, Value, View | None], Outcome] = {}
+        self._failed: dict[tuple[Value, Value, View | None], GoalAttempt] = {}
         self._viewed: set[Value] = set()
         self._habits: dict[Hashable, list[int]] = {}  # Where in the window the partners of such values have been.
         self._depths: dict[Value, int] = {}
         self._loops: dict[tuple[Value, ...], list[int]] = {}  # Left nodes, by the inputs of their rounds.
-        for left, step in enumerate(kernel.baseline.steps):
+        for left, step in enumerate(kernel.baseline.nodes):
             if step.round is not None:
                 self._loops.setdefault(step.round.inputs, []).append(left)
         self._by_definition: dict[Hashable, Value] = {}
-        for value in tensors_of([value for step in kernel.baseline.steps for value in step.outputs]):
+        for value in tensors_of([value for step in kernel.baseline.nodes for value in step.outputs]):
             self._by_definition.setdefault((value.dtype, value.shape, value.definition), value)
 
     def run(self, progress: Callable[[int, int], None] = lambda done, total: None) -> None:
@@ -144,10 +140,10 @@ class Sweep:
         yield from self.exact.near_misses(right)
         body = self.kernel.entered[right].round
         loops = self._loops.get(body.inputs, []) if body else []
-        yield from (left for left in loops if self.kernel.means_the_same(right, self.kernel.baseline.steps[left]))
+        yield from (left for left in loops if self.kernel.means_the_same(right, self.kernel.baseline.nodes[left]))
         ends = self.flow.pending_cone(tensors_of(self.kernel.entered[right].operands))[1]
         for left in dict.fromkeys(map(node_of, self.flow.wide_window(ends))):
-            if left is not None and self.kernel.means_the_same(right, self.kernel.baseline.steps[left]):
+            if left is not None and self.kernel.means_the_same(right, self.kernel.baseline.nodes[left]):
                 yield left
 
     def same_form(self, a: Value, b: Value) -> bool:
@@ -158,7 +154,7 @@ class Sweep:
     def _seem_equal(self, a: Value, b: Value) -> bool:
         return self.same_form(a, b) and agree(self.prints.of(a), self.prints.of(b))
 
-    def prove(self, a: Value, b: Value, view: View | None = None) -> Outcome:
+    def prove(self, a: Value, b: Value, view: View | None = None) -> GoalAttempt:
         """Tries to prove two values equal, of which at least one is a left value."""
         earlier, later = sorted((a, b), key=lambda value: value.serial)
         if (later, earlier, view) in self._failed:
@@ -170,7 +166,7 @@ class Sweep:
             self._record(outcome)
         return outcome
 
-    def _record(self, outcome: Outcome) -> None:
+    def _record(self, outcome: GoalAttempt) -> None:
         assert outcome.later is not None and outcome.earlier is not None
         self.outcomes.append(outcome)
         self.flow.explained.update(outcome.through)
@@ -208,11 +204,11 @@ class Sweep:
                 return
             self.suspects.setdefault(value, failure)
 
-    def try_anchor(self, value: Value, candidate: Value) -> Outcome | None:
+    def try_anchor(self, value: Value, candidate: Value) -> GoalAttempt | None:
         """Makes a cut of a right value and a left one. Returns the failure, if there is no proof."""
         right, left = node_of(value), node_of(candidate)
         assert right is not None
-        partner = None if left is None else self.kernel.baseline.steps[left]
+        partner = None if left is None else self.kernel.baseline.nodes[left]
         if left is not None and partner and not partner.round and self.kernel.means_the_same(right, partner):
             pairs = self.exact.differing(right, left) or []
             # The nodes are the same, and the left one's operands took a detour: that is the region.
@@ -255,7 +251,7 @@ class Sweep:
         tried = 0
         for other in self.neighbours(value) if not value.any_rank else ():
             assert value.shape is not None and other.shape is not None
-            for view in candidate_views(value.shape, other.shape, self.kernel.world.block_size):
+            for view in candidate_views(value.shape, other.shape, self.kernel.context.block_size):
                 try:
                     seen = equality(value, other, view).later
                 except Refused:
@@ -285,7 +281,7 @@ class Sweep:
         """Goes on from a pair of values upstream, proven or not. Tells whether there was one."""
         outcome = self._rejoin(self, lost)
         if outcome is None or outcome.accepted is None:
-            from onnxproof.align.faults.precision import narrows_throughout
+            from onnxproof.refute.precision import narrows_throughout
 
             self._converted = narrows_throughout(self.kernel)
         if outcome is None or outcome.later is None:
@@ -311,7 +307,7 @@ class Sweep:
             if right in self.kernel.entered and (right in self.kernel.not_known_to_run or self.pending_outputs(right)):
                 self._visit(right)
 
-    def _take_as_equal(self, outcome: Outcome) -> None:
+    def _take_as_equal(self, outcome: GoalAttempt) -> None:
         assert outcome.later is not None and outcome.earlier is not None
         self.kernel.take_as_equal(outcome.later, outcome.earlier, outcome.view)
         self._record(outcome)
@@ -330,7 +326,7 @@ class Sweep:
         while self.exact.identity(right) != self.exact.identity(left):
             if self._converted:
                 earlier, later = in_order([find(right), find(left)])
-                self._take_as_equal(Outcome(later, earlier, reason="the precision changes"))
+                self._take_as_equal(GoalAttempt(later, earlier, reason="the precision changes"))
                 return
             if self._is_far(find(right), find(left)) and self._recover(find(right)):
                 continue

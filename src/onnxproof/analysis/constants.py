@@ -13,7 +13,7 @@ from onnxproof.algebra.evaluation import grid
 from onnxproof.algebra.layout import flatten, vector
 from onnxproof.algebra.ranges import signs_between
 from onnxproof.algebra.rewriting import axes
-from onnxproof.algebra.terms import FALSE, ZERO, Sort, Source, Term, const, lift, read
+from onnxproof.algebra.terms import FALSE, ZERO, Sort, Symbol, Term, const, lift, read
 from onnxproof.analysis.values import SMALL, Parts, Value
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Weight
@@ -24,10 +24,10 @@ _LARGEST_SEARCHED = 1 << 20
 
 
 class Constants:
-    def __init__(self, sources: dict[str, Source]) -> None:
-        self._sources = sources
+    def __init__(self, symbols: dict[str, Symbol]) -> None:
+        self._symbols = symbols
         self._elements: dict[str, Parts] = {}
-        self.types: dict[Source, DType] = {}  # The type in which each `stored` source is stored.
+        self.types: dict[Symbol, DType] = {}  # The type in which each `stored` source is stored.
 
     def use(self, id: str, name: str, weight: Weight) -> Value:
         """One use of a stored tensor. Analysis sees only the signs of a float that may be a rounded value."""
@@ -35,19 +35,21 @@ class Constants:
         if weight.digest not in self._elements:
             self._elements[weight.digest] = self._element(weight, shape, name) if weight.dtype.is_numeric else ()
         element = self._elements[weight.digest]
-        stored = self._sources.get(_name(weight))
+        stored = self._symbols.get(_name(weight))
         if stored is not None and stored.sort == "real" and _may_be_rounded(stored, weight.dtype, element):
-            use = self._sources[id] = Source(id, "use", "real", shape, signs=stored.signs, label=name, stored=stored)
+            use = self._symbols[id] = Symbol(
+                id, "constant_use", "real", shape, signs=stored.signs, label=name, stored=stored
+            )
             element = (read(use, axes(shape)), *element[1:])
         return Value(id, name, weight.dtype, shape, element, definition=element, weight=weight)
 
     def _element(self, weight: Weight, shape: tuple[Term, ...], label: str) -> Parts:
-        def symbol(part: str, sort: Sort, data: Data, low: Any, high: Any) -> Source:
-            source = Source(_name(weight) + part, "stored", sort, shape, label=label + part, data=data)
-            if source.name in self._sources:
+        def symbol(part: str, sort: Sort, data: Data, low: Any, high: Any) -> Symbol:
+            source = Symbol(_name(weight) + part, "stored", sort, shape, label=label + part, data=data)
+            if source.name in self._symbols:
                 raise ValueError("two different stored tensors have the same short digest")
             source.uniform = (Fraction(low) if sort == "real" else low) if low == high else None
-            self._sources[source.name], self.types[source] = source, weight.dtype
+            self._symbols[source.name], self.types[source] = source, weight.dtype
             return source
 
         index = axes(shape)
@@ -115,7 +117,7 @@ def _pattern(weight: Weight, shape: tuple[Term, ...]) -> Term | None:
     return listed
 
 
-def _may_be_rounded(stored: Source, dtype: DType, element: Parts) -> bool:
+def _may_be_rounded(stored: Symbol, dtype: DType, element: Parts) -> bool:
     """Not so a tensor with infinities, or a number as short as 2, 0.5 or -10000."""
     if any(flag is not FALSE for flag in element[1:]):
         return False

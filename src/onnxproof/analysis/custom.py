@@ -18,10 +18,8 @@ from typing import Any
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.tensors import Tensor, ValuesUnknown
 from onnxproof.analysis.registry import Encoding, Registry, built_in, encodings_in
-from onnxproof.errors import InputError
-from onnxproof.model.files import decode_text
-from onnxproof.model.findings import printable
-from onnxproof.model.storage import cause
+from onnxproof.errors import InputError, cause, printable
+from onnxproof.files import decode_text
 
 ENTRY_POINT_GROUP = "onnxproof.encodings"
 ANY_VERSION = 2**63 - 1  # An ONNX function does not say to which versions of its domain it belongs.
@@ -43,9 +41,9 @@ class _Definitions:
 
 def load_registry(paths: Sequence[str | os.PathLike[str]] = ()) -> LoadedEncodings:
     """`paths` are Python files, which are run, or ONNX functions as text. Installed entry points count too."""
-    sources = {source.digest: source for source in [*_installed(), *(_from_file(Path(path)) for path in paths)]}
+    symbols = {source.digest: source for source in [*_installed(), *(_from_file(Path(path)) for path in paths)]}
     registry, assumptions = built_in(), []
-    for source in sources.values():
+    for source in symbols.values():
         for new in source.encodings:
             try:
                 registry = Registry([*registry, new])

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, gather, grid, read_stored
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scope import Condition
-from onnxproof.algebra.terms import Source, Term
+from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.values import Value
-from onnxproof.analysis.world import World
 
 
 class Unknowable(Exception):
@@ -24,9 +24,9 @@ class Unknowable(Exception):
 class Execution:
     """Computes each symbol's array when it is first read. Floats are float64, with no rounding in between."""
 
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.arrays: dict[Source, Array] = {}
+    def __init__(self, context: AnalysisContext) -> None:
+        self.context = context
+        self.arrays: dict[Symbol, Array] = {}
 
     def feed(self, baseline: Baseline, feeds: Mapping[str, NDArray[Any]]) -> None:
         """Sets the inputs, and the dynamic axes by their shapes."""
@@ -40,23 +40,23 @@ class Execution:
                 padded = len(symbol.shape) < len(shape)  # The symbol then holds the length of each row.
                 self.arrays[symbol] = np.count_nonzero(array, axis=-1) if padded else array.reshape(shape)
 
-    def read(self, source: Source, index: Sequence[Array]) -> Array:
-        if source.kind in ("stored", "use"):
-            return read_stored(source, index)
-        if source not in self.arrays:
-            self._compute(source)
-        return gather(np.asarray(self.arrays[source]), index)
+    def read(self, symbol: Symbol, index: Sequence[Array]) -> Array:
+        if symbol.kind in ("stored", "constant_use"):
+            return read_stored(symbol, index)
+        if symbol not in self.arrays:
+            self._compute(symbol)
+        return gather(np.asarray(self.arrays[symbol]), index)
 
-    def _compute(self, wanted: Source) -> None:
+    def _compute(self, wanted: Symbol) -> None:
         waiting = [wanted]  # A stack, since models are deeper than Python's recursion limit.
         while waiting:
             symbol = waiting[-1]
-            value, body = self.world.owners.get(symbol), self.world.definition(symbol)
+            value, body = self.context.owners.get(symbol), self.context.definition(symbol)
             if symbol in self.arrays:
                 waiting.pop()
             elif value is None or body is None:
                 raise Unknowable(value.producer.opaque if value and value.producer else f"no value for {symbol.label}")
-            elif missing := [s for s in body.sources if s.kind == "value" and s not in self.arrays]:
+            elif missing := [s for s in body.symbols if s.kind == "value" and s not in self.arrays]:
                 waiting += missing
             else:
                 self.arrays[symbol] = self.over(symbol.shape, [body])[0]

@@ -26,7 +26,7 @@ def folded(value: Value, types: Types) -> Weight | None:
     if len(value.definition) != 1 or value.dtype is None or value.shape is None:
         return None
     (body,) = value.definition
-    if any(source.kind != "stored" for source in body.sources) or not all(n.is_const for n in value.shape):
+    if any(symbol.kind != "stored" for symbol in body.symbols) or not all(n.is_const for n in value.shape):
         return None
     extents = [n.data for n in value.shape]
     if not 0 < prod(max(n, 0) for n in extents) * _indices_searched(body) <= _MOST_WORK or not is_decidable(

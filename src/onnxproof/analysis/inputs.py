@@ -14,11 +14,11 @@ from onnxproof.algebra.ranges import signs_between
 from onnxproof.algebra.rewriting import axes, unfolder
 from onnxproof.algebra.scalars import all_of, any_of, equal, ite, to_real
 from onnxproof.algebra.scope import Condition
-from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Source, Term, const, lift, read
+from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Symbol, Term, const, lift, read
 from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.masks import Masks
 from onnxproof.analysis.values import Value, give_symbols
-from onnxproof.analysis.world import World
 from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Port, Weight
@@ -28,7 +28,7 @@ _MOST_RAISED = 1024
 
 @dataclass
 class Inputs:
-    world: World
+    context: AnalysisContext
     ports: Sequence[Port]
     claim: Claim
     defaults: Mapping[str, Weight]
@@ -39,11 +39,11 @@ class Inputs:
         names = list(dict.fromkeys(n for port in self.ports for n in port.shape or () if isinstance(n, str)))
         self.assumptions = read_assumptions(self.claim, {port.name for port in self.ports}, set(names))
         if self.assumptions.masks_saturate:
-            self.world.masks = Masks(self.world.definition)
+            self.context.masks = Masks(self.context.definition)
         for place, name in enumerate(names):
             least = int(name not in self.assumptions.may_be_empty)
             fixed = self.claim.dims.get(name)
-            self.axes[name] = self.world.size(f"d{place}", name, least) if fixed is None else lift(fixed)
+            self.axes[name] = self.context.size(f"d{place}", name, least) if fixed is None else lift(fixed)
         for place, port in enumerate(self.ports):
             if port.shape is not None and not port.container:
                 self.shapes[port.name] = tuple(self._size(place, port, axis) for axis in range(len(port.shape)))
@@ -52,32 +52,32 @@ class Inputs:
                 claim = RELATIONS[relation](size_expression(left, self.axes), size_expression(right, self.axes))
             except ValueError as cause:
                 raise InputError(f"--assume {text!r}: {cause}") from None
-            self.world.sizes.assume(claim)
+            self.context.sizes.assume(claim)
 
     @property
-    def size_sources(self) -> set[Source]:
-        return {source for shape in self.shapes.values() for n in shape for source in n.sources}
+    def size_symbols(self) -> set[Symbol]:
+        return {symbol for shape in self.shapes.values() for n in shape for symbol in n.symbols}
 
     def raise_lower_bounds(self) -> None:
         """Swaps each axis for one whose bounds show the least size at which the model runs, to simplify by."""
-        sizes = self.world.sizes
-        raised: dict[Source, Term] = {}
-        for axis in sorted(self.size_sources, key=lambda source: source.name):
+        sizes = self.context.sizes
+        raised: dict[Symbol, Term] = {}
+        for axis in sorted(self.size_symbols, key=lambda symbol: symbol.name):
             low = int(axis.bounds[0])
             tried = np.arange(low, low + _MOST_RAISED)
             evaluate = Evaluator(lambda *_, tried=tried: tried, rank=1)
-            least = low + int(np.argmax(evaluate(all_of(h for h in sizes.hypotheses if h.sources == {axis}))))
+            least = low + int(np.argmax(evaluate(all_of(h for h in sizes.hypotheses if h.symbols == {axis}))))
             if least > low and sizes.known(read(axis) >= least):
-                raised[axis] = self.world.size(axis.name, axis.label, least)
+                raised[axis] = self.context.size(axis.name, axis.label, least)
         swap = unfolder(raised.get)
         self.axes = {name: swap(size) for name, size in self.axes.items()}
         self.shapes = {name: tuple(map(swap, shape)) for name, shape in self.shapes.items()}
-        sizes.keep_only(self.size_sources, swap)
+        sizes.keep_only(self.size_symbols, swap)
 
     def _size(self, place: int, port: Port, axis: int) -> Term:
         declared = (port.shape or ())[axis]
         if declared is None:
-            return self.world.size(f"d{place}.{axis}", f"{port.name}.shape[{axis}]", 1)
+            return self.context.size(f"d{place}.{axis}", f"{port.name}.shape[{axis}]", 1)
         return self.axes[declared] if isinstance(declared, str) else lift(declared)
 
     def values(self) -> tuple[dict[str, Value], list[Condition]]:
@@ -89,14 +89,14 @@ class Inputs:
             finite = default is None or not default.dtype.is_float or bool(np.isfinite(default.read()).all())
             if port.name in self.shapes:
                 value = Value(
-                    f"in{place}", port.name, port.dtype, tuple(map(self.world.sizes.settle, self.shapes[port.name]))
+                    f"in{place}", port.name, port.dtype, tuple(map(self.context.sizes.settle, self.shapes[port.name]))
                 )
                 give_symbols(value, finite=finite)
             else:
-                value = self.world.unknown(f"in{place}", port.name, port, finite=finite)
+                value = self.context.unknown(f"in{place}", port.name, port, finite=finite)
             if port.name in self.assumptions.inputs:
                 conditions += _narrow(value, self.assumptions.inputs[port.name])
-            values[port.name] = self.world.add(value)
+            values[port.name] = self.context.add(value)
         return values, conditions
 
 
@@ -110,7 +110,7 @@ def _narrow(value: Value, assumed: InputAssumptions) -> list[Condition]:
     if assumed.right_padded:
         if value.any_rank or not value.shape:
             raise InputError(f"--assume: the input {value.name!r} has no last axis to be padded")
-        lengths = Source(
+        lengths = Symbol(
             value.id + ":length", "value", "int", value.shape[:-1], (1, MAX_SIZE), label=f"length({value.name})"
         )
         length = read(lengths, index[:-1])
@@ -160,7 +160,7 @@ def _restrict(value: Value, assumed: InputAssumptions) -> None:
         raise InputError(f"--assume: no element of {value.name!r} can meet what is assumed of it")
     if assumed.among:
         low, high = min(allowed), max(allowed)
-    new = Source(old.name, "value", old.sort, old.shape, label=old.label)
+    new = Symbol(old.name, "value", old.sort, old.shape, label=old.label)
     if old.sort == "int":
         new.bounds = (int(low), int(high))
     elif old.sort == "real":

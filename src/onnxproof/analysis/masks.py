@@ -8,7 +8,7 @@ from fractions import Fraction
 from onnxproof.algebra.exactness import exactly, stored_value
 from onnxproof.algebra.rewriting import at, unfolder
 from onnxproof.algebra.scalars import equal, ite
-from onnxproof.algebra.terms import FALSE, Source, Term, const
+from onnxproof.algebra.terms import FALSE, Symbol, Term, const
 
 SATURATES_AT = -10000
 _DEEPEST = 40  # Nodes between a mask and the Softmax that it feeds.
@@ -17,7 +17,7 @@ _DEEPEST = 40  # Nodes between a mask and the Softmax that it feeds.
 class Masks:
     """`definition` gives what a symbol stands for. No mask is seen through a reduction or a function."""
 
-    def __init__(self, definition: Callable[[Source], Term | None]) -> None:
+    def __init__(self, definition: Callable[[Symbol], Term | None]) -> None:
         self._definition = definition
         self._found: dict[tuple[Term, Fraction], Term] = {}
 
@@ -55,5 +55,5 @@ class Masks:
 
 def _number(term: Term) -> Fraction | None:
     """The stored value of a term that is a single number."""
-    value = unfolder(stored_value)(term) if all(source.kind == "use" for source in term.sources) else term
+    value = unfolder(stored_value)(term) if all(symbol.kind == "constant_use" for symbol in term.symbols) else term
     return Fraction(value.data) if value.is_const else None

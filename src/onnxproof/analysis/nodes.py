@@ -14,12 +14,22 @@ from onnxproof.algebra.scalars import implies
 from onnxproof.algebra.scope import Condition, Unsupported, entered
 from onnxproof.algebra.tensors import NoSuchAxis, Tensor, ValuesUnknown
 from onnxproof.algebra.terms import FALSE, TRUE, Term, subterms
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.folding import folded
 from onnxproof.analysis.meaning import may_draw
 from onnxproof.analysis.pins import connect_rounds, note_discontinuities
 from onnxproof.analysis.registry import Encoding
-from onnxproof.analysis.values import Form, Parts, Round, Step, Value, from_parts, give_symbols, is_small, to_parts
-from onnxproof.analysis.world import World
+from onnxproof.analysis.values import (
+    AnalysedNode,
+    Form,
+    Iteration,
+    Parts,
+    Value,
+    from_parts,
+    give_symbols,
+    is_small,
+    to_parts,
+)
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Node, Port, Weight
 
@@ -27,42 +37,42 @@ _LARGEST_INLINED = 400  # Subterms. A larger definition hides behind a symbol, s
 
 
 def analyse_node(
-    world: World,
+    context: AnalysisContext,
     id: str,
     node: Node,
     operands: Sequence[Value | None],
     hints: Mapping[str, Port],
     guards: tuple[str, ...] = (),
-) -> Step:
-    step = Step(id, node, tuple(operands), guards=guards)
-    encoding = world.registry.find(node)
+) -> AnalysedNode:
+    step = AnalysedNode(id, node, tuple(operands), guards=guards)
+    encoding = context.registry.find(node)
     try:
         if encoding is None:
-            raise Unsupported(world.registry.why_missing(node))
-        run = _Run(world, step)
+            raise Unsupported(context.registry.why_missing(node))
+        run = _Run(context, step)
         with entered(run):
             run.apply(encoding)
     except Unsupported as cause:
         reason = str(cause) if encoding is None else f"the encoding of {node.operator} does not cover {cause}"
-        step = Step(id, node, tuple(operands), opaque=reason, random=may_draw(node), guards=guards)
+        step = AnalysedNode(id, node, tuple(operands), opaque=reason, random=may_draw(node), guards=guards)
         step.missing_axis = (cause.axis, cause.rank) if isinstance(cause, NoSuchAxis) else None
         step.outputs = tuple(
-            world.unknown(f"{id}.{slot}", name, hints.get(name)) if name else None
+            context.unknown(f"{id}.{slot}", name, hints.get(name)) if name else None
             for slot, name in enumerate(node.outputs)
         )
         for value in filter(None, step.outputs):
             value.producer = step
             step.sizes += tuple(n.data for n in value.shape or ())
-    note_discontinuities(world, step)
+    note_discontinuities(context, step)
     return step
 
 
 class _Run:
     """The scope in which one encoding runs."""
 
-    def __init__(self, world: World, step: Step) -> None:
-        self.world, self.step = world, step
-        self.known, self.settle = world.sizes.known, world.sizes.settle
+    def __init__(self, context: AnalysisContext, step: AnalysedNode) -> None:
+        self.context, self.step = context, step
+        self.known, self.settle = context.sizes.known, context.sizes.settle
         self.given: dict[Tensor, Value] = {}
         self.made = 0
 
@@ -75,10 +85,10 @@ class _Run:
         self.step.random = True
 
     def is_masked(self, real: Term) -> Term:
-        return FALSE if self.world.masks is None else self.world.masks.where(real)
+        return FALSE if self.context.masks is None else self.context.masks.where(real)
 
     def unknown_size(self) -> Term:
-        size = self.world.size(
+        size = self.context.size(
             f"{self.step.id}#{len(self.step.sizes)}", f"size{len(self.step.sizes)}({self.step.node.id})"
         )
         self.step.sizes += (size.data,)
@@ -125,7 +135,7 @@ class _Run:
         keywords: dict[str, Any] = dict(node.attributes)
         extras = {"outputs": len(node.outputs), "wanted": tuple(map(bool, node.outputs)), "opset": node.opset}
         if encoding.needs_block_size:
-            extras["block_size"] = self.world.block_size
+            extras["block_size"] = self.context.block_size
         if any(name in node.attributes and name in encoding.keywords for name in extras):
             raise Unsupported("an attribute with a reserved name")
         for name, parameter in encoding.keywords.items():
@@ -147,9 +157,9 @@ class _Run:
         return from_parts(self.constant(f"{self.step.id}@{name}", name, Weight.of(DType.FLOAT32, number)).element)
 
     def constant(self, id: str, name: str, held: Value | Weight) -> Value:
-        value = self.world.operand(id, name, held)
+        value = self.context.operand(id, name, held)
         if value is not held and value.element:
-            self.step.uses += tuple(source for source in value.element[0].sources if source.kind == "use")
+            self.step.uses += tuple(symbol for symbol in value.element[0].symbols if symbol.kind == "constant_use")
         return value
 
     def as_argument(self, value: Value | None) -> Any:
@@ -166,7 +176,7 @@ class _Run:
             items = tuple(
                 self.as_value(f"{id}[{place}]", f"{name}[{place}]", item) for place, item in enumerate(result)
             )
-            return self.world.add(Value(id, name, items=items, producer=self.step))
+            return self.context.add(Value(id, name, items=items, producer=self.step))
         if result in self.given:
             return self.given[result]
         if unranked is not None and (unranked.dtype is None or result.shape != unranked.shape):
@@ -177,13 +187,13 @@ class _Run:
             same_form = (operand.dtype, operand.shape, operand.any_rank) == (value.dtype, value.shape, value.any_rank)
             if same_form and operand.element and operand.element == value.definition:
                 return operand
-        if (weight := folded(value, self.world.constants.types)) is not None:
-            return self.world.operand(id, name, weight)
+        if (weight := folded(value, self.context.constants.types)) is not None:
+            return self.context.operand(id, name, weight)
         if _is_transparent(value):
             value.element = value.definition
         else:
             give_symbols(value)
-        return self.world.add(value)
+        return self.context.add(value)
 
     def _definition(self, tensor: Tensor) -> Parts:
         index = axes(tensor.shape)
@@ -197,11 +207,11 @@ class _Run:
 
 
 def _require_closed(terms: Sequence[Term], variables: Sequence[Term]) -> None:
-    if any(term.loose or not term.free.issubset(variables) for term in terms):
+    if any(term.loose_bound_depth or not term.free.issubset(variables) for term in terms):
         raise Unsupported("a term that depends on an index other than its own")
 
 
-def _is_defined(value: Value, step: Step) -> bool:
+def _is_defined(value: Value, step: AnalysedNode) -> bool:
     if value.items is not None:
         return all(_is_defined(item, step) for item in value.items)
     return value.producer is not step or bool(value.definition)
@@ -211,8 +221,8 @@ def _is_transparent(value: Value) -> bool:
     """Whether consumers see its definition: if it follows from sizes and constants, or may itself be a shape."""
     if not value.definition or value.any_rank or value.shape is None:
         return False
-    sources = [source for part in value.definition for source in part.sources]
-    if any(source.kind == "value" for source in sources):
+    symbols = [symbol for part in value.definition for symbol in part.symbols]
+    if any(symbol.kind == "value" for symbol in symbols):
         may_be_shape = value.dtype is DType.INT64 and len(value.shape) <= 1 and is_small(value.shape)
         if not (may_be_shape and all(t.sort != "real" for t in subterms(value.definition))):
             return False
@@ -250,22 +260,22 @@ class _Body:
         return [outer.as_argument(value) for value in analysed.outputs]
 
     def any_round(self, inputs: Sequence[Form]) -> list[Form]:
-        step, world = self.outer.step, self.outer.world
+        step, context = self.outer.step, self.outer.context
         if sum(isinstance(attribute, Graph) for attribute in step.node.attributes.values()) > 1:
             raise Unsupported("a loop with several bodies")
         ports = enumerate(zip(self.graph.inputs, inputs, strict=True))
-        values = [world.round_input(slot, port.name, form) for slot, (port, form) in ports]
+        values = [context.round_input(slot, port.name, form) for slot, (port, form) in ports]
         step.round = self._analyse(values, certain=False)
         outside = (term for value in step.operands if value for term in (*(value.shape or ()), *value.element))
-        fixed = {source for term in outside for source in term.sources if source.kind == "size"}
+        fixed = {symbol for term in outside for symbol in term.symbols if symbol.kind == "size"}
         forms: list[Form] = []
         for value in step.round.outputs:
             if value.dtype is None or value.shape is None:
                 raise Unsupported("a sequence in a loop that is not unrolled")
-            forms.append((value.dtype, tuple(n if n.sources <= fixed else None for n in value.shape)))
+            forms.append((value.dtype, tuple(n if n.symbols <= fixed else None for n in value.shape)))
         return forms
 
-    def _analyse(self, inputs: Sequence[Value], *, certain: bool) -> Round:
+    def _analyse(self, inputs: Sequence[Value], *, certain: bool) -> Iteration:
         outer, step = self.outer, self.outer.step
         id = outer.fresh_id()
         guards = step.guards if certain else (*step.guards, id)
@@ -281,7 +291,7 @@ class _Body:
         conditions: list[Condition] = []
         for node in self.graph.nodes:
             operands = [look_up(name) if name else None for name in (*node.inputs, *node.captures)]
-            inner = analyse_node(outer.world, outer.fresh_id(), node, operands, {}, guards)
+            inner = analyse_node(outer.context, outer.fresh_id(), node, operands, {}, guards)
             if inner.opaque or inner.sizes:
                 raise Unsupported(f"a body in which {inner.opaque or 'sizes depend on the data'}")
             step.uses += inner.uses
@@ -291,4 +301,4 @@ class _Body:
         outputs = tuple(look_up(port.name) for port in self.graph.outputs)
         if any(item.any_rank for value in outputs for item in value.items or (value,)):
             raise Unsupported("a body that returns a tensor of unknown rank")
-        return Round(id, tuple(inputs), tuple(computed), outputs, tuple(dict.fromkeys(conditions)))
+        return Iteration(id, tuple(inputs), tuple(computed), outputs, tuple(dict.fromkeys(conditions)))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from onnxproof.algebra.exactness import direct_sources, pin
-from onnxproof.analysis.values import Round, Step, is_small
-from onnxproof.analysis.world import World
+from onnxproof.algebra.exactness import direct_symbols, pin
+from onnxproof.analysis.context import AnalysisContext
+from onnxproof.analysis.values import AnalysedNode, Iteration, is_small
 
 
-def note_discontinuities(world: World, step: Step) -> None:
+def note_discontinuities(context: AnalysisContext, step: AnalysedNode) -> None:
     """Pins what a node with unknown values may turn into a size or an integer. Notes what no pin can follow."""
     operands = [item for value in step.operands if value for item in value.items or (value,)]
     floats = [value for value in operands if len(value.element) > 1]
@@ -15,16 +15,16 @@ def note_discontinuities(world: World, step: Step) -> None:
         discrete = any(value and value.dtype and not value.dtype.is_float for value in step.outputs)
         if not (step.encoded and (step.sizes or discrete)):
             # A short list may be scales or thresholds.
-            is_known = world.registry.find(step.node) is not None and not step.encoded
+            is_known = context.registry.find(step.node) is not None and not step.encoded
             floats = [v for v in floats if is_known and len(v.shape or ()) <= 1 and is_small(v.shape or ())]
-        pin(direct_sources(value.element[0] for value in floats))
-    world.inlined.update(value.identity for value in floats if value.element[0].op != "read")
+        pin(direct_symbols(value.element[0] for value in floats))
+    context.inlined.update(value.identity for value in floats if value.element[0].op != "read")
 
 
-def connect_rounds(step: Step, round: Round) -> None:
+def connect_rounds(step: AnalysedNode, round: Iteration) -> None:
     """Whatever enters a loop, or leaves a round, may reach a discontinuity in a later round or after the loop."""
-    feeds = direct_sources(part for value in (*step.operands, *round.outputs) if value for part in value.element)
-    for symbol in direct_sources(part for value in (*round.inputs, *step.outputs) if value for part in value.element):
+    feeds = direct_symbols(part for value in (*step.operands, *round.outputs) if value for part in value.element)
+    for symbol in direct_symbols(part for value in (*round.inputs, *step.outputs) if value for part in value.element):
         symbol.fed_by += feeds
         if symbol.pinned:
             pin(feeds)

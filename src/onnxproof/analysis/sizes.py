@@ -10,9 +10,9 @@ from onnxproof.algebra.polynomials import expand, plus
 from onnxproof.algebra.ranges import never_negative
 from onnxproof.algebra.rewriting import Rewriter
 from onnxproof.algebra.scalars import equal
-from onnxproof.algebra.terms import BINDERS, MAX_SIZE, TRUE, Source, Term, lift, order, subterms
+from onnxproof.algebra.terms import BINDERS, MAX_SIZE, TRUE, Symbol, Term, lift, order, subterms
 
-Sizes = Mapping[Source, int]
+Sizes = Mapping[Symbol, int]
 
 
 class Oracle(Protocol):
@@ -53,10 +53,10 @@ class SizeFacts:
         # A variable stays as it is: with another term for its extent, it would be another variable.
         self._simplify = Rewriter(self._decide, skip=lambda term: term.op in ("const", "var"))
 
-    def keep_only(self, sources: set[Source], rewrite: Callable[[Term], Term] = lambda term: term) -> None:
+    def keep_only(self, symbols: set[Symbol], rewrite: Callable[[Term], Term] = lambda term: term) -> None:
         """Forgets what mentions other sources, so that a model can be analysed afresh."""
-        self.hypotheses = [h for h in map(rewrite, self.hypotheses) if h.sources <= sources and h is not TRUE]
-        self._counts = {count: None for count in map(rewrite, self._counts) if count.sources <= sources}
+        self.hypotheses = [h for h in map(rewrite, self.hypotheses) if h.symbols <= symbols and h is not TRUE]
+        self._counts = {count: None for count in map(rewrite, self._counts) if count.symbols <= symbols}
         self._overflows = []
         self._reset()
 
@@ -83,11 +83,11 @@ class SizeFacts:
 
     def relevant(self, terms: Sequence[Term]) -> list[Term]:
         """The hypotheses that share sources with the terms, directly or through each other."""
-        sources = set[Source]().union(*(term.sources for term in terms))
+        symbols = set[Symbol]().union(*(term.symbols for term in terms))
         chosen: dict[Term, None] = {}
-        while found := [h for h in self.hypotheses if h not in chosen and not sources.isdisjoint(h.sources)]:
+        while found := [h for h in self.hypotheses if h not in chosen and not symbols.isdisjoint(h.symbols)]:
             chosen |= dict.fromkeys(found)
-            sources = sources.union(*(h.sources for h in found))
+            symbols = symbols.union(*(h.symbols for h in found))
         return list(chosen)
 
     def known(self, claim: Term) -> bool:
@@ -138,13 +138,13 @@ class SizeFacts:
             if claim.op == "eq" and claim.args[0].sort == "int" and size.data.kind == "size":
                 for one, other in (claim.args, claim.args[::-1]):
                     later = other.op != "read" or order(other) < order(one)
-                    if one is size and later and _is_polynomial(other) and size.data not in other.sources:
+                    if one is size and later and _is_polynomial(other) and size.data not in other.symbols:
                         return other
         return size
 
     def _first_equal(self, size: Term) -> Term:
         """The first size seen that is provably equal to this one, so that equal shapes are equal terms."""
-        if all(source.kind == "size" for source in size.sources):
+        if all(symbol.kind == "size" for symbol in size.symbols):
             if self.relevant([size]) or not _is_polynomial(size):
                 for other in [*self._constant_guess(size), *self._sizes]:
                     if self._are_equal(size, other):
@@ -174,4 +174,4 @@ def _is_polynomial(term: Term) -> bool:
 
 
 def _value(term: Term, sizes: Sizes) -> int:
-    return int(Evaluator(lambda source, _: sizes.get(source, int(source.bounds[0])))(term))
+    return int(Evaluator(lambda symbol, _: sizes.get(symbol, int(symbol.bounds[0])))(term))

@@ -9,8 +9,8 @@ from typing import Any
 
 from onnxproof.algebra.scope import Unsupported
 from onnxproof.analysis.registry import NEWEST_REVIEWED, Encoding
-from onnxproof.errors import InputError
-from onnxproof.model.findings import Findings, quote
+from onnxproof.errors import InputError, quote
+from onnxproof.model.findings import Findings
 from onnxproof.model.formats import _NotAModelError, _parse_text
 from onnxproof.model.graph import Graph, Port
 from onnxproof.model.imports import Imports

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, product
@@ -10,13 +10,13 @@ from math import prod
 from typing import Any, Protocol
 
 from onnxproof.algebra.elements import Element, roundings_that_keep
-from onnxproof.algebra.exactness import direct_sources
+from onnxproof.algebra.exactness import direct_symbols
 from onnxproof.algebra.floats import Float
 from onnxproof.algebra.ranges import bounds, signs
 from onnxproof.algebra.rewriting import at, axes
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.tensors import Tensor
-from onnxproof.algebra.terms import FALSE, TRUE, Source, Term, lift, read, subterms
+from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term, lift, read, subterms
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node, Weight
 
@@ -38,12 +38,12 @@ class Value:
     # Its element at the standard index, as consumers see it: reads of its own symbols or, if it follows
     # from sizes and constants alone, its definition.
     element: Parts = ()
-    symbols: tuple[Source, ...] = ()
+    symbols: tuple[Symbol, ...] = ()
     definition: Parts = ()  # In terms of what its node reads. Empty if the values are unknown.
     any_rank: bool = False  # Its rank is unknown, and `shape` is that of its elements in a row.
     items: tuple[Value, ...] | None = None
     weight: Weight | None = None
-    producer: Step | None = field(default=None, repr=False)
+    producer: AnalysedNode | None = field(default=None, repr=False)
     serial: int = field(default_factory=lambda: next(_serial))  # Later values never define earlier ones.
 
     @cached_property
@@ -76,7 +76,7 @@ class Value:
 
 
 @dataclass(eq=False)
-class Step:
+class AnalysedNode:
     """One node, analysed."""
 
     id: str
@@ -84,18 +84,18 @@ class Step:
     operands: tuple[Value | None, ...]  # Its inputs, then what its subgraphs capture.
     outputs: tuple[Value | None, ...] = ()
     conditions: tuple[Condition, ...] = ()
-    uses: tuple[Source, ...] = ()  # Of float attributes, and of constants in its subgraphs.
-    sizes: tuple[Source, ...] = ()  # The data-dependent sizes that it introduces.
+    uses: tuple[Symbol, ...] = ()  # Of float attributes, and of constants in its subgraphs.
+    sizes: tuple[Symbol, ...] = ()  # The data-dependent sizes that it introduces.
     opaque: str = ""  # Why its values, and when it runs, are unknown.
     missing_axis: tuple[int, int] | None = None  # An axis that it names, and the rank that lacks it.
     encoded: bool = False  # Its encoding accepted it, if only to give types and shapes.
     random: bool = False
     guards: tuple[str, ...] = ()  # The ids of the branches and rounds around it, which may never run.
-    round: Round | None = None  # Of a loop that is not unrolled.
+    round: Iteration | None = None  # Of a loop that is not unrolled.
 
 
 @dataclass(frozen=True)
-class Round:
+class Iteration:
     """A loop's body, analysed on symbols that stand for the inputs of any round."""
 
     id: str
@@ -141,7 +141,7 @@ def give_symbols(value: Value, *, finite: bool = False) -> None:
         if body is not None and body.is_const:
             element.append(body)
             continue
-        symbol = Source(value.id + _PART_NAMES[part], "value", "bool", shape, label=value.name + _PART_NAMES[part])
+        symbol = Symbol(value.id + _PART_NAMES[part], "value", "bool", shape, label=value.name + _PART_NAMES[part])
         if dtype.is_integral:
             low, high = dtype.limits
             known = bounds(body) if body is not None else (low, high)
@@ -154,7 +154,20 @@ def give_symbols(value: Value, *, finite: bool = False) -> None:
             symbol.widened_from = tuple(dict.fromkeys((*roundings_that_keep(dtype), *copied)))
             if body is not None:
                 is_elementwise = all(term.op != "sum" for term in subterms([body], under_binders=False))
-                symbol.signs, symbol.fed_by = signs(body), direct_sources([body]) if is_elementwise else ()
+                symbol.signs, symbol.fed_by = signs(body), direct_symbols([body]) if is_elementwise else ()
         symbols.append(symbol)
         element.append(read(symbol, axes(shape)))
     value.element, value.symbols = tuple(element), tuple(symbols)
+
+
+def node_of(value: Value) -> int | None:
+    """The position of the top-level node that computes a value."""
+    return None if value.producer is None else int(value.producer.id[1:].split("/")[0])
+
+
+def is_right(value: Value) -> bool:
+    return value.id.startswith("R")
+
+
+def in_order(values: Iterable[Value]) -> list[Value]:
+    return sorted(values, key=lambda value: value.serial)

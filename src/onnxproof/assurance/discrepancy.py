@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 
 from onnxproof import __version__
 from onnxproof.assurance.discrepancy import Discrepancy
-from onnxproof.errors import InputError
-from onnxproof.model.findings import printable
+from onnxproof.errors import InputError, printable
 from onnxproof.model.graph import Attribute, Graph, Model, Port, Weight
 
 Record: TypeAlias = dict[str, Any]

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnxproof.assurance.settings import Table, read_settings
-from onnxproof.errors import InputError
-from onnxproof.model.findings import quote
+from onnxproof.errors import InputError, quote
 
 _KEYS = ("format_version", "partition")
 _FILE_NAME = re.compile(r"\w([\w .+-]{0,58}[\w+-])?")

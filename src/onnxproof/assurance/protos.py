@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxproof.assurance.evidence import label_of
-from onnxproof.errors import InputError
+from onnxproof.errors import InputError, quote
 from onnxproof.model.dtypes import DType
-from onnxproof.model.findings import quote
 from onnxproof.model.formats import open_model, parse_model
 from onnxproof.model.graph import Model
 from onnxproof.model.protos import text

@@ -11,9 +11,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from onnxproof.errors import InputError
-from onnxproof.model.files import read_text
-from onnxproof.model.findings import printable, quote
+from onnxproof.errors import InputError, printable, quote
+from onnxproof.files import read_text
 
 FORMAT_VERSION = 1
 _KINDS = {str: "text in quotes", int: "a whole number", bool: "true or false"}

@@ -5,18 +5,18 @@ from __future__ import annotations
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.registry import Registry
 from onnxproof.analysis.sizes import SizeFacts
-from onnxproof.analysis.world import World
-from onnxproof.kernel.solver import Solver
 from onnxproof.model.graph import Model, Port, Weight
+from onnxproof.smt.solver import Solver
 
 
 def derive(model: Model, registry: Registry) -> dict[str, Port]:
     """What holds whenever the model runs. An axis has a name only if it equals that axis of an input."""
     ports = {}
     with exclusive():
-        baseline = Baseline(World(registry, SizeFacts(Solver())), model.graph, Claim())
+        baseline = Baseline(AnalysisContext(registry, SizeFacts(Solver())), model.graph, Claim())
         axes = {size: name for name, size in baseline.declared.axes.items()}
         for name, value in baseline.scope.items():
             if isinstance(value, Weight):

@@ -45,10 +45,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof.batch import compare_pairs, read_pairs
-    from onnxproof.model.files import write_atomic
-    from onnxproof.model.findings import counted, printable
+    from onnxproof.batch.junit import clear_junit, fails, to_junit
+    from onnxproof.errors import counted, printable
+    from onnxproof.files import write_atomic
     from onnxproof.report.files import DEFAULT_FOLDER, file_stem, require_writable
-    from onnxproof.report.junit import clear_junit, fails, to_junit
     from onnxproof.report.terminal import Screen, progress_bar
 
     settings = options.claim_options(args) | options.search_options(args)

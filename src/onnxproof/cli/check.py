@@ -15,8 +15,8 @@ from onnxproof.cli import options
 from onnxproof.errors import InputError
 
 if TYPE_CHECKING:
-    from onnxproof.kernel.certificate import Certificate
-    from onnxproof.kernel.check import Judge
+    from onnxproof.certificate.certificate import Certificate
+    from onnxproof.certificate.check import SolverBackend
     from onnxproof.model.graph import Model
 
 HELP = "Re-check a certificate against the two models, with no search."
@@ -70,15 +70,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxproof.kernel.z3_process import Z3
+    from onnxproof.smt.z3_process import Z3
 
     uses_cvc5 = args.solver == "cvc5" or args.proof_objects
     if not uses_cvc5:
         Z3.start()  # It gets ready while the kernel and the models load.
 
-    from onnxproof.kernel.check import Outdated, Unconfirmed
+    from onnxproof.certificate.check import Outdated, Unconfirmed
+    from onnxproof.errors import printable
     from onnxproof.kernel.steps import Refused
-    from onnxproof.model.findings import printable
 
     if args.proof_objects and args.solver == "z3":
         raise InputError("--proof-objects writes the proofs of cvc5: use it with --solver cvc5")
@@ -99,13 +99,13 @@ def run(args: argparse.Namespace) -> int:
     return _EXIT_CODES[outcome.status]
 
 
-def _check(args: argparse.Namespace, judge: Judge) -> _Outcome:
+def _check(args: argparse.Namespace, judge: SolverBackend) -> _Outcome:
     import numpy
 
     from onnxproof.analysis.assumptions import Claim
     from onnxproof.analysis.custom import load_registry
-    from onnxproof.kernel.check import Outdated, check, other_writer
-    from onnxproof.kernel.manifest import read_certificate
+    from onnxproof.certificate.check import Outdated, check, other_writer
+    from onnxproof.certificate.manifest import read_certificate
 
     stored, settings = read_certificate(args.certificate), options.claim_options(args)
     left, right, assumed = _models(args)
@@ -137,16 +137,16 @@ def _check(args: argparse.Namespace, judge: Judge) -> _Outcome:
 def _check_with_z3(args: argparse.Namespace) -> _Outcome:
     from importlib.metadata import version
 
-    from onnxproof.kernel.check import Judge, z3_answers
+    from onnxproof.certificate.check import SolverBackend, z3_answers
 
-    return _check(args, Judge(f"Z3 {version('z3-solver')}", z3_answers()))
+    return _check(args, SolverBackend(f"Z3 {version('z3-solver')}", z3_answers()))
 
 
 def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
-    from onnxproof.kernel.check import Judge
-    from onnxproof.kernel.second_solver import Cvc5, cvc5_version
-    from onnxproof.kernel.solver import query_name
-    from onnxproof.model.files import write_atomic
+    from onnxproof.certificate.check import SolverBackend
+    from onnxproof.files import write_atomic
+    from onnxproof.smt.second_solver import Cvc5, cvc5_version
+    from onnxproof.smt.solver import query_name
 
     name, folder = f"cvc5 {cvc5_version()}", args.proof_objects
     proofs: dict[str, str] = {}
@@ -157,7 +157,7 @@ def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
         return reply.answer
 
     with closing(Cvc5(proofs=folder is not None)) as solver:
-        outcome = _check(args, Judge(name, ask))
+        outcome = _check(args, SolverBackend(name, ask))
     if folder is not None:
         for query in outcome.queries:
             write_atomic((folder / query).with_suffix(".cpc"), proofs[query].encode())
@@ -170,7 +170,7 @@ def _models(args: argparse.Namespace) -> tuple[Model, Model, tuple[str, ...]]:
     from onnxproof.model.load import load_model
 
     if args.right is None:
-        from onnxproof.rewrite_file import read_rewrite
+        from onnxproof.model.rewrite_file import read_rewrite
 
         try:
             rewrite = read_rewrite(args.left)
@@ -183,12 +183,12 @@ def _models(args: argparse.Namespace) -> tuple[Model, Model, tuple[str, ...]]:
     return left, right, ()
 
 
-def _prove_again(stored: Certificate, args: argparse.Namespace, judge: Judge) -> Certificate:
+def _prove_again(stored: Certificate, args: argparse.Namespace, judge: SolverBackend) -> Certificate:
     """The one place where `check` runs the search. What it finds is checked like any other certificate."""
-    from onnxproof.api import compare
+    from onnxproof.certificate.check import Outdated, require_unsat
     from onnxproof.cli.rule import prove_rewrite
-    from onnxproof.kernel.check import Outdated, require_unsat
     from onnxproof.kernel.steps import Refused
+    from onnxproof.pipeline.compare import compare
 
     require_unsat(stored, judge)
     settings = options.claim_options(args)
@@ -200,9 +200,9 @@ def _prove_again(stored: Certificate, args: argparse.Namespace, judge: Judge) ->
 
 
 def _write_beside(certificate: Certificate, stored: str) -> Path:
-    from onnxproof.kernel.manifest import certificate_folder
-    from onnxproof.model.files import write_folder_atomic
-    from onnxproof.model.findings import printable
+    from onnxproof.certificate.manifest import certificate_folder
+    from onnxproof.errors import printable
+    from onnxproof.files import write_folder_atomic
 
     folder = Path(os.path.abspath(certificate_folder(stored)) + ".upgraded")
     if any(file.name != "manifest.json" and file.suffix != ".smt2" for file in folder.glob("*")):

@@ -58,7 +58,7 @@ def _show_progress(done: int, total: int) -> None:
 
 def _print(result: Conformance, encodings_digest: str, *, verbose: bool) -> None:
     from onnxproof.conformance.run import STATUSES
-    from onnxproof.model.findings import printable
+    from onnxproof.errors import printable
 
     rows = [["operator", "opset", *STATUSES]]
     for (operator, opset), counts in result.by_operator().items():

@@ -27,9 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof import compare
-    from onnxproof.demo import examples
-    from onnxproof.model.files import save_model
-    from onnxproof.model.findings import printable
+    from onnxproof.assurance.saving import save_model
+    from onnxproof.cli.demo_pairs import examples
+    from onnxproof.errors import printable
     from onnxproof.report.document import document, summary
     from onnxproof.report.terminal import Screen, summary_text
 

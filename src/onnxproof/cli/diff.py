@@ -47,9 +47,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from onnxproof import compare
     from onnxproof.report.document import document, summary
-    from onnxproof.report.files import STDOUT, Destination, Written
+    from onnxproof.report.files import STDOUT, Destination
     from onnxproof.report.terminal import Screen, progress_bar, summary_text, warning_text
     from onnxproof.report.verdict import exit_code
+    from onnxproof.result import Written
 
     settings = options.claim_options(args) | options.search_options(args)
     settings["llm"] = llm_options.llm_settings(args)

@@ -18,7 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxproof.model.findings import Severity, counted
+    from onnxproof.errors import counted
+    from onnxproof.model.findings import Severity
     from onnxproof.model.load import inspect_model
 
     inspection = inspect_model(args.model)

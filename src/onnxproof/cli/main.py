@@ -155,7 +155,7 @@ def _stdout_fault() -> OSError | None:
 
 
 def _fail(program: str, kind: str, message: str, status: int, as_json: bool) -> int:
-    from onnxproof.model.findings import printable
+    from onnxproof.errors import printable
 
     print(f"{program}: {printable(message)}", file=sys.stderr)
     if as_json:

@@ -47,7 +47,7 @@ def covered_ranges(registry: Registry) -> list[Encoding]:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof.analysis.custom import ANY_VERSION, load_registry, operator_of, opsets_of
-    from onnxproof.model.findings import counted, printable
+    from onnxproof.errors import counted, printable
 
     loaded = load_registry(args.encodings)
     ranges = [found for found in covered_ranges(loaded.registry) if args.filter.lower() in operator_of(found).lower()]

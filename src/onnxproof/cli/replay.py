@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxproof.model.findings import printable
+    from onnxproof.errors import printable
     from onnxproof.replay import replay
 
     found = replay(args.report, args.left, args.right)

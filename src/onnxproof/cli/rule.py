@@ -50,8 +50,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxproof.model.files import write_atomic
-    from onnxproof.model.findings import printable
+    from onnxproof.errors import printable
+    from onnxproof.files import write_atomic
     from onnxproof.report.files import remove_certificate, require_writable, witness_bytes
     from onnxproof.report.terminal import Screen, warning_text
     from onnxproof.report.verdict import exit_code
@@ -77,9 +77,9 @@ def run(args: argparse.Namespace) -> int:
 
 def prove_rewrite(path: Path, **settings: Any) -> Result:
     """`settings` are those of `compare`. The certificate names the file's text as both of its models."""
-    from onnxproof.api import compare
-    from onnxproof.model.findings import printable
-    from onnxproof.rewrite_file import read_rewrite
+    from onnxproof.errors import printable
+    from onnxproof.model.rewrite_file import read_rewrite
+    from onnxproof.pipeline.compare import compare
 
     rewrite = read_rewrite(path)
     settings["assume"] = (*rewrite.assume, *settings.get("assume", ()))

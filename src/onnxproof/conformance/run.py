@@ -14,10 +14,9 @@ from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.registry import Registry
 from onnxproof.conformance.comparison import Mismatch, compare_form, compare_values, tensors
+from onnxproof.conformance.evaluate import RunFails, evaluate
 from onnxproof.conformance.vectors import Data, Vector, as_folder, find_vectors, folder_digest
-from onnxproof.errors import InputError
-from onnxproof.evaluate import RunFails, evaluate
-from onnxproof.model.findings import printable, quote
+from onnxproof.errors import InputError, printable, quote
 from onnxproof.model.graph import Model, Port, Weight
 from onnxproof.model.load import inspect_model
 

@@ -16,11 +16,10 @@ from pathlib import Path, PureWindowsPath
 import onnx
 from google.protobuf.message import DecodeError
 
-from onnxproof.errors import InputError
-from onnxproof.model.files import read_text
-from onnxproof.model.findings import printable, quote
+from onnxproof.errors import InputError, cause, printable, quote
+from onnxproof.files import read_text
 from onnxproof.model.graph import Port, Weight
-from onnxproof.model.storage import DataFolder, cause
+from onnxproof.model.storage import DataFolder
 from onnxproof.model.tensors import TensorError, TensorReader
 
 _LARGEST_UNPACKED = 4 << 30

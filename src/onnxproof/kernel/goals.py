@@ -68,7 +68,7 @@ def equality(later: Value, earlier: Value, view: View | None) -> Equality:
     with entered(scope):
         seen = later.tensor()
         if view is not None:
-            if any(n.sort != "int" or n.free or n.loose for n in (*view.split, *view.merged)):
+            if any(n.sort != "int" or n.free or n.loose_bound_depth for n in (*view.split, *view.merged)):
                 raise Refused("a view's sizes must be closed integer terms")
             scope.claims += [n >= 0 for n in (*view.split, *view.merged)]
             seen = reshape(transpose(reshape(seen, view.split), view.permutation), view.merged)

@@ -104,7 +104,7 @@ class Interface:
                 )
                 return
             for axis, (size, demanded) in enumerate(zip(shape, right.shape, strict=True)):
-                if isinstance(demanded, int) and not baseline.world.sizes.known(equal(size, demanded)):
+                if isinstance(demanded, int) and not baseline.context.sizes.known(equal(size, demanded)):
                     text = f"axis {axis} of {subject} is {size} on the left, but the right model takes only {demanded}"
                     (self.mismatches if size.is_const else self.doubts).append(text)
 

@@ -14,24 +14,24 @@ from onnxproof.algebra.exactness import RoundingAmplified
 from onnxproof.algebra.rewriting import Rewriter
 from onnxproof.algebra.scalars import all_of, implies
 from onnxproof.algebra.scope import Condition, Unsupported
-from onnxproof.algebra.terms import Source, read
+from onnxproof.algebra.terms import Symbol, read
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline, declared_types
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.meaning import encoded_meaning, without_body, written_meaning
 from onnxproof.analysis.nodes import analyse_node
 from onnxproof.analysis.registry import Registry
 from onnxproof.analysis.sizes import SizeFacts
-from onnxproof.analysis.values import Round, Step, Value
-from onnxproof.analysis.world import World
+from onnxproof.analysis.values import AnalysedNode, Iteration, Value
 from onnxproof.kernel.cuts import Cuts, uses_in
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.interface import Interface
 from onnxproof.kernel.lemmas import Lemmas
-from onnxproof.kernel.solver import Solver
 from onnxproof.kernel.steps import Enter, Equal, Fact, Match, Proof, ProofStep, Refused, Runs, View
 from onnxproof.kernel.stored import Deviation, check_rounding
 from onnxproof.kernel.vacuity import exhibit_sizes
 from onnxproof.model.graph import Model, Weight
+from onnxproof.smt.solver import Solver
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Accepted:
 
     step: ProofStep
     queries: dict[str, Fact] = field(default_factory=dict)
-    deviations: dict[Source, Deviation] = field(default_factory=dict)
+    deviations: dict[Symbol, Deviation] = field(default_factory=dict)
 
 
 def rewritten(condition: Condition | Fact, rewrite: Rewriter) -> Fact:
@@ -51,17 +51,17 @@ class Kernel:
     def __init__(self, left: Model, right: Model, claim: Claim, registry: Registry, solver: Solver) -> None:
         self.left, self.right, self.claim, self.solver = left, right, claim, solver
         self.interface = Interface(left, right, claim)
-        self.world = World(registry, SizeFacts(solver), claim.block_size)
-        self.baseline = Baseline(self.world, left.graph, claim, self.interface.fixed, tight=True)
+        self.context = AnalysisContext(registry, SizeFacts(solver), claim.block_size)
+        self.baseline = Baseline(self.context, left.graph, claim, self.interface.fixed, tight=True)
         self.left_outputs = {name: self.baseline.output(name) for name in self.interface.outputs}
         self.example_sizes = exhibit_sizes(self.baseline, solver, left.name)
         self.interface.check_declarations(self.baseline)
-        self.cuts = Cuts(self.world)
+        self.cuts = Cuts(self.context)
         self.accepted: list[Accepted] = []
         self.gaps = [*self.interface.mismatches, *self.interface.doubts]  # While there is one, nothing is proven.
         if self.example_sizes is None:
             self.gaps.append("no sizes were found at which the left model runs")
-        self.entered: dict[int, Step] = {}
+        self.entered: dict[int, AnalysedNode] = {}
         self.not_known_to_run: dict[int, tuple[Condition, ...]] = {}
         self.opaque: set[int] = set()  # Entered nodes whose run conditions are not all known.
         self.next_node = 0
@@ -69,16 +69,16 @@ class Kernel:
         self.scope |= {name: self.baseline.inputs[partner] for name, partner in self.interface.inputs.items()}
         for place, port in enumerate(right.graph.inputs):
             if port.name not in self.scope:
-                self.scope[port.name] = self.world.unknown(f"R-in{place}", port.name, port)
+                self.scope[port.name] = self.context.unknown(f"R-in{place}", port.name, port)
         self._hints = declared_types(right.graph)
         self._operands: dict[str, Value] = {}
-        self._drawn: set[Step] = set()
+        self._drawn: set[AnalysedNode] = set()
         self._round_partners: dict[str, str] = {}  # For each right round, the left one in which it has cuts, if any.
         self._name_what_is_next()
 
     def _operand(self, id: str, name: str) -> Value:
         if id not in self._operands:
-            self._operands[id] = self.world.operand(id, name, self.scope[name])
+            self._operands[id] = self.context.operand(id, name, self.scope[name])
         return self._operands[id]
 
     def operands(self, right: int) -> list[Value | None]:
@@ -127,7 +127,7 @@ class Kernel:
         entered = self.entered.get(step.right)
         if step.left < 0 or (entered is None and step.right != self.next_node):
             raise Refused("no such node is left to match")
-        node, partner = self.right.graph.nodes[step.right], self.baseline.steps[step.left]
+        node, partner = self.right.graph.nodes[step.right], self.baseline.nodes[step.left]
         if not self.means_the_same(step.right, partner):
             raise Refused(f"{node.id} and {partner.node.id} do not mean the same")
         if partner.random and partner in self._drawn:
@@ -152,7 +152,7 @@ class Kernel:
         if rounds and (conditions := self._conditions_to_show(*rounds)):
             self.not_known_to_run[step.right] = conditions
 
-    def _rounds_to_compare(self, right: int, partner: Step) -> tuple[Round, Round] | None:
+    def _rounds_to_compare(self, right: int, partner: AnalysedNode) -> tuple[Iteration, Iteration] | None:
         """The rounds of two loops that have the same inputs in each, if their bodies are not written alike."""
         own = self.entered[right].round if right in self.entered else None
         other = partner.round
@@ -162,7 +162,7 @@ class Kernel:
             return None
         return None if written_meaning(self.right.graph.nodes[right]) == written_meaning(partner.node) else (own, other)
 
-    def _conditions_to_show(self, own: Round, other: Round) -> tuple[Condition, ...]:
+    def _conditions_to_show(self, own: Iteration, other: Iteration) -> tuple[Condition, ...]:
         """What it takes for the right body to run in each round in which the left one does."""
         over_cuts = self.cuts.unfolding(())
         met = [rewritten(condition, over_cuts) for condition in other.conditions if condition.necessary]
@@ -170,14 +170,14 @@ class Kernel:
         goals = (c for c in own.conditions if rewritten(c, over_cuts) not in met)
         return tuple(replace(condition, claim=implies(granted, condition.claim)) for condition in goals)
 
-    def means_the_same(self, right: int, partner: Step) -> bool:
+    def means_the_same(self, right: int, partner: AnalysedNode) -> bool:
         """Whether a right node, given the left node's operands, computes outputs that the left node has."""
         node, other = self.right.graph.nodes[right], partner.node
         if node.op_type != other.op_type:
             return False
         if written_meaning(node) == written_meaning(other):
             return True
-        own, theirs = self.world.registry.find(node), self.world.registry.find(other)
+        own, theirs = self.context.registry.find(node), self.context.registry.find(other)
         if own is None or theirs is None or not partner.encoded:
             return False
         if self._rounds_to_compare(right, partner):
@@ -185,11 +185,11 @@ class Kernel:
         offered = all(not mine or its for mine, its in zip_longest(node.outputs, other.outputs))
         return offered and encoded_meaning(node, own) == encoded_meaning(other, theirs)
 
-    def operand_pairs(self, right: int, partner: Step) -> list[tuple[Value, Value]]:
+    def operand_pairs(self, right: int, partner: AnalysedNode) -> list[tuple[Value, Value]]:
         """The values that must be equal for congruence. Refuses if one side has an input that the other lacks."""
         node, own, others = self.right.graph.nodes[right], self.operands(right), partner.operands
         inputs, other_inputs = len(node.inputs), len(partner.node.inputs)
-        encoding = self.world.registry.find(partner.node) if partner.encoded else None
+        encoding = self.context.registry.find(partner.node) if partner.encoded else None
         pairs = []
         given = zip_longest(own[:inputs], others[:other_inputs])
         rounds = self._rounds_to_compare(right, partner)
@@ -207,16 +207,16 @@ class Kernel:
         operands = [value and self.cuts.find(value) for value in self.operands(right)]
         node = self.right.graph.nodes[right]
         try:
-            step = analyse_node(self.world, f"R{right}", node, operands, self._hints)
+            step = analyse_node(self.context, f"R{right}", node, operands, self._hints)
         except RoundingAmplified as cause:
             self.gaps.append(f"{cause} is rounded, and reaches {node.operator}, which makes rounding matter")
             for use in self.cuts.chosen:
                 use.replaced = False
-            step = analyse_node(self.world, f"R{right}", node, operands, self._hints)
+            step = analyse_node(self.context, f"R{right}", node, operands, self._hints)
         self.entered[right] = step
         if step.round is not None:
             self._round_partners[step.round.id] = ""
-        open_conditions = tuple(c for c in step.conditions if not self.world.sizes.known(c.claim))
+        open_conditions = tuple(c for c in step.conditions if not self.context.sizes.known(c.claim))
         if step.opaque:
             self.opaque.add(right)
         if step.opaque or open_conditions:
@@ -230,7 +230,7 @@ class Kernel:
         del self.not_known_to_run[step.right]
 
     def _equal(self, step: Equal, accepted: Accepted) -> None:
-        later, earlier = self.world.values[step.later], self.world.values[step.earlier]
+        later, earlier = self.context.values[step.later], self.context.values[step.earlier]
         self._check_order(later, earlier)
         if not self.may_stand_for(later, earlier):
             raise Refused(f"{earlier.name} lies in a body that may never run")
@@ -259,23 +259,23 @@ class Kernel:
 
     def _prove(self, goals: Sequence[Condition | Fact], proof: Proof, accepted: Accepted) -> Callable[[], None]:
         """Checks a proof. What it chose for the constants counts once the returned function is called."""
-        replacements = {self.world.sources[id]: exact for id, exact in proof.replacements}
+        replacements = {self.context.symbols[id]: exact for id, exact in proof.replacements}
         for use, exact in replacements.items():
             if use in self.cuts.chosen:
                 raise Refused(f"an earlier step relies on the value of {use.label}")
-            accepted.deviations[use] = check_rounding(use, exact, self.world.constants.types, self.solver.check_time)
+            accepted.deviations[use] = check_rounding(use, exact, self.context.constants.types, self.solver.check_time)
             if use.pinned and not accepted.deviations[use].exact:
                 raise Refused(f"{use.label} is rounded, and reaches an operator that makes rounding matter")
-        unfold = self.cuts.unfolding({self.world.values[id] for id in proof.through})
+        unfold = self.cuts.unfolding({self.context.values[id] for id in proof.through})
         resolve = self.cuts.resolving(replacements)
-        relied_on: set[Source] = set()
+        relied_on: set[Symbol] = set()
 
         def resolved(fact: Fact) -> Fact:
             relied_on.update(uses_in([*fact.variables, fact.claim]))
             return rewritten(fact, resolve)
 
         lemmas = Lemmas(
-            self.world, self.solver, lambda name: resolved(rewritten(self.baseline.givens[int(name)], unfold))
+            self.context, self.solver, lambda name: resolved(rewritten(self.baseline.givens[int(name)], unfold))
         )
         for number, lemma in enumerate(proof.lemmas):
             try:

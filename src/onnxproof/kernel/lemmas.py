@@ -5,28 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from onnxproof.algebra.terms import TRUE, Term, expect
-from onnxproof.analysis.world import World
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.kernel.rules import RULES, instance
-from onnxproof.kernel.smtlib import script
-from onnxproof.kernel.solver import Solver
 from onnxproof.kernel.steps import Citation, Fact, Lemma, Refused
 from onnxproof.kernel.stored import check_fact
+from onnxproof.smt.smtlib import script
+from onnxproof.smt.solver import Solver
 
 
-def query(world: World, goal: Fact, hypotheses: Sequence[Term]) -> str | None:
+def query(context: AnalysisContext, goal: Fact, hypotheses: Sequence[Term]) -> str | None:
     """The query that is `unsat` if the goal follows. None if it is trivially true, or one of the hypotheses."""
     if goal.claim is TRUE or goal.claim in hypotheses:
         return None
     assertions = [*dict.fromkeys(h for h in hypotheses if h is not TRUE), ~goal.claim]
-    sizes = world.sizes.relevant([*assertions, *goal.variables])
+    sizes = context.sizes.relevant([*assertions, *goal.variables])
     return script([*sizes, *assertions], goal.variables).text
 
 
 class Lemmas:
     """`given(name)` is a run condition of the left model, or an assumption."""
 
-    def __init__(self, world: World, solver: Solver, given: Callable[[str], Fact]) -> None:
-        self._world, self._solver, self._given = world, solver, given
+    def __init__(self, context: AnalysisContext, solver: Solver, given: Callable[[str], Fact]) -> None:
+        self._world, self._solver, self._given = context, solver, given
         self._facts: list[Fact] = []
         self.queries: dict[str, Fact] = {}  # Each with what it shows.
 
@@ -37,12 +37,12 @@ class Lemmas:
         indices = (*lemma.variables, *lemma.bound, *lemma.onto)
         if any(index.op != "var" for index in indices) or len(set(indices)) < len(indices):
             raise Refused("the indices of a lemma must be distinct variables")
-        if any(term.loose for term in lemma.terms):
+        if any(term.loose_bound_depth for term in lemma.terms):
             raise Refused("a term refers to a binder outside it")
         if lemma.rule == "stored":
             (conclusion,) = lemma.terms
             expect("bool", conclusion)
-            if any(source.kind != "stored" for source in conclusion.sources):
+            if any(symbol.kind != "stored" for symbol in conclusion.symbols):
                 raise Refused("a constant fact mentions something other than stored tensors")
             check_fact(lemma.variables, conclusion, self._world.constants.types, self._solver.check_time)
         else:
@@ -61,7 +61,7 @@ class Lemmas:
         for citation in citations:
             if not 0 <= citation.lemma < len(self._facts):
                 raise Refused("only an earlier lemma can be cited")
-            if any(value.loose or not value.free <= set(goal.variables) for value in citation.values):
+            if any(value.loose_bound_depth or not value.free <= set(goal.variables) for value in citation.values):
                 raise Refused("a citation mentions a variable that the goal does not have")
             hypotheses.append(instance(self._facts[citation.lemma], citation.values))
         text = query(self._world, goal, hypotheses)

@@ -138,7 +138,7 @@ def replace(term: Term, old: Term, new: Term) -> Term:
     """Leaves the extents of variables alone: with another term there, each would be another variable."""
 
     def is_kept(part: Term) -> bool:
-        return part is not old and (part.op == "var" or not old.sources <= part.sources)
+        return part is not old and (part.op == "var" or not old.symbols <= part.symbols)
 
     return Rewriter(lambda part: new if part is old else part, skip=is_kept)(term)
 

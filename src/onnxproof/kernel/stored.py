@@ -15,7 +15,7 @@ from onnxproof.algebra.float64 import Types, certainly_zero, error_bound, is_dec
 from onnxproof.algebra.ranges import bounds, signs
 from onnxproof.algebra.rewriting import axes, build
 from onnxproof.algebra.scalars import absolute, ite, maximum
-from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Source, Term, read
+from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Symbol, Term, read
 from onnxproof.kernel.steps import Refused
 from onnxproof.model.dtypes import DType
 
@@ -46,7 +46,7 @@ class Deviation:
 
 def _chunks(variables: Sequence[Term], terms: Sequence[Term], tick: Tick) -> Iterator[dict[Term, Array]]:
     """Index arrays that together cover the range of the variables."""
-    if any(source.kind not in ("stored", "use") for term in (*variables, *terms) for source in term.sources):
+    if any(symbol.kind not in ("stored", "constant_use") for term in (*variables, *terms) for symbol in term.symbols):
         raise Refused("a constant fact mentions something other than stored tensors")
     if any(not term.free <= set(variables) for term in terms):
         raise Refused("a constant fact mentions an index that is not its own")
@@ -122,11 +122,11 @@ def _per_branch(term: Term, evaluate: Evaluator, dtype: DType) -> Array:
     return np.where(evaluate(term.args[0]), *(_per_branch(arg, evaluate, dtype) for arg in term.args[1:]))
 
 
-def check_rounding(use: Source, exact: Term, types: Types, tick: Tick = lambda: None) -> Deviation:
+def check_rounding(use: Symbol, exact: Term, types: Types, tick: Tick = lambda: None) -> Deviation:
     """Refuses unless the stored tensor is `exact`, but for the rounding of computing that in the stored type."""
     if use.stored is None or use.stored.data is None or exact.sort != "real":
         raise Refused("only a use of a stored float tensor can be replaced, and by a real")
-    if any(source.kind not in ("stored", "use") for source in exact.sources) or not is_decidable(exact, types):
+    if any(symbol.kind not in ("stored", "constant_use") for symbol in exact.symbols) or not is_decidable(exact, types):
         raise Refused("a replacement can mention only stored tensors, and cannot branch on arithmetic that rounds")
     index = axes(use.shape)
     dtype = types[use.stored]

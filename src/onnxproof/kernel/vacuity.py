@@ -8,12 +8,12 @@ from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.algebra.rewriting import unfolder
 from onnxproof.algebra.scalars import all_of, equal
 from onnxproof.algebra.scope import Condition
-from onnxproof.algebra.terms import FALSE, MAX_SIZE, Source, Term, lift, read, subterms
+from onnxproof.algebra.terms import FALSE, MAX_SIZE, Symbol, Term, lift, read, subterms
 from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.execution import Execution
 from onnxproof.errors import InputError
-from onnxproof.kernel.smtlib import script
-from onnxproof.kernel.solver import Solver
+from onnxproof.smt.smtlib import script
+from onnxproof.smt.solver import Solver
 
 _BOXES = (1 << 8, 1 << 16, MAX_SIZE)  # Small sizes are tried first: among all, Z3 gives up even on `a * b = 6`.
 
@@ -22,48 +22,48 @@ class NeverRuns(InputError):
     """The left model runs at no sizes that the assumptions allow, so any claim about it would be empty."""
 
 
-def size_sources(claims: Sequence[Term]) -> list[Source]:
-    found = {source for claim in claims for source in claim.sources if source.kind == "size"}
+def size_symbols(claims: Sequence[Term]) -> list[Symbol]:
+    found = {symbol for claim in claims for symbol in claim.symbols if symbol.kind == "size"}
     # The inputs' axes, whose names begin with a small letter, come before sizes that depend on data.
-    return sorted(found, key=lambda source: (source.name[0].isupper(), len(source.name), source.name))
+    return sorted(found, key=lambda symbol: (symbol.name[0].isupper(), len(symbol.name), symbol.name))
 
 
-def holds_at(claims: Sequence[Term], sizes: Mapping[Source, int]) -> bool | None:
+def holds_at(claims: Sequence[Term], sizes: Mapping[Symbol, int]) -> bool | None:
     """By exact arithmetic, with no solver. None if these sizes leave it open."""
-    if not all(source.bounds[0] <= size <= source.bounds[1] for source, size in sizes.items()):
+    if not all(symbol.bounds[0] <= size <= symbol.bounds[1] for symbol, size in sizes.items()):
         return False
-    result = all_of(map(unfolder(lambda source: lift(sizes[source]) if source in sizes else None), claims))
+    result = all_of(map(unfolder(lambda symbol: lift(sizes[symbol]) if symbol in sizes else None), claims))
     if result is FALSE:
         return False
-    return True if result.is_const and sizes.keys() >= set(size_sources(claims)) else None
+    return True if result.is_const and sizes.keys() >= set(size_symbols(claims)) else None
 
 
-def least_sizes(claims: Sequence[Term], solver: Solver) -> dict[Source, int] | None:
+def least_sizes(claims: Sequence[Term], solver: Solver) -> dict[Symbol, int] | None:
     """Each size in turn is made as small as it can be, so the result does not depend on the solver's models."""
-    sources = size_sources(claims)
-    lowest = {source: int(source.bounds[0]) for source in sources}
+    symbols = size_symbols(claims)
+    lowest = {symbol: int(symbol.bounds[0]) for symbol in symbols}
     if holds_at(claims, lowest):
         return lowest
     for most in _BOXES:
-        chosen = [*claims, *(read(source) <= most for source in sources)]
+        chosen = [*claims, *(read(symbol) <= most for symbol in symbols)]
         if (sizes := solver.example(chosen)) is not None:
             break
     else:
         return None
-    for source in sources:
-        low = lowest[source]
-        while low < sizes[source]:
-            limit = min(2 * low, (low + sizes[source]) // 2)  # The least size is seldom far from the lower bound.
-            smaller = solver.example([*chosen, read(source) <= limit])
+    for symbol in symbols:
+        low = lowest[symbol]
+        while low < sizes[symbol]:
+            limit = min(2 * low, (low + sizes[symbol]) // 2)  # The least size is seldom far from the lower bound.
+            smaller = solver.example([*chosen, read(symbol) <= limit])
             low, sizes = (limit + 1, sizes) if smaller is None else (low, {**sizes, **smaller})
-        chosen.append(equal(read(source), sizes[source]))
+        chosen.append(equal(read(symbol), sizes[symbol]))
     return sizes
 
 
 def _refuses_every_member(baseline: Baseline, given: Condition) -> bool:
     """Whether a condition on one element of an input fails for all that the input is assumed to be among."""
     reads = [term for term in subterms([given.claim]) if term.op == "read" and term.data.kind == "value"]
-    owner = baseline.world.owners.get(reads[0].data) if len(reads) == 1 and reads[0].sort == "int" else None
+    owner = baseline.context.owners.get(reads[0].data) if len(reads) == 1 and reads[0].sort == "int" else None
     assumed = baseline.declared.assumptions.inputs.get(owner.name) if owner and not owner.producer else None
     if assumed is None or not assumed.among or assumed.right_padded:
         return False
@@ -73,7 +73,7 @@ def _refuses_every_member(baseline: Baseline, given: Condition) -> bool:
 
 def exhibit_sizes(baseline: Baseline, solver: Solver, model_name: str) -> dict[str, int] | None:
     """The least sizes of the dynamic axes that meet all conditions on sizes and constants. None if none are found."""
-    hypotheses = baseline.world.sizes.hypotheses
+    hypotheses = baseline.context.sizes.hypotheses
     sizes = least_sizes(hypotheses, solver)
     cause = next((f" ({given.text})" for given in baseline.givens if given.claim is FALSE), "")
     never = f"{model_name}: the model runs at no sizes"
@@ -83,19 +83,19 @@ def exhibit_sizes(baseline: Baseline, solver: Solver, model_name: str) -> dict[s
         if solver.answer(script(hypotheses, ()).text) == "unsat":
             raise NeverRuns(never + cause)
         return None
-    execution = Execution(baseline.world)
-    declared = sorted(baseline.declared.size_sources, key=lambda source: source.name)
-    execution.arrays = {**{source: int(source.bounds[0]) for source in declared}, **sizes}
+    execution = Execution(baseline.context)
+    declared = sorted(baseline.declared.size_symbols, key=lambda symbol: symbol.name)
+    execution.arrays = {**{symbol: int(symbol.bounds[0]) for symbol in declared}, **sizes}
     for given in baseline.givens:
         if _refuses_every_member(baseline, given):
             raise NeverRuns(f"{never} ({given.text})")
-        sources = given.claim.sources.union(*(variable.sources for variable in given.variables))
-        if all(source.kind in ("stored", "use") or source in execution.arrays for source in sources):
+        symbols = given.claim.symbols.union(*(variable.symbols for variable in given.variables))
+        if all(symbol.kind in ("stored", "constant_use") or symbol in execution.arrays for symbol in symbols):
             try:
                 if not execution.holds(given):
-                    if all(source.kind != "size" for source in sources):
+                    if all(symbol.kind != "size" for symbol in symbols):
                         raise NeverRuns(f"{never} ({given.text})")
                     return None
             except TooLarge:
                 continue
-    return {source.label: int(execution.arrays[source]) for source in declared}
+    return {symbol.label: int(execution.arrays[symbol]) for symbol in declared}

@@ -9,9 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxproof.errors import InputError
+from onnxproof.errors import InputError, printable
 from onnxproof.llm.settings import LlmSettings
-from onnxproof.model.findings import printable
 from onnxproof.result import LlmCall
 
 PAUSES = (0.5, 2.0, 8.0)  # Seconds before each further try after HTTP 429 or 5xx.

@@ -11,20 +11,19 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from onnxproof.align.fingerprints import agree
-from onnxproof.align.flow import is_right
 from onnxproof.align.rejoin import by_fingerprint
-from onnxproof.align.sweep import Sweep, node_of
+from onnxproof.align.sweep import Sweep
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.sizes import SizeFacts
-from onnxproof.analysis.values import Value
-from onnxproof.analysis.world import World
+from onnxproof.analysis.values import Value, is_right, node_of
 from onnxproof.errors import InputError
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.solver import Solver
 from onnxproof.llm.dialogue import Dialogue, Proposal
 from onnxproof.llm.windows import Side, Window
 from onnxproof.model.graph import Weight
+from onnxproof.smt.solver import Solver
 
 
 @dataclass(eq=False)
@@ -134,8 +133,10 @@ def _preview(kernel: Kernel) -> Mapping[str, Value | Weight]:
     graph = kernel.right.graph
     axes = {size for port in graph.inputs for size in port.shape or ()}
     claim = Claim({name: size for name, size in kernel.claim.dims.items() if name in axes})
-    world = World(kernel.world.registry, SizeFacts(Solver(kernel.solver.deadline)), kernel.world.block_size)
+    context = AnalysisContext(
+        kernel.context.registry, SizeFacts(Solver(kernel.solver.deadline)), kernel.context.block_size
+    )
     try:
-        return Baseline(world, graph, claim, list(graph.defaults)).scope
+        return Baseline(context, graph, claim, list(graph.defaults)).scope
     except InputError:
         return {}

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-_LONGEST_NAME = 120
 _SHOWN_OF_A_KIND = 3
 
 
@@ -50,16 +49,3 @@ def summarize(findings: Iterable[Finding]) -> tuple[str, ...]:
         if len(messages) > _SHOWN_OF_A_KIND:
             lines.append(f"{len(messages) - _SHOWN_OF_A_KIND} more of the kind {code}; `onnxproof lint` lists them")
     return tuple(lines)
-
-
-def quote(name: str) -> str:
-    """A name from a model, safe to print on one line."""
-    return repr(name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "...")
-
-
-def printable(text: object) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 
 from google.protobuf import message
 
-from onnxproof.errors import InputError
+from onnxproof.errors import InputError, cause, printable
+from onnxproof.files import decode_text
 from onnxproof.model import limits
-from onnxproof.model.files import decode_text
-from onnxproof.model.findings import printable
 from onnxproof.model.protos import new_model
-from onnxproof.model.storage import Span, StoredFile, cause, check_parsed_size
+from onnxproof.model.storage import Span, StoredFile, check_parsed_size
 from onnxproof.model.wire import WireError, cut_weights
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from onnxproof.model.findings import Findings, counted, quote
+from onnxproof.errors import counted, quote
+from onnxproof.model.findings import Findings
 from onnxproof.model.opsets import Signature, availability, newest_opset, signature, since_version
 from onnxproof.model.protos import domain_of
 

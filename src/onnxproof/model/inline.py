@@ -7,8 +7,9 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from onnxproof.errors import counted, quote
 from onnxproof.model import limits, scopes
-from onnxproof.model.findings import Findings, counted, quote
+from onnxproof.model.findings import Findings
 from onnxproof.model.graph import Attribute, Graph, Node, Port, Weight
 from onnxproof.model.reader import Call, Function, FunctionKey, Reference, take_constant
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from onnxproof.errors import InputError
-from onnxproof.model.findings import Finding, Findings, Severity, counted, printable, quote, summarize
+from onnxproof.errors import InputError, counted, printable, quote
+from onnxproof.model.findings import Finding, Findings, Severity, summarize
 from onnxproof.model.formats import open_model, parse_model
 from onnxproof.model.graph import Graph, Model
 from onnxproof.model.imports import Imports

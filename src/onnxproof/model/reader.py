@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from onnxproof.errors import quote
 from onnxproof.model import limits, scopes
-from onnxproof.model.findings import Findings, quote
+from onnxproof.model.findings import Findings
 from onnxproof.model.graph import Attribute, Graph, Node, Port, Weight
 from onnxproof.model.imports import Imports
 from onnxproof.model.ports import PortReader

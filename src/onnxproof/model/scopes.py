@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from onnxproof.model.findings import Findings, counted, quote
+from onnxproof.errors import counted, quote
+from onnxproof.model.findings import Findings
 from onnxproof.model.graph import Attribute, Graph, Node
 
 _SHOWN_OF_A_CYCLE = 6

@@ -11,9 +11,8 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from onnxproof.errors import InputError
+from onnxproof.errors import InputError, cause, printable, quote
 from onnxproof.model import limits
-from onnxproof.model.findings import printable, quote
 from onnxproof.model.once import Once
 
 HASH_CHUNK = 32 << 20  # Large, since a hashing thread waits for the interpreter lock after each chunk.
@@ -184,11 +183,6 @@ class DataFolder:
 def check_parsed_size(size: int) -> None:
     if size > limits.MAX_PARSED_BYTES:
         raise limits.LimitError(f"{size:,} bytes would have to be parsed; the limit is {limits.MAX_PARSED_BYTES:,}")
-
-
-def cause(error: OSError) -> str:
-    text = error.strerror or str(error)
-    return text[:1].lower() + text[1:]
 
 
 def _identity(status: os.stat_result) -> tuple[int, int, int]:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onnxproof.errors import quote
 from onnxproof.model import limits
 from onnxproof.model.dtypes import DType
-from onnxproof.model.findings import quote
 from onnxproof.model.graph import Attribute, Weight
 from onnxproof.model.once import Once
 from onnxproof.model.protos import text

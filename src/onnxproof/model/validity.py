@@ -14,8 +14,8 @@ from functools import cache
 from itertools import zip_longest
 from weakref import WeakKeyDictionary
 
+from onnxproof.errors import quote
 from onnxproof.model.dtypes import DType
-from onnxproof.model.findings import quote
 from onnxproof.model.graph import Attribute, Graph, Node, Port, Weight
 from onnxproof.model.schemas import Formal, Schema, schema_of
 

@@ -9,11 +9,11 @@ from typing import Any
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.scalars import apply, equal
 from onnxproof.algebra.terms import NEGATIVE, ZERO, Term
-from onnxproof.prover.book import Support
+from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import NOUGHT, ONE, Poly, Ring, as_term, atoms, minus, product
 from onnxproof.prover.search import Case, Progress, Search
 
-Relation = tuple[Term, Term, Support]  # Two equal terms, of which the first is to be replaced by the second.
+Relation = tuple[Term, Term, Premises]  # Two equal terms, of which the first is to be replaced by the second.
 
 
 def divide(ring: Ring, dividend: Poly, divisors: Sequence[Poly]) -> tuple[list[Poly], Poly]:
@@ -45,7 +45,7 @@ def _nesting(atom: Term) -> int:
     return (atom.op == "apply") + max(map(_nesting, atom.args), default=0) if atom.op in ("apply", "add", "mul") else 0
 
 
-def _provided(search: Search, condition: Term, excluded_signs: int, operand: Term, case: Case) -> Support | None:
+def _provided(search: Search, condition: Term, excluded_signs: int, operand: Term, case: Case) -> Premises | None:
     if not signs(operand) & excluded_signs:
         return ()
     return search.holds(condition, case) if False not in case.points.truths(condition) else None
@@ -94,7 +94,7 @@ def _relations(search: Search, difference: Poly, case: Case) -> list[Relation]:
 def _reduce(search: Search, poly: Poly, relations: Sequence[Relation]) -> Progress:
     ring = search.ring
     quotients, remainder = divide(ring, poly, [minus(ring.expand(a), ring.expand(b)) for a, b, _ in relations])
-    support: Support = ()
+    support: Premises = ()
     for (a, b, why), quotient in zip(relations, quotients, strict=True):
         if quotient:
             support += (*why, search.book.axiom("multiple", a, b, as_term(quotient)))

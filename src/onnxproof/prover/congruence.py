@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from onnxproof.algebra.rewriting import parts_at
 from onnxproof.algebra.scalars import all_of, equal, ite
-from onnxproof.algebra.terms import TRUE, Source, Term, const, subterms
+from onnxproof.algebra.terms import TRUE, Symbol, Term, const, subterms
 from onnxproof.kernel.rules import body_of, replace
-from onnxproof.prover.book import Support
 from onnxproof.prover.constants import only_stored, stored_fact
 from onnxproof.prover.indices import fresh
+from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, common_factor, grouped, is_data, minus
 from onnxproof.prover.search import Case, Progress, Search
 
@@ -19,11 +19,11 @@ _SYMMETRIES = {"erf": "erf_odd", "sin": "sin_odd", "atan": "atan_odd", "cos": "c
 
 def _head(atom: Term) -> object:
     if atom.op == "read":
-        return ("stored", atom.sort) if atom.data.kind in ("stored", "use") else atom.data
+        return ("stored", atom.sort) if atom.data.kind in ("stored", "constant_use") else atom.data
     return atom.op, atom.data, atom.sort
 
 
-def equal_pairs(search: Search, candidates: Iterable[Term], case: Case) -> dict[Term, tuple[Term, Support]]:
+def equal_pairs(search: Search, candidates: Iterable[Term], case: Case) -> dict[Term, tuple[Term, Premises]]:
     """For each atom that is shown to equal an earlier one, that one and why."""
     classes: dict[object, list[Term]] = {}
     found = {}
@@ -59,7 +59,7 @@ def merge_mirrored(search: Search, difference: Poly, case: Case) -> Progress | N
     return None
 
 
-def _same(search: Search, a: Term, b: Term, case: Case) -> Support | None:
+def _same(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
     key = ("same", a, b, case)
     if key in search.remembered:
         return None
@@ -69,7 +69,7 @@ def _same(search: Search, a: Term, b: Term, case: Case) -> Support | None:
     return found
 
 
-def _same_parts(search: Search, a: Term, b: Term, case: Case) -> Support | None:
+def _same_parts(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
     if a.op == "sum":
         return same_sums(search, a, b, case)
     if a.op == "best":
@@ -97,10 +97,10 @@ def _same_parts(search: Search, a: Term, b: Term, case: Case) -> Support | None:
     return None
 
 
-def _all_equal(search: Search, pairs: Sequence[tuple[Term, Term, Case]]) -> Support | None:
+def _all_equal(search: Search, pairs: Sequence[tuple[Term, Term, Case]]) -> Premises | None:
     if not all(a is b or case.points.alike(a, b) for a, b, case in pairs):
         return None
-    support: Support = ()
+    support: Premises = ()
     for a, b, case in pairs:
         found = search.equal(a, b, case)
         if found is None:
@@ -119,7 +119,7 @@ def shared_indices(totals: Sequence[Term], *avoid: Term) -> list[Term]:
     return variables
 
 
-def same_sums(search: Search, a: Term, b: Term, case: Case) -> Support | None:
+def same_sums(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
     variables = shared_indices([a, b], case.guard)
     support = _all_equal(search, [(body_of(a, variables), body_of(b, variables), case)]) if variables else None
     if support is None:
@@ -127,7 +127,7 @@ def same_sums(search: Search, a: Term, b: Term, case: Case) -> Support | None:
     return (search.book.add("linear", case.guard, NOUGHT, ONE, a, ONE, b, bound=variables, support=support),)
 
 
-def _same_best(search: Search, a: Term, b: Term, case: Case) -> Support | None:
+def _same_best(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
     """Two searches agree if they look at the same indices and rank them alike."""
     same_range = search.equal(a.args[0], b.args[0], case)
     if same_range is None:
@@ -157,10 +157,10 @@ def _same_best(search: Search, a: Term, b: Term, case: Case) -> Support | None:
 
 def closed_parts(terms: Iterable[Term], op: str) -> list[Term]:
     """The subterms with this operation that depend on no enclosing binder, innermost first."""
-    return [part for part in subterms(terms) if part.op == op and not part.loose][::-1]
+    return [part for part in subterms(terms) if part.op == op and not part.loose_bound_depth][::-1]
 
 
-def _put(search: Search, difference: Poly, old: Term, new: Term, support: Support) -> Progress:
+def _put(search: Search, difference: Poly, old: Term, new: Term, support: Premises) -> Progress:
     """Puts `new` for `old` throughout the atoms, given support for their being equal."""
     values = {atom: replace(atom, old, new) for atom in atoms(difference)}
     values = {atom: value for atom, value in values.items() if value is not atom}
@@ -177,7 +177,7 @@ def merge_searches(search: Search, difference: Poly, case: Case) -> Progress | N
 def settle_branches(search: Search, difference: Poly, case: Case) -> Progress | None:
     """Takes the branch that the case decides."""
     values: dict[Term, Term] = {}
-    support: Support = ()
+    support: Premises = ()
     for atom in atoms(difference):
         decided = search.decide(atom.args[0], case) if atom.op == "ite" else None
         if decided is not None:
@@ -187,7 +187,7 @@ def settle_branches(search: Search, difference: Poly, case: Case) -> Progress | 
 
 
 def _by_cases(search: Search, difference: Poly, condition: Term, case: Case) -> Progress | None:
-    support: Support = ()
+    support: Premises = ()
     for branch in (condition, ~condition):
         found = search.zero(difference, case.where(branch))
         if found is None:
@@ -201,7 +201,7 @@ def split_branches(search: Search, difference: Poly, case: Case) -> Progress | N
     if atom is None:
         return None
     condition = atom.args[0]
-    if any(source.kind in ("stored", "use") and source.shape for source in atom.sources):
+    if any(symbol.kind in ("stored", "constant_use") and symbol.shape for symbol in atom.symbols):
         # A fact about stored tensors can rest only on conditions of static indices, so those are split off first.
         static = [c for c in _conjuncts(condition) if only_stored(c) and c not in case.conditions]
         condition = all_of(static) if static else condition
@@ -217,7 +217,7 @@ def split_inner_branches(search: Search, difference: Poly, case: Case) -> Progre
     if any(atom.op == "ite" for atom in atoms(difference)):
         return None
     inner = (part.args[0] for part in subterms(atoms(difference)) if part.op == "ite" and part.sort == "real")
-    condition = next((c for c in inner if not c.loose), None)
+    condition = next((c for c in inner if not c.loose_bound_depth), None)
     if condition is None:
         return None
     decided = search.decide(condition, case)
@@ -240,12 +240,12 @@ def split_clamps(search: Search, difference: Poly, case: Case) -> Progress | Non
 
 def separate(search: Search, difference: Poly, case: Case) -> Progress | None:
     """Shows that the constant coefficient of a product of data vanishes, or what multiplies a common factor."""
-    rest, support = difference, Support()
+    rest, support = difference, Premises()
     # An equation with fewer constants to choose is solved first, since it may settle one of the next.
-    unknowns = as_term(difference).sources & search.unknowns.uses
+    unknowns = as_term(difference).symbols & search.unknowns.uses
     only_numbers = bool(unknowns) and all(use.stored and use.stored.uniform is not None for use in unknowns)
     groups = grouped(difference, lambda atom: is_data(atom) or (only_numbers and _varies(atom, unknowns))).items()
-    for factors, coefficient in sorted(groups, key=lambda group: len(as_term(group[1]).sources & search.unknowns.uses)):
+    for factors, coefficient in sorted(groups, key=lambda group: len(as_term(group[1]).symbols & search.unknowns.uses)):
         if coefficient != difference and case.vanishes(coefficient):
             found = search.zero(coefficient, case)
             if found is not None:
@@ -258,11 +258,11 @@ def separate(search: Search, difference: Poly, case: Case) -> Progress | None:
     return None if found is None else Progress({}, _times(search, quotient, factors, found))
 
 
-def _varies(atom: Term, unknowns: frozenset[Source]) -> bool:
-    return bool(atom.free) and atom.sources.isdisjoint(unknowns)
+def _varies(atom: Term, unknowns: frozenset[Symbol]) -> bool:
+    return bool(atom.free) and atom.symbols.isdisjoint(unknowns)
 
 
-def _times(search: Search, zero: Poly, factors: Sequence[Term], support: Support) -> Support:
+def _times(search: Search, zero: Poly, factors: Sequence[Term], support: Premises) -> Premises:
     cofactor = as_term({tuple(factors): ONE.data})
     if cofactor is ONE or equal(as_term(zero), NOUGHT) is TRUE:
         return support

@@ -12,24 +12,24 @@ from onnxproof.algebra.layout import flatten
 from onnxproof.algebra.rewriting import axes, substitute
 from onnxproof.algebra.scalars import all_of, apply, equal, implies, in_range
 from onnxproof.algebra.terms import POSITIVE, Term, lift, order, subterms, var
+from onnxproof.goals.effort import GaveUp
 from onnxproof.kernel.rules import replace
 from onnxproof.prover import indices
-from onnxproof.prover.book import Support
-from onnxproof.prover.effort import GaveUp
 from onnxproof.prover.givens import relevant_givens
+from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import Poly, as_term, atoms, grouped, is_data, product, scaled
 from onnxproof.prover.search import Case, Progress, Search
 
 
 def only_stored(term: Term) -> bool:
-    return all(source.kind in ("stored", "use") for source in term.sources)
+    return all(symbol.kind in ("stored", "constant_use") for symbol in term.symbols)
 
 
 def _stored_reads(term: Term) -> list[Term]:
-    return [t for t in subterms([term]) if t.op == "read" and t.args and t.data.kind in ("stored", "use")]
+    return [t for t in subterms([term]) if t.op == "read" and t.args and t.data.kind in ("stored", "constant_use")]
 
 
-def stored_fact(search: Search, claim: Term, case: Case) -> Support | None:
+def stored_fact(search: Search, claim: Term, case: Case) -> Premises | None:
     """Shows a claim about stored tensors by a fact over their whole range, which the kernel evaluates."""
     general, conditions = claim, list(case.conditions)
     values: dict[Term, Term] = {}
@@ -46,7 +46,7 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Support | None:
         (i, n)
         for found in _stored_reads(general)
         for i, n in zip(found.args, found.data.shape, strict=True)
-        if not i.loose and not only_stored(i)
+        if not i.loose_bound_depth and not only_stored(i)
     ]:
         i, extent = dynamic[0]
         if i.op == "poly" and all(atom.op == "var" for atom in i.args):
@@ -58,9 +58,11 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Support | None:
     if not reads or not only_stored(general):
         return None
     guard = all_of(c for c in conditions if only_stored(c) and c.free <= general.free and c.free)
-    inside = all_of(in_range(i, n) for r in reads if not r.loose for i, n in zip(r.args, r.data.shape, strict=True))
+    inside = all_of(
+        in_range(i, n) for r in reads if not r.loose_bound_depth for i, n in zip(r.args, r.data.shape, strict=True)
+    )
     fact = implies(guard & inside, general)
-    if not is_decidable(fact, search.kernel.world.constants.types):
+    if not is_decidable(fact, search.kernel.context.constants.types):
         return None
     if False in search.anywhere.points.truths(fact):
         return None
@@ -103,7 +105,7 @@ def choose_constant(search: Search, difference: Poly, case: Case) -> Progress | 
 
 def _solutions(search: Search, difference: Poly) -> Iterator[tuple[tuple[int, ...], Term, Term]]:
     """Each unknown read that can be isolated, with its value, and a rank: the likelier to be computed, the lower."""
-    reads = [t for t in subterms(atoms(difference)) if t.op == "read" and t.data.kind == "use"]
+    reads = [t for t in subterms(atoms(difference)) if t.op == "read" and t.data.kind == "constant_use"]
     for atom in atoms(difference):
         read = atom
         while read.op == "apply" and read.data in ("inv", "sqrt"):
@@ -113,7 +115,7 @@ def _solutions(search: Search, difference: Poly) -> Iterator[tuple[tuple[int, ..
         powers = grouped(difference, partial(is_, atom))
         rest = powers.pop((), {})
         (power, coefficient), *more = powers.items()
-        if more or len(power) > 2 or any(read.data in other.sources for other in (*atoms(rest), *atoms(coefficient))):
+        if more or len(power) > 2 or any(read.data in other.symbols for other in (*atoms(rest), *atoms(coefficient))):
             continue
         sign = 1 if next(iter(coefficient.values())) > 0 else -1
         value = as_term(scaled(rest, -sign)) * inverse(scaled(coefficient, sign))
@@ -171,9 +173,9 @@ def _define(search: Search, read: Term, value: Term, case: Case) -> bool:
     if not (only_stored(value) and only_stored(where) and value.free | where.free <= set(place)):
         return False
     search.unknowns.define(use, substitute(where, standard), substitute(value, standard))
-    for source in sorted(value.sources - {use, *chosen}, key=lambda source: source.name):
-        if search.unknowns.is_open(source):
-            search.unknowns.keep(source)  # The value speaks of it as stored.
+    for symbol in sorted(value.symbols - {use, *chosen}, key=lambda symbol: symbol.name):
+        if search.unknowns.is_open(symbol):
+            search.unknowns.keep(symbol)  # The value speaks of it as stored.
     return True
 
 

@@ -9,7 +9,7 @@ from onnxproof.algebra.rewriting import parts_at, substitute
 from onnxproof.algebra.scalars import equal, ite, maximum, minimum, to_real
 from onnxproof.algebra.terms import Term, lift, subterms
 from onnxproof.prover import indices
-from onnxproof.prover.book import Support
+from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import Poly, atoms, is_data
 from onnxproof.prover.search import Case, Progress, Search
 
@@ -28,7 +28,7 @@ def ends_in(body: Term, k: Term, *, under_binders: bool = False) -> list[Term]:
     return [end for end in found if k not in end.free]
 
 
-def counted(search: Search, total: Term, case: Case) -> tuple[Term, Support] | None:
+def counted(search: Search, total: Term, case: Case) -> tuple[Term, Premises] | None:
     """A closed form of the sum in this case, and why."""
     if total.op != "sum" or is_data(total):
         return None

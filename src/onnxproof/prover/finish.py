@@ -13,12 +13,12 @@ from onnxproof.algebra.scalars import all_of, equal, implies
 from onnxproof.algebra.terms import BINDERS, NEGATIVE, Term, lift, subterms
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.prover import indices
-from onnxproof.prover.book import Support, Use
 from onnxproof.prover.congruence import closed_parts, equal_pairs
 from onnxproof.prover.constants import only_stored, stored_fact
 from onnxproof.prover.counting import counted
 from onnxproof.prover.givens import relevant_givens
 from onnxproof.prover.maxima import MOST_PAIRED, SHORT, at_each_other, side_by_side, visible
+from onnxproof.prover.proof_builder import Instance, Premises
 from onnxproof.prover.ring import NOUGHT, is_data
 from onnxproof.prover.search import Case, Search
 
@@ -26,14 +26,14 @@ _TANGLED = 6
 _MOST_EVALUATED = 1 << 24
 
 
-def finish(search: Search, claim: Term, case: Case) -> Support | None:
+def finish(search: Search, claim: Term, case: Case) -> Premises | None:
     # Rounding in the samples can upset an equality of reals, so only other claims are dismissed by them.
     delicate = any(part.op in ("eq", "le") and part.args[0].sort == "real" for part in subterms([claim]))
     if not delicate and False in case.points.truths(claim):
         return None
     if (found := _by_evaluation(search, claim, case)) is not None:
         return found
-    tried: list[Support] = []
+    tried: list[Premises] = []
     for support in _ever_more(search, claim, case):
         if support not in tried:
             tried.append(support)
@@ -44,20 +44,22 @@ def finish(search: Search, claim: Term, case: Case) -> Support | None:
     return _unrolled(search, claim, case) if found is None and search.unroll else found
 
 
-def _by_evaluation(search: Search, claim: Term, case: Case) -> Support | None:
+def _by_evaluation(search: Search, claim: Term, case: Case) -> Premises | None:
     """A tangle of digits or searches, over static indices and stored tensors alone, is a constant fact."""
     tangles = sum(3 if part.op == "best" else part.op in ("div", "mod") for part in subterms([claim]))
     if tangles < _TANGLED or not only_stored(claim) or prod(v.args[0].data for v in claim.free) > _MOST_EVALUATED:
         return None
     fact = implies(all_of(c for c in case.conditions if only_stored(c) and c.free <= claim.free), claim)
-    if not is_decidable(fact, search.kernel.world.constants.types) or False in search.anywhere.points.truths(fact):
+    if not is_decidable(fact, search.kernel.context.constants.types) or False in search.anywhere.points.truths(fact):
         return None
     return (search.book.add("stored", fact),)
 
 
-def _ever_more(search: Search, claim: Term, case: Case) -> Iterator[Support]:
+def _ever_more(search: Search, claim: Term, case: Case) -> Iterator[Premises]:
     terms = [claim, *case.conditions]
-    counts = sum((found[1] for part in closed_parts(terms, "sum") if (found := counted(search, part, case))), Support())
+    counts = sum(
+        (found[1] for part in closed_parts(terms, "sum") if (found := counted(search, part, case))), Premises()
+    )
     support = counts + relevant_givens(search, [*terms, *(use.claim for use in counts)])
     seen = visible(terms)
     if not any(part.op in ("apply", *BINDERS) or (part.op == "read" and part.data.kind == "stored") for part in seen):
@@ -80,7 +82,7 @@ def _ever_more(search: Search, claim: Term, case: Case) -> Iterator[Support]:
         yield (support + searches + inner + givens + _congruences(search, seen, case) + _function_laws(search, seen))
 
 
-def _already_shown(search: Search, seen: Sequence[Term], case: Case) -> Support:
+def _already_shown(search: Search, seen: Sequence[Term], case: Case) -> Premises:
     present = set(seen)
     shown = (
         result
@@ -96,13 +98,15 @@ def _already_shown(search: Search, seen: Sequence[Term], case: Case) -> Support:
     return sum(shown, ())
 
 
-def _congruences(search: Search, seen: Sequence[Term], case: Case) -> Support:
+def _congruences(search: Search, seen: Sequence[Term], case: Case) -> Premises:
     """Equalities that the solver cannot see: of reductions, of stored tensors, of operands that need algebra."""
-    hidden = (p for p in seen if p.op in ("apply", *BINDERS) or (p.op == "read" and p.data.kind in ("stored", "use")))
+    hidden = (
+        p for p in seen if p.op in ("apply", *BINDERS) or (p.op == "read" and p.data.kind in ("stored", "constant_use"))
+    )
     return sum((support for _, support in equal_pairs(search, hidden, case).values()), ())
 
 
-def _same_comparisons(search: Search, seen: Sequence[Term], case: Case) -> Support:
+def _same_comparisons(search: Search, seen: Sequence[Term], case: Case) -> Premises:
     """Many comparisons through a monotonic function are too much for one query, so each is paired on its own."""
     about: dict[tuple[str, frozenset[Term]], list[Term]] = {}
     for part in seen:
@@ -113,8 +117,8 @@ def _same_comparisons(search: Search, seen: Sequence[Term], case: Case) -> Suppo
     return (search.all_hold((equal(a, b) for a, b in pairs), case) or ()) if len(pairs) > 2 else ()
 
 
-def _function_laws(search: Search, seen: Sequence[Term]) -> Support:
-    laws: list[Use] = []
+def _function_laws(search: Search, seen: Sequence[Term]) -> Premises:
+    laws: list[Instance] = []
     calls: dict[str, list[Term]] = {}
     for part in seen:
         if part.op == "apply":
@@ -128,9 +132,9 @@ def _function_laws(search: Search, seen: Sequence[Term]) -> Support:
     return tuple(laws)
 
 
-def _sum_bounds(search: Search, seen: Sequence[Term], case: Case) -> Support:
+def _sum_bounds(search: Search, seen: Sequence[Term], case: Case) -> Premises:
     """That a sum of terms which are not negative is at least its first term, and those at the claim's indices."""
-    found: list[Use] = []
+    found: list[Instance] = []
     variables = [part for part in seen if part.op == "var"]
     for total in [part for part in seen if part.op == "sum"][:MOST_PAIRED]:
         k = indices.fresh(total.args[0], total, case.guard, *variables)
@@ -143,7 +147,7 @@ def _sum_bounds(search: Search, seen: Sequence[Term], case: Case) -> Support:
     return tuple(found)
 
 
-def _unrolled(search: Search, claim: Term, case: Case) -> Support | None:
+def _unrolled(search: Search, claim: Term, case: Case) -> Premises | None:
     short = [p for p in subterms([claim]) if p.op == "var" and p.args[0].is_const and p.args[0].data <= SHORT]
     if not short:
         return None

@@ -11,20 +11,20 @@ from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import build, parts_at, substitute, unfolder
 from onnxproof.algebra.scalars import apply, equal
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Term, const, lift, subterms, var
-from onnxproof.prover.book import Support
 from onnxproof.prover.constants import inverse, stored_fact
+from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, common_factor, is_data, partition, product, scaled
 from onnxproof.prover.search import Case, Progress, Search
 
-Rewritten = tuple[Term, Support]  # A term that equals the given one everywhere, and why.
+Rewritten = tuple[Term, Premises]  # A term that equals the given one everywhere, and why.
 _HIGHEST_POWER = 4
 
 
-def normal_form(search: Search, term: Term) -> tuple[Poly, Support]:
+def normal_form(search: Search, term: Term) -> tuple[Poly, Premises]:
     """The term expanded, with its functions rewritten and its sums split."""
     from onnxproof.prover.sums import split_sum  # Sums hold functions, and functions sums.
 
-    poly, support = search.ring.expand(term), Support()
+    poly, support = search.ring.expand(term), Premises()
     found = {
         atom: split_sum(search, atom) if atom.op == "sum" and is_data(atom) else rewrite(search, atom)
         for atom in atoms(poly)
@@ -60,7 +60,7 @@ def _factors(operand: Poly) -> list[Term]:
     return [f for f in (const(number, "real"), *shared, as_term(scaled(rest, 1 / number))) if f is not ONE]
 
 
-def _over_product(search: Search, law: str, factors: list[Term]) -> Support:
+def _over_product(search: Search, law: str, factors: list[Term]) -> Premises:
     return tuple(search.book.axiom(law, product(factors[:end]), factors[end]) for end in range(1, len(factors)))
 
 
@@ -105,7 +105,7 @@ def _log(search: Search, operand: Poly) -> Rewritten | None:
 
 
 def _exp(search: Search, operand: Poly) -> Rewritten | None:
-    summands, powers, support = [], [], Support()
+    summands, powers, support = [], [], Premises()
     for monomial, coefficient in operand.items():
         repeats = (
             abs(coefficient) if monomial and coefficient.denominator == 1 and abs(coefficient) <= _HIGHEST_POWER else 1
@@ -188,7 +188,7 @@ def _first_coefficient(search: Search, term: Term) -> Term | None:
     return None
 
 
-def _is_positive(search: Search, ratio: Term, case: Case) -> Support | None:
+def _is_positive(search: Search, ratio: Term, case: Case) -> Premises | None:
     """From the signs of the stored numbers in a product, which must hold an even count of negative ones."""
     if signs(ratio) == POSITIVE:
         return ()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onnxproof.algebra.rewriting import substitute
 from onnxproof.algebra.terms import Term, lift, subterms
 from onnxproof.prover import indices
-from onnxproof.prover.book import Support, Use
+from onnxproof.prover.proof_builder import Instance, Premises
 from onnxproof.prover.search import Search
 
 
@@ -15,8 +15,8 @@ def _reads(terms: Sequence[Term]) -> list[Term]:
     return [t for t in subterms(terms, under_binders=False) if t.op == "read" and t.data.kind in ("value", "stored")]
 
 
-def relevant_givens(search: Search, terms: Sequence[Term]) -> Support:
-    found: dict[Use, None] = {}
+def relevant_givens(search: Search, terms: Sequence[Term]) -> Premises:
+    found: dict[Instance, None] = {}
     wanted = _reads(terms) if search.givens else []
     for given in search.givens:
         for own in _reads([given.claim]):

@@ -34,7 +34,11 @@ def read_equations(a: Term, b: Term) -> list[Equation] | None:
         if other is None:
             return None
         second.remove(other)
-        pairs += [(i, j) for i, j in zip(one.args, other.args, strict=True) if not i.loose and not j.loose]
+        pairs += [
+            (i, j)
+            for i, j in zip(one.args, other.args, strict=True)
+            if not i.loose_bound_depth and not j.loose_bound_depth
+        ]
     return pairs
 
 

@@ -8,7 +8,7 @@ from itertools import islice, permutations
 from onnxproof.algebra.rewriting import parts_at, substitute
 from onnxproof.algebra.terms import TRUE, Term, lift, subterms
 from onnxproof.prover import indices
-from onnxproof.prover.book import Support
+from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.search import Case, Search
 
 MOST_PAIRED = 8  # Applications of one function, or searches, that are related pairwise.
@@ -28,7 +28,7 @@ def _searches_in(terms: Sequence[Term]) -> list[Term]:
     return [part for part in visible(terms) if part.op == "best"]
 
 
-def side_by_side(search: Search, seen: Sequence[Term]) -> Support:
+def side_by_side(search: Search, seen: Sequence[Term]) -> Premises:
     """Each search, tried at its own result and at those of the others."""
     found = [part for part in seen if part.op == "best"][:MOST_PAIRED]
     variables = [part for part in seen if part.op == "var"]
@@ -73,7 +73,7 @@ def _reaching(best: Term, target: Term) -> Iterator[Try]:
                 yield from ((substitute(search, solved), solved[k]) for search, k in path)
 
 
-def at_each_other(search: Search, claim: Term, case: Case) -> Support:
+def at_each_other(search: Search, claim: Term, case: Case) -> Premises:
     """Nested searches, each tried at the element that another has found."""
     found = _searches_in([claim])
     targets = [read for read in _reads([claim]) if _searches_in([read])]
@@ -81,5 +81,5 @@ def at_each_other(search: Search, claim: Term, case: Case) -> Support:
     tries = list(islice(dict.fromkeys(one for pair in pairs for one in _reaching(*pair)), _MOST_TRIES))
     if not tries:
         return ()
-    succeed = sum((search.holds(best >= 0, case) or () for best in found), Support())
+    succeed = sum((search.holds(best >= 0, case) or () for best in found), Premises())
     return succeed + tuple(search.book.add("best", best, i) for best, i in [*tries, *zip(found, found, strict=True)])

@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.rewriting import Rewriter, unfolder
 from onnxproof.algebra.scalars import is_number
-from onnxproof.algebra.terms import TRUE, Source, Term, read
+from onnxproof.algebra.terms import TRUE, Symbol, Term, read
 from onnxproof.analysis.sizes import is_about_sizes
 from onnxproof.analysis.values import Value
+from onnxproof.goals.effort import MOST_WORK, ORDINARY_WORK, Effort, GaveUp
 from onnxproof.kernel.cuts import uses_in
 from onnxproof.kernel.kernel import Kernel, rewritten
 from onnxproof.kernel.steps import Fact, Proof
 from onnxproof.prover import cofactors, congruence, constants, counting, functions, ranges, ratios, sums
-from onnxproof.prover.book import Support, given, write_out
-from onnxproof.prover.effort import MOST_WORK, ORDINARY_WORK, Effort, GaveUp
 from onnxproof.prover.finish import finish
+from onnxproof.prover.proof_builder import Premises, given, write_out
 from onnxproof.prover.search import Move, Search
 from onnxproof.prover.templates import Templates, form_of
 from onnxproof.prover.unknowns import Unknowns
@@ -60,9 +60,9 @@ class NotFound(Exception):
     """No proof was found. The message says where the search stopped."""
 
 
-def _twins(uses: Sequence[Source]) -> dict[Source, Source]:
+def _twins(uses: Sequence[Symbol]) -> dict[Symbol, Symbol]:
     """Uses of one stored number, each with the first of them: they stand for the same value."""
-    first: dict[Source | None, Source] = {}
+    first: dict[Symbol | None, Symbol] = {}
     numbers = [use for use in uses if not use.shape and not use.pinned]
     return {use: first[use.stored] for use in numbers if first.setdefault(use.stored, use) is not use}
 
@@ -70,12 +70,12 @@ def _twins(uses: Sequence[Source]) -> dict[Source, Source]:
 @dataclass
 class Prover:
     kernel: Kernel
-    sizes: Mapping[Source, int]  # At which to sample.
+    sizes: Mapping[Symbol, int]  # At which to sample.
 
     def __post_init__(self) -> None:
         givens = enumerate(self.kernel.baseline.givens)
         self._givens = [(number, g) for number, g in givens if g.variables or not is_about_sizes(g.claim)]
-        self._givens = [(n, g) for n, g in self._givens if any(s.kind in ("value", "stored") for s in g.claim.sources)]
+        self._givens = [(n, g) for n, g in self._givens if any(s.kind in ("value", "stored") for s in g.claim.symbols)]
         self._templates = Templates()
         self._dead_ends: dict[Hashable, tuple[str, float]] = {}  # Why each search failed, and after how much work.
         self._hard: Counter[Hashable] = Counter()  # Costly failures, by the form of their goals.
@@ -92,8 +92,8 @@ class Prover:
         posed = [rewritten(goal, unfold) for goal in goals]
         unfolded = tuple(value.id for value in through)
 
-        def state(source: Source) -> Hashable:
-            return source.pinned, cuts.chosen.get(source, "open")
+        def state(symbol: Symbol) -> Hashable:
+            return symbol.pinned, cuts.chosen.get(symbol, "open")
 
         form = form_of(posed, state)
         known = self._templates.recall(form)
@@ -120,15 +120,15 @@ class Prover:
 
     def _find(self, posed: Sequence[Fact], unfold: Rewriter, effort: Effort, unroll: bool) -> Proof:
         cuts = self.kernel.cuts
-        replacements: dict[Source, Term] = {}
+        replacements: dict[Symbol, Term] = {}
         open_uses = self._may_be_rounded(posed)
         twins = _twins(open_uses)
         unknowns = Unknowns([use for use in open_uses if use not in twins])
         if unknowns.uses:
             as_stored, as_chosen = unfolder(stored_value), cuts.resolving({})
 
-            def settled(use: Source) -> Term | None:
-                if use.kind != "use" or use in unknowns.uses:
+            def settled(use: Symbol) -> Term | None:
+                if use.kind != "constant_use" or use in unknowns.uses:
                     return None
                 if use in twins:
                     return read(twins[use])
@@ -143,7 +143,7 @@ class Prover:
         chosen = tuple((use.name, exact) for use, exact in replacements.items())
         return Proof((), chosen, lemmas, citations)
 
-    def _may_be_rounded(self, goals: Sequence[Fact]) -> list[Source]:
+    def _may_be_rounded(self, goals: Sequence[Fact]) -> list[Symbol]:
         """The uses on which nothing relies yet, unless both sides hold the same tensor."""
         uses = sorted(uses_in(goal.claim for goal in goals), key=lambda use: use.name)
         held = {side: {use.stored for use in uses if use.name[0] == side} for side in "LR"}
@@ -158,7 +158,7 @@ class Prover:
         unknowns: Unknowns,
         effort: Effort,
         unroll: bool,
-    ) -> list[Support]:
+    ) -> list[Premises]:
         givens = [given(n, rewritten(rewritten(fact, for_givens[0]), for_givens[1])) for n, fact in self._givens]
         search = Search(self.kernel, self.sizes, givens, unknowns, MOVES, finish, effort, unroll=unroll)
         found = []

@@ -13,8 +13,8 @@ from onnxproof.algebra.scalars import equal, in_range, is_number, ite
 from onnxproof.algebra.terms import TRUE, Term, lift
 from onnxproof.kernel.rules import reindexed
 from onnxproof.prover import indices
-from onnxproof.prover.book import Support
 from onnxproof.prover.counting import ends_in
+from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_data
 from onnxproof.prover.search import Case, Progress, Search
 from onnxproof.prover.sums import cancel_over
@@ -23,11 +23,11 @@ _SHORT = 3  # A sum of so few terms may be cut into them.
 _LONGEST_TABLE = 1024
 
 
-def _cut(search: Search, total: Term, at: Term) -> tuple[list[Term], Support]:
+def _cut(search: Search, total: Term, at: Term) -> tuple[list[Term], Premises]:
     """The sums below and from an index, each counted from 0."""
     k = indices.fresh(total.args[0], total)
     (body,) = parts_at(total, k)
-    pieces, halves, support = [], [], Support()
+    pieces, halves, support = [], [], Premises()
     for inside, start, length in ((k < at, lift(0), at), (k >= at, at, k.args[0] - at)):
         onto = [] if is_number(length, 1) else [indices.fresh(length, total, k)]
         maps = (onto[0] + start, k - start) if onto else (start,)
@@ -58,7 +58,7 @@ def cut_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
     for total in totals:
         k = indices.fresh(total.args[0], total)
         for end in ends_in(parts_at(total, k)[0], k, under_binders=True):
-            if not end.free and not end.loose and in_range(end - 1, k.args[0] - 1) is TRUE:
+            if not end.free and not end.loose_bound_depth and in_range(end - 1, k.args[0] - 1) is TRUE:
                 return _with_cut(search, difference, total, end)
     for total, other in permutations(totals, 2):
         extent, length = total.args[0], other.args[0]
@@ -128,8 +128,8 @@ def permute_sums(search: Search, difference: Poly, case: Case) -> Progress | Non
         if places is None or places == list(range(long.args[0].data)):
             continue
         j, k = indices.fresh_for([short.args[0], long.args[0]], as_term(difference), case.guard)
-        sources = dict(zip(places, range(len(places)), strict=True))
-        forward, backward = _table(places, j), _table([sources.get(p, -1) for p in range(k.args[0].data)], k)
+        symbols = dict(zip(places, range(len(places)), strict=True))
+        forward, backward = _table(places, j), _table([symbols.get(p, -1) for p in range(k.args[0].data)], k)
         returns = search.book.add("stored", in_range(forward, k.args[0]) & equal(substitute(backward, {k: forward}), j))
         terms = (TRUE, TRUE, parts_at(short, j)[0], backward, forward)
         moved = search.book.add("reindex", *terms, bound=[j], onto=[k], support=[returns])

@@ -9,8 +9,8 @@ import numpy as np
 
 from onnxproof.algebra.scalars import apply, equal
 from onnxproof.algebra.terms import Term, const
-from onnxproof.prover.book import Support
 from onnxproof.prover.functions import is_call
+from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import NOUGHT, Monomial, Poly, as_term, atoms, is_data, minus, partition, product, scaled
 from onnxproof.prover.search import Case, Progress, Search
 
@@ -44,9 +44,9 @@ def merge_proportional(search: Search, difference: Poly, case: Case) -> Progress
     return None
 
 
-def _as_one_power(search: Search, powers: Monomial) -> tuple[Term, Support]:
+def _as_one_power(search: Search, powers: Monomial) -> tuple[Term, Premises]:
     """The exponent of a product of exponentials."""
-    exponent, support = NOUGHT, Support()
+    exponent, support = NOUGHT, Premises()
     for power in powers:
         support += (search.book.axiom("exp_sum", exponent, power.args[0]),)
         exponent += power.args[0]

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from onnxproof.algebra import polynomials
 from onnxproof.algebra.scalars import ite, to_real
 from onnxproof.algebra.terms import Term, const
-from onnxproof.prover.effort import Effort, GaveUp
+from onnxproof.goals.effort import Effort, GaveUp
 
 Monomial: TypeAlias = tuple[Term, ...]  # Atoms in the ring's order, repeated for powers.
 Poly: TypeAlias = dict[Monomial, Fraction]  # Never changed once built.
@@ -19,7 +19,7 @@ _MOST_MONOMIALS = 3000
 
 def is_data(term: Term) -> bool:
     """Whether it depends on float inputs or cuts, rather than on constants, sizes and integers alone."""
-    return any(source.kind == "value" and source.sort == "real" for source in term.sources)
+    return any(symbol.kind == "value" and symbol.sort == "real" for symbol in term.symbols)
 
 
 def atoms(poly: Poly) -> list[Term]:

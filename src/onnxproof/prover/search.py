@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from onnxproof.algebra.scalars import all_of, equal, implies
-from onnxproof.algebra.terms import FALSE, TRUE, Source, Term
+from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term
+from onnxproof.goals.effort import Effort, GaveUp
+from onnxproof.goals.samples import Points
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.lemmas import query
-from onnxproof.kernel.solver import FULL_EFFORT
 from onnxproof.kernel.steps import Fact
-from onnxproof.prover.book import Book, Support, Use, variables_of
-from onnxproof.prover.effort import Effort, GaveUp
+from onnxproof.prover.proof_builder import Instance, Premises, ProofBuilder, variables_of
 from onnxproof.prover.ring import NOUGHT, Poly, Ring, as_term, is_data, minus, product
-from onnxproof.prover.samples import Points
 from onnxproof.prover.unknowns import Unknowns
+from onnxproof.smt.solver import FULL_EFFORT
 
 _MOST_MOVES = 1500
 _MOST_MISSES = 40  # Solver calls that showed nothing.
@@ -28,7 +28,7 @@ _WORK_OF_A_MOVE, _WORK_OF_AN_ANSWER, _WORK_OF_NO_ANSWER = 100, 500, 100_000
 class Case:
     """The conditions under which a claim is to be shown."""
 
-    def __init__(self, conditions: tuple[Term, ...], sizes: Mapping[Source, int], effort: Effort) -> None:
+    def __init__(self, conditions: tuple[Term, ...], sizes: Mapping[Symbol, int], effort: Effort) -> None:
         self.conditions, self._sizes, self._effort = conditions, sizes, effort
         self.guard = all_of(conditions)
         self._narrower: dict[Term, Case] = {}
@@ -56,11 +56,11 @@ class Progress:
     """The difference equals `rest`, given the support."""
 
     rest: Poly
-    support: Support = ()
+    support: Premises = ()
 
 
 Move: TypeAlias = Callable[["Search", Poly, Case], Progress | None]
-Finisher: TypeAlias = Callable[["Search", Term, Case], Support | None]
+Finisher: TypeAlias = Callable[["Search", Term, Case], Premises | None]
 
 
 class Search:
@@ -69,8 +69,8 @@ class Search:
     def __init__(
         self,
         kernel: Kernel,
-        sizes: Mapping[Source, int],
-        givens: Sequence[Use],
+        sizes: Mapping[Symbol, int],
+        givens: Sequence[Instance],
         unknowns: Unknowns,
         moves: Sequence[Move],
         finish: Finisher,
@@ -80,14 +80,14 @@ class Search:
     ) -> None:
         self.kernel, self.givens, self.unknowns, self.unroll = kernel, givens, unknowns, unroll
         self._moves, self._finish, self._effort = moves, finish, effort
-        self.book, self.ring = Book(), Ring(effort)
+        self.book, self.ring = ProofBuilder(), Ring(effort)
         self.anywhere = Case((), sizes, effort)
         self.stuck = ""  # The first thing that could not be shown.
-        self.results: dict[tuple[Term, Case], Support | None] = {}
+        self.results: dict[tuple[Term, Case], Premises | None] = {}
         self.remembered: dict[object, Any] = {}  # For moves, which have no state of their own.
         self._made = self._misses = self._depth = 0
 
-    def lemma(self, claim: Term, case: Case, support: Iterable[Use]) -> Support:
+    def lemma(self, claim: Term, case: Case, support: Iterable[Instance]) -> Premises:
         """A lemma for a claim that is expected to follow."""
         guarded, cited = implies(case.guard, claim), tuple(support)
         if guarded is TRUE:
@@ -96,12 +96,12 @@ class Search:
             return cited
         return (self.book.add("solve", guarded, support=cited),)
 
-    def ask(self, claim: Term, case: Case, support: Iterable[Use] = (), share: int = 10) -> Support | None:
+    def ask(self, claim: Term, case: Case, support: Iterable[Instance] = (), share: int = 10) -> Premises | None:
         """A lemma for the claim if the solver shows it now, with a share of its full effort."""
         guarded, cited = implies(case.guard, claim), tuple(dict.fromkeys(support))
         as_it_stands = self.unknowns.resolve
         goal = Fact(variables_of([guarded], cited), as_it_stands(guarded))
-        text = query(self.kernel.world, goal, [as_it_stands(use.claim) for use in cited])
+        text = query(self.kernel.context, goal, [as_it_stands(use.claim) for use in cited])
         answer = "unsat" if text is None else self.kernel.solver.answer(text, FULL_EFFORT // share)
         self._effort.spend(_WORK_OF_NO_ANSWER / share if answer == "unknown" else _WORK_OF_AN_ANSWER)
         if answer == "unsat":
@@ -111,7 +111,7 @@ class Search:
             raise GaveUp(f"the solver showed too little, last not that {claim}")
         return None
 
-    def holds(self, claim: Term, case: Case) -> Support | None:
+    def holds(self, claim: Term, case: Case) -> Premises | None:
         if claim is TRUE or claim in case.conditions:
             return ()
         if (claim, case) not in self.results:
@@ -128,11 +128,11 @@ class Search:
                 self.results = {key: result for key, result in self.results.items() if result is None}
         return self.results[claim, case]
 
-    def equal(self, a: Term, b: Term, case: Case) -> Support | None:
+    def equal(self, a: Term, b: Term, case: Case) -> Premises | None:
         return self.holds(equal(a, b), case)
 
-    def all_hold(self, claims: Iterable[Term], case: Case) -> Support | None:
-        support: Support = ()
+    def all_hold(self, claims: Iterable[Term], case: Case) -> Premises | None:
+        support: Premises = ()
         for claim in claims:
             found = self.holds(claim, case)
             if found is None:
@@ -140,28 +140,28 @@ class Search:
             support += found
         return support
 
-    def _holds(self, claim: Term, case: Case) -> Support | None:
+    def _holds(self, claim: Term, case: Case) -> Premises | None:
         if case.conditions and case.points.empty and self.holds(~case.guard, self.anywhere) is not None:
             return self.holds(~case.guard, self.anywhere)
         if claim is FALSE:
             return None
         if claim.op == "eq" and claim.args[0].sort == "real":
             return self._equal_reals(claim.args[0], claim.args[1], case)
-        if claim.op == "and" and any(source.sort == "real" for source in claim.sources):
+        if claim.op == "and" and any(symbol.sort == "real" for symbol in claim.symbols):
             return self.all_hold(claim.args[::-1], case)  # A float's real comes last, and may explain its kind.
         if claim.op == "or" and claim.args[1].op == "eq" and claim.args[1].args[0].sort == "real":
             found = self.holds(claim.args[1], case)
             return self.holds(claim.args[1], case.where(~claim.args[0])) if found is None else found
         return self._finish(self, claim, case)
 
-    def _equal_reals(self, a: Term, b: Term, case: Case) -> Support | None:
+    def _equal_reals(self, a: Term, b: Term, case: Case) -> Premises | None:
         difference = minus(self.ring.expand(a), self.ring.expand(b))
         if not case.vanishes(difference):
             self.stuck = self.stuck or f"{a} and {b} differ at a sample point"
             return None
         if difference and (found := self._equal_factors(a, b, case)) is not None:
             return self.lemma(equal(a, b), case, found)
-        support: Support = ()
+        support: Premises = ()
         while difference:
             progress = self._move(difference, case)
             if progress is None:
@@ -178,7 +178,7 @@ class Search:
             difference = progress.rest
         return self.lemma(equal(a, b), case, support)
 
-    def _equal_factors(self, a: Term, b: Term, case: Case) -> Support | None:
+    def _equal_factors(self, a: Term, b: Term, case: Case) -> Premises | None:
         """Two products of data are compared factor by factor first, since multiplying out hides what is linear."""
         if a.op == b.op == "mul" and all(map(is_data, (*a.args, *b.args))):
             for factors in (b.args, b.args[::-1]):
@@ -197,10 +197,10 @@ class Search:
                 return progress
         return None
 
-    def zero(self, poly: Poly, case: Case) -> Support | None:
+    def zero(self, poly: Poly, case: Case) -> Premises | None:
         return self.equal(as_term(poly), NOUGHT, case)
 
-    def decide(self, condition: Term, case: Case) -> tuple[bool, Support] | None:
+    def decide(self, condition: Term, case: Case) -> tuple[bool, Premises] | None:
         """The condition's value, if it is the same throughout the case."""
         for truth in (True, False):
             if (condition if truth else ~condition) in case.conditions:

@@ -13,9 +13,9 @@ from onnxproof.algebra.scalars import all_of, equal, in_range, ite, maximum, to_
 from onnxproof.algebra.terms import TRUE, Term, lift
 from onnxproof.kernel.rules import MOST_UNROLLED, body_of, reindexed
 from onnxproof.prover import indices
-from onnxproof.prover.book import Support, Use
 from onnxproof.prover.congruence import shared_indices
 from onnxproof.prover.functions import Rewritten, normal_form
+from onnxproof.prover.proof_builder import Instance, Premises
 from onnxproof.prover.ring import (
     NOUGHT,
     ONE,
@@ -40,7 +40,7 @@ def _is_data_sum(atom: Term) -> bool:
 
 def cancel_over(
     search: Search, parts: Sequence[tuple[Term, Term]], variables: Sequence[Term], case: Case
-) -> Use | None:
+) -> Instance | None:
     """Shows that a linear combination of sums is 0, since that of their bodies is."""
     (lead, first), *others = parts
     bodies = sum((-c * body_of(total, variables) for c, total in others), NOUGHT)
@@ -127,7 +127,7 @@ class _Piece:
     variables: tuple[Term, ...]
     support: Term
     factors: Monomial
-    why: Support
+    why: Premises
 
     @property
     def data(self) -> Monomial:
@@ -161,7 +161,7 @@ def _to_front(search: Search, monomial: Monomial, avoid: Sequence[Term]) -> _Pie
 
 
 def _kind(atom: Term) -> tuple[str, ...]:
-    return atom.op, *sorted(source.name for source in atom.sources if source.kind == "value")
+    return atom.op, *sorted(symbol.name for symbol in atom.symbols if symbol.kind == "value")
 
 
 def _pairings(first: Monomial, second: Monomial) -> Iterator[list[tuple[Term, Term]]]:
@@ -169,7 +169,7 @@ def _pairings(first: Monomial, second: Monomial) -> Iterator[list[tuple[Term, Te
     return islice((pairs for pairs in candidates if all(_kind(a) == _kind(b) for a, b in pairs)), _MOST_PAIRINGS)
 
 
-def _embeddings(search: Search, piece: _Piece, space: Sequence[Term], data: Monomial, case: Case) -> Iterator[Use]:
+def _embeddings(search: Search, piece: _Piece, space: Sequence[Term], data: Monomial, case: Case) -> Iterator[Instance]:
     """Ways of re-indexing a piece over `space`, after which it holds the same elements of data as `data` does."""
     idle = [v for v in piece.variables if v not in piece.driving]
     for pairs in _pairings(piece.data, data):
@@ -187,7 +187,7 @@ def _embedding(
     equations: Sequence[indices.Equation],
     kept: Sequence[Term],
     case: Case,
-) -> Iterator[Use]:
+) -> Iterator[Instance]:
     """The `kept` variables stay, as inner sums. The equations give the others."""
     taken = (*piece.variables, *space, *piece.monomial, *(b for _, b in equations), case.guard)
     spare = indices.fresh_for((v.args[0] for v in kept), *taken)
@@ -219,7 +219,7 @@ def align_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
         front = _to_front(search, monomial, avoid)
         piece = _Piece(monomial, coefficient, front.variables, front.support, front.factors, front.why)
         groups.setdefault(tuple(sorted(map(_kind, piece.data))), []).append(piece)
-    rest, support = difference, Support()
+    rest, support = difference, Premises()
     for pieces in groups.values():
         widest = sorted(pieces, key=lambda p: (-len(p.driving), -sum(bounds(v.args[0])[1] for v in p.driving)))
         for model in widest[:4]:
@@ -232,7 +232,7 @@ def align_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
 
 def _cancel_around(
     search: Search, model: _Piece, pieces: Sequence[_Piece], avoid: Sequence[Term], case: Case
-) -> tuple[Poly, Support] | None:
+) -> tuple[Poly, Premises] | None:
     taken = [*avoid, *(v for piece in pieces for v in piece.variables)]
     space = indices.fresh_for((v.args[0] for v in model.driving), *taken)
     renamed = dict(zip(model.driving, space, strict=True))
@@ -247,7 +247,7 @@ def _cancel_around(
     found = cancel_over(search, parts, space, case) if parts else None
     if parts and found is None:
         return None
-    support = Support([found] if found else [])
+    support = Premises([found] if found else [])
     for piece, use in chosen.items():
         support += search.lemma(equal(product(piece.monomial), totals[piece]), case, (*piece.why, use))
     return part, search.lemma(equal(as_term(part), NOUGHT), case, support)

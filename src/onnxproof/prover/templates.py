@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from onnxproof.algebra.rewriting import Rewriter
-from onnxproof.algebra.terms import Source, Term, read, subterms
+from onnxproof.algebra.terms import Symbol, Term, read, subterms
 from onnxproof.kernel.steps import Citation, Fact, Proof
 
 
@@ -15,21 +15,21 @@ class Form:
     """Goals with their tensors numbered in the order in which they appear."""
 
     key: Hashable
-    sources: tuple[Source, ...]
+    symbols: tuple[Symbol, ...]
 
 
-def form_of(goals: Sequence[Fact], state: Callable[[Source], Hashable]) -> Form:
+def form_of(goals: Sequence[Fact], state: Callable[[Symbol], Hashable]) -> Form:
     """`state` tells apart tensors that a proof would treat differently."""
     terms = {term: place for place, term in enumerate(subterms(t for g in goals for t in (g.claim, *g.variables)))}
-    places: dict[Source, int] = {}
+    places: dict[Symbol, int] = {}
 
-    def describe(source: Source) -> Hashable:
-        if source.kind == "size":
-            return source
-        place = places.setdefault(source, len(places))
-        limits = source.bounds if source.sort == "int" else None
-        facts = source.kind, source.shape, limits, source.signs, source.uniform, state(source)
-        return place, facts, source.stored and describe(source.stored)
+    def describe(symbol: Symbol) -> Hashable:
+        if symbol.kind == "size":
+            return symbol
+        place = places.setdefault(symbol, len(places))
+        limits = symbol.bounds if symbol.sort == "int" else None
+        facts = symbol.kind, symbol.shape, limits, symbol.signs, symbol.uniform, state(symbol)
+        return place, facts, symbol.stored and describe(symbol.stored)
 
     rows = (
         (term.op, term.sort, describe(term.data) if term.op == "read" else term.data, *map(terms.get, term.args))
@@ -49,19 +49,19 @@ class Templates:
         self._proofs: dict[Hashable, tuple[Form, Proof]] = {}
 
     def remember(self, form: Form, proof: Proof) -> None:
-        mentioned = {source for term in _terms_of(proof) for source in term.sources if source.kind != "size"}
-        if mentioned <= set(form.sources):
+        mentioned = {symbol for term in _terms_of(proof) for symbol in term.symbols if symbol.kind != "size"}
+        if mentioned <= set(form.symbols):
             self._proofs[form.key] = form, proof
 
     def recall(self, form: Form) -> Proof | None:
         if form.key not in self._proofs:
             return None
         old, proof = self._proofs[form.key]
-        sources = {a: b for a, b in zip(old.sources, form.sources, strict=True) if a is not b}
-        names = {a.name: b.name for a, b in sources.items()}
+        symbols = {a: b for a, b in zip(old.symbols, form.symbols, strict=True) if a is not b}
+        names = {a.name: b.name for a, b in symbols.items()}
         carry = Rewriter(
-            lambda term: read(sources[term.data], term.args) if term.op == "read" and term.data in sources else term,
-            skip=lambda term: term.sources.isdisjoint(sources),
+            lambda term: read(symbols[term.data], term.args) if term.op == "read" and term.data in symbols else term,
+            skip=lambda term: term.symbols.isdisjoint(symbols),
         )
 
         def cite(citations: Sequence[Citation]) -> tuple[Citation, ...]:

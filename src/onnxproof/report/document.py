@@ -14,8 +14,7 @@ from onnxproof import __version__
 
 if TYPE_CHECKING:
     from onnxproof.model.graph import Model, Port
-    from onnxproof.report.files import Written
-    from onnxproof.result import LlmUsage, Result
+    from onnxproof.result import LlmUsage, Result, Written
 
 SCHEMA_VERSION = 1
 STATUSES = ("rejected", "unresolved", "structural", "proven")  # The worst first.

@@ -9,15 +9,14 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxproof.errors import InputError
-from onnxproof.model.files import write_atomic, write_folder_atomic
-from onnxproof.model.findings import printable
-from onnxproof.model.storage import cause
+from onnxproof.errors import InputError, cause, printable
+from onnxproof.files import write_atomic, write_folder_atomic
 from onnxproof.report.document import Json, document, to_json
+from onnxproof.result import Written
 
 if TYPE_CHECKING:
     from onnxproof.result import Result, Witness
@@ -31,15 +30,6 @@ _FORMATS = {".html": "html", ".htm": "html", ".md": "markdown", ".markdown": "ma
 _LONGEST_STEM = 100  # Bytes. Two of these and a suffix must fit a file name.
 # Every format opens with the generator and the result's stamp.
 _STAMP = re.compile(rb'onnxproof \S+,\s+"?stamp"?:? "?([0-9a-f]{16})')
-
-
-@dataclass(frozen=True)
-class Written:
-    """The files that a comparison left."""
-
-    reports: Mapping[str, Path] = field(default_factory=dict)  # By format.
-    certificate: Path | None = None
-    witness: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from onnxproof.model.findings import counted
+from onnxproof.errors import counted
 from onnxproof.report import text, verdict
 from onnxproof.report.groups import Group, group_regions
 from onnxproof.report.legend import Legend, reads_alike, two_lines
@@ -28,8 +28,7 @@ from onnxproof.report.pictures import MOST_NODES, Gallery
 if TYPE_CHECKING:
     from onnxproof.model.graph import Graph
     from onnxproof.report.document import Json
-    from onnxproof.report.files import Written
-    from onnxproof.result import Result
+    from onnxproof.result import Result, Written
 
 _HERE = Path(__file__).parent
 _REGION_ROOM, _PAIR_ROOM, _QUERY_ROOM, _LIST_ROOM = 1_300_000, 500_000, 400_000, 40_000

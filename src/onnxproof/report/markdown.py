@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from onnxproof.model.findings import counted
+from onnxproof.errors import counted
 from onnxproof.report import verdict
 from onnxproof.report.groups import Group, group_regions
 from onnxproof.report.text import code, markdown
 
 if TYPE_CHECKING:
     from onnxproof.report.document import Json
-    from onnxproof.report.files import Written
+    from onnxproof.result import Written
 
 _SECTION_ROOM = 7000  # Characters. All sections together stay under the 65,536 of a comment on GitHub.
 _SIGNS = {"proven": "✅", "rejected": "❌", "undecided": "⚠️"}

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from onnxproof.report.document import Json
-    from onnxproof.report.files import Written
+    from onnxproof.result import Written
 
 ROWS = 23  # Of 24, with the prompt.
 PATIENCE = 0.7  # Seconds of work before a progress bar is worth its import.

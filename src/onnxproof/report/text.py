@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from onnxproof.model.findings import printable
+from onnxproof.errors import printable
 
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|~&$!#]")
 # Code hosts link these even when escaped: mentions, addresses, issue numbers, emoji. A code span stops that.

@@ -6,11 +6,11 @@ import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from onnxproof.model.findings import counted
+from onnxproof.errors import counted
 from onnxproof.report.document import STATUSES, Json
 
 if TYPE_CHECKING:
-    from onnxproof.report.files import Written
+    from onnxproof.result import Written
 
 Outcome = Literal["proven", "rejected", "undecided"]
 

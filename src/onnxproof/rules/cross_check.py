@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import metadata
 
-from onnxproof.errors import InputError
-from onnxproof.model.findings import printable
+from onnxproof.errors import InputError, printable
 from onnxproof.result import CrossCheck, Region, Result
 from onnxproof.rules import eliminations, fusions
 from onnxproof.rules.pairing import Pairing

@@ -15,8 +15,7 @@ from onnxproof.assurance.architecture.naming import Names, is_generated
 from onnxproof.assurance.architecture.policy import Pin, Policy
 from onnxproof.assurance.discrepancy import Discrepancy, listed
 from onnxproof.assurance.tensors import Change, difference_text, differing, measure, type_text, zeros_like
-from onnxproof.errors import InputError
-from onnxproof.model.findings import counted, quote
+from onnxproof.errors import InputError, counted, quote
 from onnxproof.model.graph import Weight
 
 EXPORT_UNFOLDED = (

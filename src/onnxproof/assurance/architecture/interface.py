@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onnxproof.assurance.architecture.flow import Flow
 from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.tensors import port_text
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
 from onnxproof.model.graph import Port
 
 

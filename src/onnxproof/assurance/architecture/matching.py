@@ -17,7 +17,7 @@ from onnxproof.assurance.architecture.rejoining import outline, rejoin
 from onnxproof.assurance.architecture.roles import OPTIONAL_BIAS, Role, Roles
 from onnxproof.assurance.discrepancy import Discrepancy, listed
 from onnxproof.assurance.tensors import is_uniform, type_text
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
 
 
 @dataclass(frozen=True)

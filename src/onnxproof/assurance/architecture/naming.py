@@ -14,7 +14,7 @@ from onnxproof.assurance.architecture.flow import Flow, Operand, Value
 from onnxproof.assurance.architecture.matching import Use
 from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.tensors import is_uniform
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
 
 _MODULE_PATH = re.compile(r"[\w.]+\.[A-Za-z_]\w*")
 _GENERATED = re.compile(r"onnx::.*|val_\d+|\d+")

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxproof.assurance import evidence
-from onnxproof.assurance.architecture.account import account
 from onnxproof.assurance.architecture.enforcement import Enforcement, Parameter, tensors_of
 from onnxproof.assurance.architecture.flow import Flow
 from onnxproof.assurance.architecture.interface import Interface
 from onnxproof.assurance.architecture.matching import Matching
 from onnxproof.assurance.architecture.policy import Policy
+from onnxproof.assurance.architecture.summary import account
 from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.evidence import VALIDATION_KEY, Record
 from onnxproof.assurance.protos import read_whole
+from onnxproof.assurance.saving import save_model
 from onnxproof.assurance.tensors import type_text
-from onnxproof.model.files import save_model
 from onnxproof.model.graph import Model
 
 

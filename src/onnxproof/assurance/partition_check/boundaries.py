@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.partition_check.delivery import Opened, Piece
 from onnxproof.assurance.tensors import port_text
+from onnxproof.errors import quote
 from onnxproof.model.dtypes import DType
-from onnxproof.model.findings import quote
 from onnxproof.model.graph import Port
 
 

@@ -17,7 +17,7 @@ from onnx import AttributeProto, TensorProto
 from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.partition_check.delivery import Piece
 from onnxproof.assurance.partition_check.nodes import computation_changes
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
 
 _MERGED = "as when an optimizer merges equal nodes; deploy the piece as `onnxproof partition` wrote it"
 

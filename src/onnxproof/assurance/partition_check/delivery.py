@@ -13,9 +13,8 @@ from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.evidence import ALLOCATION_FILE, Record, label_of, parse_record
 from onnxproof.assurance.plan import Partition, Plan
 from onnxproof.assurance.protos import node_ids, read_whole, require_text_names, stored_names
-from onnxproof.errors import InputError
-from onnxproof.model.files import read_text
-from onnxproof.model.findings import printable, quote
+from onnxproof.errors import InputError, printable, quote
+from onnxproof.files import read_text
 from onnxproof.model.graph import Model, Weight
 from onnxproof.model.load import inspect_model
 

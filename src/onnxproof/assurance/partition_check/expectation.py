@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from onnxproof.assurance.discrepancy import listed
 from onnxproof.assurance.plan import Partition, Plan
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
 
 
 @dataclass(frozen=True)

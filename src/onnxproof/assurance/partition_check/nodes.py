@@ -12,7 +12,7 @@ from onnxproof.assurance.partition_check.delivery import Opened, Piece
 from onnxproof.assurance.partition_check.expectation import Demand
 from onnxproof.assurance.plan import Partition
 from onnxproof.assurance.tensors import difference_text, type_text
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
 from onnxproof.model.protos import domain_of, text
 
 

@@ -10,8 +10,8 @@ from onnx import GraphProto, ModelProto, ValueInfoProto
 from onnxproof.assurance.discrepancy import listed
 from onnxproof.assurance.partition_check.delivery import Piece
 from onnxproof.assurance.protos import read_whole
-from onnxproof.model.files import write_atomic
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
+from onnxproof.files import write_atomic
 from onnxproof.model.graph import Model
 from onnxproof.model.load import inspect_model
 

@@ -11,7 +11,7 @@ from onnxproof.assurance.evidence import ALLOCATION_FILE, PIECE_KEY, Record
 from onnxproof.assurance.partition_check.delivery import Piece
 from onnxproof.assurance.partition_check.expectation import Demand
 from onnxproof.assurance.plan import Plan
-from onnxproof.model.findings import quote
+from onnxproof.errors import quote
 from onnxproof.model.graph import Model
 
 

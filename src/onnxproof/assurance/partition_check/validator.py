@@ -27,10 +27,10 @@ from onnxproof.assurance.partition_check.records import Origin, check_records
 from onnxproof.assurance.plan import Plan
 from onnxproof.assurance.shapes import derive
 from onnxproof.assurance.tensors import port_text
-from onnxproof.kernel.certificate import MANIFEST, Certificate
-from onnxproof.kernel.check import Judge, Outdated, Unconfirmed, check, z3_answers
+from onnxproof.certificate.certificate import MANIFEST, Certificate
+from onnxproof.certificate.check import Outdated, SolverBackend, Unconfirmed, check, z3_answers
+from onnxproof.errors import printable
 from onnxproof.kernel.steps import Refused
-from onnxproof.model.findings import printable
 from onnxproof.model.graph import Model
 
 
@@ -121,7 +121,7 @@ def conclude(examination: Examination, offered: Certificate | None, encodings: L
     certificate, refusal = None, ""
     if offered is not None and reconstruction is not None:
         try:
-            judge = Judge("Z3", z3_answers())
+            judge = SolverBackend("Z3", z3_answers())
             certificate = check(offered, model, reconstruction, Claim(), encodings, judge)
         except (Refused, Outdated, Unconfirmed) as cause:
             refusal = f"the kernel did not accept the certificate: {cause}"

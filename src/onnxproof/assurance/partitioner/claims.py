@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from onnxproof.assurance.discrepancy import listed
 from onnxproof.assurance.plan import Partition, Plan
 from onnxproof.assurance.protos import node_ids, stored_names
-from onnxproof.model.findings import counted, quote
+from onnxproof.errors import counted, quote
 
 if TYPE_CHECKING:
     from onnx import GraphProto, NodeProto

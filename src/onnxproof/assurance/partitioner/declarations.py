@@ -10,8 +10,7 @@ from onnx import ModelProto, TypeProto, ValueInfoProto
 from onnxproof.analysis.registry import Registry
 from onnxproof.assurance.evidence import label_of
 from onnxproof.assurance.shapes import derive
-from onnxproof.errors import InputError
-from onnxproof.model.findings import quote
+from onnxproof.errors import InputError, quote
 from onnxproof.model.graph import Model
 
 

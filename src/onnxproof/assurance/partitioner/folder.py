@@ -11,11 +11,9 @@ from pathlib import Path
 
 from onnxproof.assurance.evidence import ALLOCATION_FILE, PIECE_KEY, parse_record
 from onnxproof.assurance.partitioner.pieces import Split
-from onnxproof.errors import InputError
-from onnxproof.model.files import read_text, write_atomic
-from onnxproof.model.findings import printable
+from onnxproof.errors import InputError, cause, printable
+from onnxproof.files import read_text, write_atomic
 from onnxproof.model.load import load_model
-from onnxproof.model.storage import cause
 
 
 def write_pieces(result: Split, folder: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:

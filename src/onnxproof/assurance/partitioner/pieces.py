@@ -18,8 +18,8 @@ from onnxproof.assurance.partitioner.declarations import Declarations
 from onnxproof.assurance.partitioner.redundancy import Duplicator
 from onnxproof.assurance.plan import Plan
 from onnxproof.assurance.protos import read_whole, require_text_names, stored_names
-from onnxproof.errors import InputError
-from onnxproof.model.findings import Severity, printable, quote
+from onnxproof.errors import InputError, printable, quote
+from onnxproof.model.findings import Severity
 from onnxproof.model.graph import Model
 from onnxproof.model.load import inspect_model
 

@@ -12,9 +12,9 @@ from onnxproof.assurance.partitioner.claims import bodies
 from onnxproof.assurance.partitioner.declarations import Declarations
 from onnxproof.assurance.plan import Plan
 from onnxproof.assurance.protos import node_ids, stored_names
+from onnxproof.errors import quote
 from onnxproof.model import opsets
 from onnxproof.model.dtypes import DType
-from onnxproof.model.findings import quote
 from onnxproof.model.protos import domain_of
 from onnxproof.model.schemas import schema_of
 from onnxproof.model.scopes import FreshNames

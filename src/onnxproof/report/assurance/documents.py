@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from onnxproof import __version__
 from onnxproof.assurance.evidence import Record, files_of, hash_of
-from onnxproof.model.findings import counted
+from onnxproof.errors import counted
 
 if TYPE_CHECKING:
     from pathlib import Path

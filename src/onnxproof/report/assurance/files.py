@@ -8,10 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxproof.errors import InputError
-from onnxproof.model.files import write_atomic, write_folder_atomic
-from onnxproof.model.findings import printable
-from onnxproof.model.storage import cause
+from onnxproof.errors import InputError, cause, printable
+from onnxproof.files import write_atomic, write_folder_atomic
 from onnxproof.report.assurance.formats import render
 from onnxproof.report.files import DEFAULT_FOLDER, STDOUT, Destination, StrPath, require_writable
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxproof.model.findings import counted
+from onnxproof.errors import counted
 from onnxproof.report.assurance.sections import Section, amount, by_change, sections, subject, weight_name
 from onnxproof.report.terminal import ROWS, Screen, warning_text
 from onnxproof.report.text import clip, code, markdown

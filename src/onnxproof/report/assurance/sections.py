@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from onnxproof.model.findings import counted
+from onnxproof.errors import counted
 
 if TYPE_CHECKING:
     from onnxproof.report.document import Json

@@ -1,1 +1,0 @@
-"""What is wrong with a pair that was not proven: where, on which input, and what would make it right."""

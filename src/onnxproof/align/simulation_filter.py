@@ -1,0 +1,73 @@
+"""Spares the prover the goals that are false, on which it would spend the longest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from onnxproof.algebra.terms import Symbol
+from onnxproof.align.fingerprints import Fingerprints
+from onnxproof.analysis.values import Value
+from onnxproof.kernel.kernel import Kernel
+
+if TYPE_CHECKING:
+    from onnxproof.goals.attempt import GoalAttempt
+    from onnxproof.refute.probe import Probe
+
+_LARGE_CONE = 8
+_ROUNDING = 2e-6  # Of the largest element: more than rounded constants commonly explain.
+
+
+class SimulationFilter:
+    """A goal is tried on real inputs once there is cause for doubt, so a pair that is proven at once pays nothing."""
+
+    def __init__(self, kernel: Kernel, prints: Fingerprints, sizes: Mapping[Symbol, int]) -> None:
+        self._kernel, self._prints, self._sizes = kernel, prints, sizes
+        self._probe: Probe | None = None
+        self._searched: GoalAttempt | None = None
+        self._cleared: set[tuple[str, ...]] = set()  # Cones in which no input showed a fault. Layers repeat.
+
+    def refutes(self, outcome: GoalAttempt, through: Sequence[Value]) -> bool:
+        """To be asked before each search for the outcome's proof. If so, the outcome is given its reason."""
+        if not outcome.reason:
+            outcome.through = through
+        operators = tuple(value.producer.node.op_type for value in through if value.producer)
+        thorough = bool(outcome.reason) or (operators not in self._cleared and self._is_risky(through))
+        if outcome is self._searched or not (thorough or self._is_doubtful(outcome)):
+            return False
+        if self._probe is None:
+            from onnxproof.refute.probe import Probe
+
+            self._probe = Probe(self._kernel, self._sizes)
+        self._searched = outcome if thorough else self._searched
+        refusal = self._probe.refusal(outcome, thorough=thorough)
+        if refusal is None and thorough:
+            self._cleared.add(operators)
+        if refusal is not None:
+            self._cleared.discard(operators)
+            outcome.refusals.append(refusal)
+            outcome.reason = outcome.reason if outcome.reason and outcome.later is None else str(refusal)
+        return refusal is not None
+
+    def _is_risky(self, cone: Sequence[Value]) -> bool:
+        """Whether it is large, and has a right node that may refuse some data: such nodes treat rare data their way."""
+        if len(cone) < _LARGE_CONE:
+            return False
+        steps = {value.producer for value in cone}
+        doubted = self._kernel.not_known_to_run.items()
+        conditions = (c for place, own in doubted if self._kernel.entered[place] in steps for c in own)
+        return any(symbol.kind == "value" for condition in conditions for symbol in condition.claim.symbols)
+
+    def _is_doubtful(self, outcome: GoalAttempt) -> bool:
+        later, earlier = outcome.later, outcome.earlier
+        if self._probe is not None and self._probe.is_downstream_of_a_fault(outcome.through):
+            return True
+        if later is None or earlier is None or outcome.view is not None:
+            return False
+        a, b = self._prints.of(later), self._prints.of(earlier)
+        if a is None or b is None:
+            return True
+        a, b = a[: len(b)], b[: len(a)]
+        return not np.allclose(a, b, 0, _ROUNDING * np.max(np.abs(a), where=np.isfinite(a), initial=0), equal_nan=True)

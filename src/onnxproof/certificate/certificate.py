@@ -1,0 +1,111 @@
+"""A certificate: the steps that the kernel accepted, and the queries on which they rest."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnxproof.algebra.text import show
+from onnxproof.certificate.codec import encode
+from onnxproof.kernel.kernel import Accepted, Kernel
+from onnxproof.kernel.steps import Equal, Fact, Refused, Runs
+from onnxproof.smt.solver import query_name
+
+FORMAT = "onnxproof-certificate"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Certificate:
+    manifest: Mapping[str, Any]
+    queries: Mapping[str, str]  # From file names to their text.
+    # In units of roundoff. It is not stored, as its last digits depend on the machine's mathematics library.
+    worst_deviation: float | None = field(default=None, compare=False)
+
+    def files(self) -> dict[str, bytes]:
+        """The content of the certificate's folder. The same inputs give the same bytes."""
+        fields = [f"{json.dumps(key)}: {_rows(value)}" for key, value in self.manifest.items()]
+        manifest = "{\n" + ",\n".join(fields) + "\n}\n"
+        return {MANIFEST: manifest.encode(), **{name: text.encode() for name, text in self.queries.items()}}
+
+
+def _rows(value: Any) -> str:
+    if isinstance(value, list) and value:
+        return "[\n" + ",\n".join(" " + json.dumps(item, separators=(",", ":")) for item in value) + "\n]"
+    return json.dumps(value)
+
+
+def without_comment(text: str) -> str:
+    """A stored query as the kernel wrote it."""
+    while text.startswith(";") and "\n" in text and text[: text.index("\n")].isprintable():
+        text = text[text.index("\n") + 1 :]
+    return text
+
+
+def _comment(*lines: str) -> str:
+    """Names come from the models, so all that is not printable ASCII is escaped."""
+    plain = str.maketrans({"·": "*", "−": "-", "≤": "<=", "Σ": "sum", "…": "...", "π": "pi"})
+    return "".join(f"; {line.translate(plain).encode('unicode_escape').decode()}\n" for line in lines)
+
+
+def _purpose(kernel: Kernel, accepted: Accepted) -> str:
+    step, values = accepted.step, kernel.context.values
+    if isinstance(step, Runs):
+        return f"Part of the proof that the right node {kernel.right.graph.nodes[step.right].id} runs."
+    assert isinstance(step, Equal)
+    later, earlier = values[step.later], values[step.earlier]
+    side, view = "right" if later.id.startswith("R") else "left", ", rearranged," if step.view else ""
+    return f"Part of the proof that {later.name} ({side} model){view} equals {earlier.name} (left model)."
+
+
+def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -> Certificate:
+    """Refuses unless the kernel has proven the claim. `definitions` names the encodings that a user added."""
+    from onnxproof import __version__
+
+    outstanding = kernel.outstanding()
+    if outstanding:
+        raise Refused(outstanding[0])
+    queries: dict[str, str] = {}
+
+    def keep(text: str, fact: Fact, purpose: str) -> str:
+        name = query_name(text)
+        if name not in queries:
+            queries[name] = _comment(purpose, f"`unsat` shows: {show(fact.claim)}") + text
+        return name
+
+    sizes = [keep(text, Fact((), claim), "A fact about sizes.") for text, claim in kernel.solver.size_queries.items()]
+    steps, cuts = [], []
+    for accepted in kernel.accepted:
+        step = encode(accepted.step)
+        if accepted.queries:
+            step["queries"] = [keep(text, fact, _purpose(kernel, accepted)) for text, fact in accepted.queries.items()]
+        if isinstance(accepted.step, Equal):
+            cuts.append([kernel.context.values[id].name for id in (accepted.step.earlier, accepted.step.later)])
+        steps.append(step)
+    proofs = [accepted.step.proof for accepted in kernel.accepted if isinstance(accepted.step, Runs | Equal)]
+    rounded = [d for accepted in kernel.accepted for d in accepted.deviations.values() if not d.exact]
+    registry, claim = kernel.context.registry, kernel.claim
+    used = {registry.find(node) for model in (kernel.left, kernel.right) for node in model.graph.nodes}
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "release": __version__,
+        "left": dict(sorted(kernel.left.digests.items())),
+        "right": dict(sorted(kernel.right.digests.items())),
+        "encodings": {
+            "digest": encodings_digest,
+            "used": sorted(f"{e.domain}:{e.op_type}:{e.since}-{e.until}" for e in used if e is not None),
+        },
+        "block_size": claim.block_size,
+        "assumptions": [*kernel.interface.assumptions(registry), *definitions],
+        "example_sizes": kernel.example_sizes,
+        "grade": "rounded-constants" if rounded else "exact",
+        "unrolled": any(lemma.rule.startswith("unroll") for proof in proofs for lemma in proof.lemmas),
+        "cuts": cuts,
+        "size_queries": sorted(sizes),
+        "steps": steps,
+    }
+    return Certificate(manifest, dict(sorted(queries.items())), max((d.units for d in rounded), default=None))

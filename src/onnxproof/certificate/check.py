@@ -1,0 +1,194 @@
+"""Checks a stored certificate: a fresh kernel replays its steps, and must arrive at the very same certificate."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+from onnxproof import __version__
+from onnxproof.algebra.lifetime import exclusive
+from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.custom import LoadedEncodings
+from onnxproof.certificate.certificate import Certificate, certify, without_comment
+from onnxproof.certificate.codec import decode
+from onnxproof.certificate.replay_solver import NotListed, ReplaySolver
+from onnxproof.kernel.interface import Interface
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.steps import Refused
+from onnxproof.kernel.vacuity import NeverRuns
+from onnxproof.model.graph import Model
+from onnxproof.smt.solver import FULL_EFFORT, Solver, query_name
+
+_NOT_COMPARED = ("release", "encodings")  # What a certificate proves does not depend on who wrote it.
+_EFFORT = 30 * FULL_EFFORT  # Another version of Z3 may need more than the one that wrote the certificate.
+_PLAIN_LINE = re.compile(r"\((?:declare-fun|define-fun|assert) [\w ().+*/<=>-]*\)", re.ASCII)
+
+
+class Outdated(Exception):
+    """Another release wrote the certificate, and this one derives other queries. That is no sign of forgery."""
+
+
+class Unconfirmed(Exception):
+    """A solver reached its limit, so it neither confirms nor refutes a query."""
+
+
+@dataclass(frozen=True)
+class SolverBackend:
+    """The solver whose `unsat` is believed."""
+
+    name: str
+    ask: Callable[[str], str]
+
+    def confirm(self, text: str) -> None:
+        answer = self.ask(text)
+        if answer == "sat":
+            raise Refused(f"{self.name} refutes the query {query_name(text)}")
+        if answer != "unsat":
+            raise Unconfirmed(f"{self.name} reached its limit, or was killed, on the query {query_name(text)}")
+
+
+def z3_answers() -> Callable[[str], str]:
+    return partial(Solver().answer, effort=_EFFORT)
+
+
+def check(
+    stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: SolverBackend
+) -> Certificate:
+    """The certificate as this kernel writes it. Raises Refused, Outdated or Unconfirmed unless the stored one is that.
+
+    The claim is the caller's. Only its block size, which the pair forces, is taken from the certificate.
+    """
+    claim = replace(claim, block_size=stored.manifest["block_size"])
+    _check_models(stored, left, right)
+    for name, text in stored.queries.items():
+        if query_name(without_comment(text)) != name:
+            raise Refused(f"{_place_of(stored, name)}: the query {name} was changed, as its name is not its hash")
+    try:
+        _check_assumptions(stored, Interface(left, right, claim), encodings)
+        return _replay(stored, left, right, claim, encodings, judge)
+    except Refused as refusal:
+        if writer := other_writer(stored, encodings):
+            raise Outdated(f"written by {writer}, and does not replay here: {refusal}") from None
+        raise
+
+
+def other_writer(stored: Certificate, encodings: LoadedEncodings) -> str | None:
+    """Who the certificate says wrote it, unless that is this release with these encodings."""
+    release = stored.manifest["release"]
+    if release != __version__:
+        theirs, own = ([int(part) for part in re.findall(r"\d{1,9}", text)] for text in (release, __version__))
+        return f"{'an earlier' if theirs < own else 'another'} release, {release}"
+    if stored.manifest["encodings"]["digest"] != encodings.digest:
+        return f"another build of release {release}, with other encodings"
+    return None
+
+
+def require_unsat(certificate: Certificate, judge: SolverBackend) -> None:
+    """Solves the stored queries of a certificate that no longer replays."""
+    for name, stored in certificate.queries.items():
+        text = without_comment(stored)
+        try:
+            if not _is_plain(text):
+                raise Refused(f"the query {name} holds more than declarations and claims")
+            judge.confirm(text)
+        except (Refused, Unconfirmed) as cause:
+            raise type(cause)(f"{_place_of(certificate, name)}: {cause}") from None
+
+
+def _is_plain(text: str) -> bool:
+    """SMT-LIB can also print `unsat` and write files. A stored query gets to a solver only if it can do neither."""
+    lines = text.split("\n")
+    if lines[:1] != ["(set-logic ALL)"] or lines[-2:] != ["(check-sat)", ""]:
+        return False
+    for line in lines[1:-2]:
+        *inner, last = accumulate((char == "(") - (char == ")") for char in line or " ")
+        if not _PLAIN_LINE.fullmatch(line) or last or 0 in inner:
+            return False
+    return True
+
+
+def _place_of(certificate: Certificate, query: str) -> str:
+    for number, step in enumerate(certificate.manifest["steps"]):
+        if query in step.get("queries", ()):
+            return f"step {number}"
+    return "a fact about sizes" if query in certificate.manifest["size_queries"] else "no step"
+
+
+def _check_models(stored: Certificate, left: Model, right: Model) -> None:
+    manifest = stored.manifest
+    for side, model in (("left", left), ("right", right)):
+        if manifest[side] != model.digests:
+            swapped = (manifest["left"], manifest["right"]) == (right.digests, left.digests)
+            cause = "the models are given in the other order" if swapped else "its SHA-256 differs"
+            raise Refused(f"the certificate is for another {side} model: {cause}")
+
+
+def _check_assumptions(stored: Certificate, interface: Interface, encodings: LoadedEncodings) -> None:
+    listed = stored.manifest["assumptions"]
+    granted = [*interface.assumptions(encodings.registry), *encodings.assumptions]
+    for assumption in listed:
+        if assumption not in granted:
+            raise Refused(f"the certificate assumes what neither the pair forces nor an option repeats: {assumption}")
+    for assumption in granted:
+        if assumption not in listed:
+            raise Refused(f"the certificate does not list this assumption: {assumption}")
+
+
+def _replay(
+    stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: SolverBackend
+) -> Certificate:
+    with exclusive():
+        try:
+            kernel = Kernel(left, right, claim, encodings.registry, ReplaySolver(stored, judge.confirm))
+        except (NeverRuns, NotListed):
+            raise Refused("the left model does not run at the certificate's example sizes") from None
+        except (Refused, Unconfirmed) as cause:
+            raise _with_place("a fact about sizes", cause) from None
+        for number, step in enumerate(stored.manifest["steps"]):
+            try:
+                kernel.apply(decode(step, kernel.context.symbols))
+            except (Refused, Unconfirmed) as cause:
+                raise _with_place(_title(kernel, number, step), cause) from None
+            except RecursionError:
+                raise Refused(f"{_title(kernel, number, step)}: its terms are too deep or too many") from None
+        regenerated = certify(kernel, encodings.digest, encodings.assumptions)
+        _require_same(stored, regenerated, kernel, same_writer=other_writer(stored, encodings) is None)
+    return regenerated
+
+
+def _with_place(place: str, cause: Refused | Unconfirmed) -> Exception:
+    return (Refused if isinstance(cause, Refused) else Unconfirmed)(f"{place}: {cause}")
+
+
+def _require_same(stored: Certificate, regenerated: Certificate, kernel: Kernel, *, same_writer: bool) -> None:
+    steps = stored.manifest["steps"], regenerated.manifest["steps"]
+    if json.dumps(steps[0]) != json.dumps(steps[1]):
+        for number, (step, own) in enumerate(zip(*steps, strict=True)):
+            for key in (*own, *step):
+                if (key in step, json.dumps(step.get(key))) != (key in own, json.dumps(own.get(key))):
+                    raise Refused(f"{_title(kernel, number, step)}: its field {key!r} is not what the kernel derives")
+    for key, own in regenerated.manifest.items():
+        if key != "steps" and (same_writer or key not in _NOT_COMPARED) and stored.manifest[key] != own:
+            raise Refused(f"the manifest's field {key!r} is not what the kernel derives")
+    for name in sorted({*stored.queries, *regenerated.queries}):
+        theirs, own = stored.queries.get(name, ""), regenerated.queries.get(name, "absent")
+        if without_comment(theirs) != without_comment(own):
+            raise Refused(f"the query {name} is not what the kernel derives")
+        if same_writer and theirs != own:
+            raise Refused(f"the comment of the query {name} is not what the kernel writes")
+
+
+def _title(kernel: Kernel, number: int, step: Mapping[str, Any]) -> str:
+    """Names a step, which may be malformed, in the models' own words."""
+    nodes, values = kernel.right.graph.nodes, kernel.context.values
+    place, pair = step.get("right"), [step.get("later"), step.get("earlier")]
+    if type(place) is int and 0 <= place < len(nodes):
+        return f"step {number} ({step.get('step')}, right node {nodes[place].id})"
+    if all(type(id) is str and id in values for id in pair):
+        return f"step {number} ({' equals '.join(values[str(id)].name for id in pair)})"
+    return f"step {number}"

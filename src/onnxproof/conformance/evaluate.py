@@ -1,0 +1,52 @@
+"""Runs one model on concrete inputs through its encodings, for conformance tests."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.context import AnalysisContext
+from onnxproof.analysis.execution import Execution, Unknowable
+from onnxproof.analysis.registry import Registry, built_in
+from onnxproof.analysis.sizes import SizeFacts
+from onnxproof.analysis.values import Value
+from onnxproof.model.graph import Model
+from onnxproof.smt.solver import Solver
+
+
+class RunFails(Exception):
+    """A run condition does not hold. `necessary` tells whether the encoding says that the node then fails."""
+
+    def __init__(self, text: str, necessary: bool) -> None:
+        super().__init__(text)
+        self.necessary = necessary
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    baseline: Baseline
+    execution: Execution
+    outputs: dict[str, Value]  # Their arrays are `execution.value(output)`, which raises Unknowable if opaque.
+
+
+def evaluate(model: Model, feeds: Mapping[str, NDArray[Any]], registry: Registry | None = None) -> Evaluated:
+    """Analyses the model with the sizes that it declares, and checks its run conditions on finite inputs."""
+    context = AnalysisContext(registry or built_in(), SizeFacts(Solver()))
+    baseline = Baseline(context, model.graph, Claim(), [name for name in model.graph.defaults if name not in feeds])
+    execution = Execution(context)
+    execution.feed(baseline, feeds)
+    for claim in context.sizes.hypotheses:
+        if claim.symbols <= baseline.declared.size_symbols and not execution.scalar(claim):
+            raise RunFails(f"sizes must satisfy {claim}", necessary=True)
+    for step in baseline.nodes:
+        if not step.encoded:
+            raise Unknowable(step.opaque)
+        for condition in sorted(step.conditions, key=lambda condition: not condition.necessary):
+            if not execution.holds(condition):
+                raise RunFails(f"{step.node.operator}: {condition.text}", condition.necessary)
+    return Evaluated(baseline, execution, {port.name: baseline.output(port.name) for port in model.graph.outputs})

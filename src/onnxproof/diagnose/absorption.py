@@ -1,0 +1,68 @@
+"""Warns of a proof that cancels a constant so large that, at run time, it swallows what is added to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from onnxproof.algebra.terms import Term, subterms
+from onnxproof.analysis.masks import SATURATES_AT
+from onnxproof.analysis.values import AnalysedNode, Value
+from onnxproof.goals.attempt import NodeRegion
+from onnxproof.kernel.kernel import Kernel
+
+_BITS_LEFT = 4  # A constant counts as large once a number near 1 keeps no more bits beside it.
+_COMPARABLE = 16
+_MOST_WARNINGS = 3
+
+
+def absorption_warnings(kernel: Kernel, groups: Sequence[NodeRegion]) -> list[str]:
+    stored = kernel.context.constants.types.items()
+    types = [dtype for _, dtype in stored if dtype.is_float]
+    least = min((2.0 ** (dtype.precision - _BITS_LEFT) for dtype in types), default=0.0)
+    if not any(symbol.sort == "real" and max(map(abs, symbol.bounds)) >= least for symbol, _ in stored):
+        return []
+    found = (text for group in groups if not group.failures for text in _warnings(kernel, group))
+    return list(dict.fromkeys(found))[:_MOST_WARNINGS]
+
+
+def _warnings(kernel: Kernel, group: NodeRegion) -> Iterator[str]:
+    left = [kernel.baseline.nodes[place] for place in sorted(group.left)]
+    right = [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
+    ends = [value for outcome in group.outcomes for value in (outcome.later, outcome.earlier) if value]
+    for side, own, other in (("left", left, right), ("right", right, left)):
+        for step, value, number in _large_addends(own):
+            saturates = kernel.context.masks is not None and number <= SATURATES_AT
+            kept = [*(part for v in _outputs(other) for part in v.definition), *(p for v in ends for p in v.element)]
+            if not saturates and all(abs(_extreme(term)) * _COMPARABLE < abs(number) for term in subterms(kept)):
+                assert value.dtype is not None
+                spacing = abs(number) * 2.0**-value.dtype.precision
+                yield (
+                    f"the proof cancels the constant {number:.6g} that the {side} model adds at {step.node.id}; "
+                    f"in {value.dtype.label} that sum loses whatever is smaller than about {spacing:.1g}, "
+                    "so the models may differ when run"
+                )
+                break
+
+
+def _outputs(steps: Iterable[AnalysedNode]) -> Iterator[Value]:
+    return (value for step in steps for value in step.outputs if value and value.producer is step)
+
+
+def _large_addends(steps: Sequence[AnalysedNode]) -> Iterator[tuple[AnalysedNode, Value, float]]:
+    for value in _outputs(steps):
+        if value.producer and value.dtype and value.dtype.is_float:
+            sums = (term for term in subterms(value.definition[:1]) if term.op == "add")
+            numbers = (_extreme(arg) for term in sums for arg in term.args)
+            large = 2.0 ** (value.dtype.precision - _BITS_LEFT)
+            yield from ((value.producer, value, number) for number in numbers if abs(number) >= large)
+
+
+def _extreme(term: Term) -> float:
+    """The element of largest magnitude, if the term is a constant or a multiple of one; else 0."""
+    if term.sort != "real":
+        return 0.0
+    if term.is_const:
+        return float(term.data) if abs(term.data) < 1e300 else 0.0
+    if term.op == "read" and term.data.kind in ("constant_use", "stored"):
+        return float(max((term.data.stored or term.data).bounds, key=abs))
+    return _extreme(term.args[0]) * _extreme(term.args[1]) if term.op == "mul" else 0.0

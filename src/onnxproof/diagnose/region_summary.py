@@ -1,0 +1,139 @@
+"""Describes regions and exact pairs for the report."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from onnxproof.algebra.text import show
+from onnxproof.align.sweep import Sweep
+from onnxproof.align.views import describe
+from onnxproof.analysis.meaning import written_meaning
+from onnxproof.analysis.values import Value
+from onnxproof.goals.attempt import GoalAttempt, NodeRegion
+from onnxproof.kernel.goals import equality
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.steps import Equal, Refused, Runs
+from onnxproof.result import Boundary, ExactPair, ProofDetails, Region, Rounding, Status
+from onnxproof.smt.solver import query_name
+
+_LONGEST_REASON = 160
+_MOST_DESCRIBED = 400  # Regions whose identities are written out; further ones repeat them in any real model.
+
+
+def exact_pairs(sweep: Sweep) -> tuple[ExactPair, ...]:
+    pairs = []
+    for right, left in sorted(sweep.exact.pairs.items()):
+        a, b = sweep.kernel.left.graph.nodes[left], sweep.kernel.right.graph.nodes[right]
+        reason = "same operator, attributes and inputs"
+        if (a.opset, a.attributes) != (b.opset, b.attributes) and written_meaning(a) != written_meaning(b):
+            reason = "same meaning under each model's opset, and same inputs"
+        pairs.append(ExactPair(a.id, b.id, reason))
+    return tuple(pairs)
+
+
+def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bool, structural: bool) -> Region:
+    kernel = sweep.kernel
+    left = [kernel.left.graph.nodes[place] for place in sorted(group.left)]
+    right = [kernel.right.graph.nodes[place] for place in sorted(group.right)]
+    status: Status = "proven"
+    if group.failures:
+        rejoined = all(_shapes_agree(sweep, outcome) for outcome in group.failures)
+        status = "structural" if rejoined and structural else "unresolved"
+    accepted = [outcome.accepted for outcome in group.outcomes if outcome.accepted is not None]
+    proofs = [one.step.proof for one in accepted if isinstance(one.step, Equal | Runs)]
+    conditions = (
+        c for place in sorted(group.right) if place in kernel.entered for c in kernel.entered[place].conditions
+    )
+    details = ProofDetails(
+        reason=_reason(kernel, group),
+        identities=tuple(filter(None, (_identity(kernel, o) for o in group.outcomes if index < _MOST_DESCRIBED))),
+        side_conditions=tuple(dict.fromkeys(f"{c.text}: {show(c.claim, 200)}" for c in conditions)),
+        roundings=tuple(_roundings(kernel, group.outcomes)),
+        queries=tuple(dict.fromkeys(query_name(text) for one in accepted for text in one.queries)),
+        unrolled=any(lemma.rule.startswith("unroll") for proof in proofs for lemma in proof.lemmas),
+        relative=relative and status == "proven",
+    )
+    layouts = {o.later.name: describe(o.view) for o in group.outcomes if o.later is not None}
+    exits = [Boundary("exit", a, b, layouts.get(b, "")) for a, b in group.exits]
+    anchor = group.exits[0] if group.exits else (None, None)
+    chosen = group.outcomes[0] if group.outcomes else GoalAttempt()
+    return Region(
+        index,
+        status,
+        tuple(node.id for node in left),
+        tuple(node.id for node in right),
+        tuple(node.op_type for node in left),
+        tuple(node.op_type for node in right),
+        anchor[0],
+        anchor[1],
+        boundary_mapping=(*_entries(kernel, group), *exits),
+        proof_details=details,
+        source=chosen.source,
+        confidence=chosen.confidence,
+    )
+
+
+def _reason(kernel: Kernel, group: NodeRegion) -> str:
+    """Which operator or step stopped the proof: an opaque node, or else the first goal that failed."""
+    if not group.failures:
+        return ""
+    right = [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
+    left = [kernel.baseline.nodes[place] for place in sorted(group.left)]
+    if opaque := next((step.opaque for step in (*right, *left) if step.opaque), ""):
+        return opaque
+    first = group.failures[0]
+    why = " ".join(first.reason.split())
+    why = why if len(why) <= _LONGEST_REASON else f"{why[: _LONGEST_REASON - 40]} … {why[-35:]}"
+    if first.later is None or first.earlier is None:
+        return why
+    return f"{_named(first.later)} is not shown to equal {_named(first.earlier)}: {why}"
+
+
+def _named(value: Value) -> str:
+    return f"the result of {value.producer.node.op_type}" if value.producer else f"the value {value.name}"
+
+
+def _shapes_agree(sweep: Sweep, outcome: GoalAttempt) -> bool:
+    a, b = outcome.later, outcome.earlier
+    return a is None or b is None or outcome.view is not None or a.any_rank or b.any_rank or sweep.same_form(a, b)
+
+
+def _entries(kernel: Kernel, group: NodeRegion) -> list[Boundary]:
+    """The computed values that the region's nodes read from outside it, paired by the left value that they are."""
+    sides = []
+    for model, scope, places in (
+        (kernel.left, kernel.baseline.scope, group.left),
+        (kernel.right, kernel.scope, group.right),
+    ):
+        nodes = [model.graph.nodes[place] for place in sorted(places)]
+        own = {name for node in nodes for name in node.outputs}
+        held = ((name, scope.get(name)) for node in nodes for name in (*node.inputs, *node.captures) if name not in own)
+        sides.append(
+            {kernel.cuts.find(value): name for name, value in held if isinstance(value, Value) and value.weight is None}
+        )
+    left, right = sides
+    return [Boundary("entry", left.get(value, value.name), right.get(value, "")) for value in {**left, **right}]
+
+
+def _identity(kernel: Kernel, outcome: GoalAttempt) -> str:
+    if outcome.later is None or outcome.earlier is None:
+        return ""
+    try:
+        sides = equality(outcome.later, outcome.earlier, outcome.view)
+        unfold = kernel.cuts.unfolding(set(outcome.through))
+        return f"{show(unfold(sides.earlier[0]))} = {show(unfold(sides.later[0]))}"
+    except (Refused, RecursionError):
+        return ""
+
+
+def _roundings(kernel: Kernel, outcomes: Iterable[GoalAttempt]) -> Iterable[Rounding]:
+    for outcome in outcomes:
+        for use, deviation in outcome.accepted.deviations.items() if outcome.accepted else ():
+            exact = kernel.cuts.chosen[use]
+            if not deviation.exact and exact is not None:
+                side: Literal["left", "right"] = "left" if use.name[0] == "L" else "right"
+                place = re.match(r".(\d+)", use.name)
+                node = getattr(kernel, side).graph.nodes[int(place[1])].id if place else ""
+                yield Rounding(side, node, use.label, show(exact, 300), deviation.units, deviation.absolute)

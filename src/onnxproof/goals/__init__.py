@@ -1,0 +1,1 @@
+"""What the sweep, the prover and the refuter share."""

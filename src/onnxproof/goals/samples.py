@@ -1,0 +1,158 @@
+"""Pseudo-random points at which terms are evaluated, to suggest what is worth proving. They never prove anything."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+
+from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
+from onnxproof.algebra.terms import NEGATIVE, POSITIVE, Symbol, Term, read, subterms
+from onnxproof.analysis.values import Value
+from onnxproof.goals.effort import Effort
+from onnxproof.kernel.kernel import Kernel
+
+_DRAWN, _KEPT_CHEAP, _KEPT_COSTLY = 768, 48, 5
+_TOLERANCE = 4e-3  # Loose enough for constants that were folded in float16.
+_ELEMENTS_A_UNIT = 1000
+_FLAGS = (":nan", ":+inf", ":-inf")
+
+
+def uniform(name: str, index: Sequence[Array]) -> Array:
+    """A number in [0, 1) that depends on the name and the index alone."""
+    state = np.asarray(zlib.crc32(name.encode()), np.uint64)
+    with np.errstate(all="ignore"):
+        for i in (*index, 0):
+            whole = np.asarray(i)
+            whole = np.asarray(whole % 2**31, np.int64) if whole.dtype == object else whole
+            state = (state + whole.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+            state = state ^ (state >> np.uint64(29))
+    return (state >> np.uint64(11)) * 2.0**-53
+
+
+def noise(symbol: Symbol, index: Sequence[Array]) -> Array:
+    """Values for a symbol that agree with all that is known of it."""
+    x = uniform(symbol.name, index)
+    if symbol.sort == "bool":
+        return x < (0.0 if symbol.name.endswith(_FLAGS) else 0.6)
+    if symbol.sort == "int":
+        low, high = symbol.bounds
+        start = int(min(max(low, 0), high))
+        return np.minimum(start + (x < 0.6), min(int(min(high, 2**62)), start + 1))
+    negative, positive = symbol.signs & NEGATIVE, symbol.signs & POSITIVE
+    return 2 * x - 1 if negative and positive else (x + 0.1) * (bool(positive) - bool(negative))
+
+
+def generic_sizes(kernel: Kernel) -> dict[Symbol, int]:
+    """Small sizes at which the left model runs, as far as possible above 1 and different from each other."""
+    axes = sorted(kernel.baseline.declared.size_symbols, key=lambda symbol: symbol.name)
+    sizes = dict(zip(axes, cycle((2, 3, 5, 4, 7, 6)), strict=False))
+    hypotheses = [h for h in kernel.context.sizes.hypotheses if h.symbols <= set(axes)]
+    extents = [n for step in kernel.baseline.nodes for value in step.outputs if value for n in value.shape or ()]
+    shrunk = [n for n in dict.fromkeys(extents) if n.symbols <= set(axes) and any(t.op == "div" for t in subterms([n]))]
+    wishes = [*(read(axis) >= 2 for axis in axes), *(n >= 2 for n in shrunk)]
+    evaluate = Evaluator(lambda symbol, _: sizes[symbol])
+    if all(evaluate(claim) for claim in (*hypotheses, *wishes)):
+        return sizes
+    for limit in (4, 8, 16, 40, 80, 300, 5000):
+        found = kernel.solver.example([*hypotheses, *wishes, *(read(axis) <= limit for axis in axes)])
+        if found is not None:
+            return sizes | found
+    sizes |= kernel.solver.example(hypotheses) or {}
+    for wish in (*(read(axis) <= 64 for axis in axes), *wishes):
+        found = kernel.solver.example([*hypotheses, wish])
+        if found is not None:
+            hypotheses.append(wish)
+            sizes |= found
+    return sizes
+
+
+def size_value(sizes: Mapping[Symbol, int], symbol: Symbol) -> int:
+    return sizes.get(symbol, 3)
+
+
+def is_costly(term: Term) -> bool:
+    result: bool | None = term.cache.get("costly")
+    if result is None:
+        result = term.cache["costly"] = term.op in ("sum", "best") or any(map(is_costly, term.args))
+    return result
+
+
+def is_heavy(value: Value) -> bool:
+    """Whether it holds a reduction, or has no known values."""
+    return not value.definition or is_costly(value.definition[0])
+
+
+class _AtPoints(Evaluator):
+    def __init__(self, sizes: Mapping[Symbol, int], points: Array, effort: Effort) -> None:
+        super().__init__(self._read, rank=1)
+        self._sizes, self._points, self._effort = sizes, points, effort
+
+    def _compute(self, term: Term) -> Array:
+        result = super()._compute(term)
+        elements: Array = getattr(result, "factor", result)  # An exponential is held as a factor and an exponent.
+        self._effort.spend(2 + np.size(elements) / _ELEMENTS_A_UNIT)
+        return result
+
+    def _read(self, symbol: Symbol, index: Sequence[Array]) -> Array:
+        if symbol.kind == "size":
+            return size_value(self._sizes, symbol)
+        # Each point has data of its own, or a term with few indices would be sampled only a few times.
+        return noise(symbol, [self._points, *index]) if symbol.kind == "value" else read_stored(symbol, index)
+
+    def variable(self, term: Term) -> Array:
+        extent = min(max(int(np.max(self(term.args[0]))), 1), 2**31)
+        # Stretched, so that the first and last index come up often.
+        spread = uniform(term.data, [self._points, extent]) * 1.2 - 0.1
+        return np.clip((spread * extent).astype(np.int64), 0, extent - 1)
+
+
+class Points:
+    """Points at which some conditions hold. Where a term cannot be evaluated, every question is answered hopefully."""
+
+    def __init__(self, sizes: Mapping[Symbol, int], conditions: Sequence[Term], effort: Effort) -> None:
+        points = np.arange(_DRAWN)
+        for condition in sorted(conditions, key=is_costly):
+            points = points[: _KEPT_CHEAP // 2] if is_costly(condition) else points
+            try:
+                points = points[np.broadcast_to(_AtPoints(sizes, points, effort)(condition), points.shape)]
+            except TooLarge:
+                points = points[:0]
+            if not len(points):
+                break
+        self.empty = not len(points)
+        kept = (None, _KEPT_CHEAP, _KEPT_COSTLY)
+        self._all, self._cheap, self._costly = (_AtPoints(sizes, points[:n], effort) for n in kept)
+
+    def values(self, *terms: Term) -> list[Array] | None:
+        evaluate = self._costly if any(map(is_costly, terms)) else self._cheap
+        try:
+            return None if self.empty else [np.asarray(evaluate(term)) for term in terms]
+        except TooLarge:
+            return None
+
+    def truths(self, condition: Term) -> set[bool]:
+        """The truth values that were seen."""
+        try:
+            evaluate = self._costly if is_costly(condition) else self._all
+            return set() if self.empty else set(np.unique(evaluate(condition)).tolist())
+        except TooLarge:
+            return set()
+
+    def cancel(self, parts: Sequence[Term], tolerance: float = _TOLERANCE) -> bool:
+        """Whether the parts seem to add up to 0."""
+        values = self.values(*parts)
+        if values is None:
+            return True
+        with np.errstate(all="ignore"):
+            size = sum(np.abs(value) for value in values)
+            floor = np.mean(np.nan_to_num(size, posinf=0)) * 1e-3 + 1e-10 if any(map(is_costly, parts)) else 0
+            return not np.any(np.abs(sum(values)) > tolerance * (size + floor))
+
+    def alike(self, a: Term, b: Term, tolerance: float = _TOLERANCE) -> bool:
+        if a.sort == "real":
+            return self.cancel([a, -b], tolerance)
+        values = self.values(a, b)
+        return values is None or bool(np.all(values[0] == values[1]))

@@ -1,0 +1,1 @@
+"""One comparison from start to end: load, sweep, conclude, refute, diagnose."""

@@ -1,0 +1,1 @@
+"""Terms as SMT-LIB, and the solvers that answer the queries."""

@@ -1,0 +1,75 @@
+"""Asks Z3. Only its answers are cached, keyed by the text of the query."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from onnxproof.algebra.terms import Symbol, Term, order
+from onnxproof.smt.smtlib import script
+from onnxproof.smt.z3_process import Z3
+
+Answer = Literal["unsat", "sat", "unknown"]
+# Z3's own measure of work, which unlike a time limit gives the same verdict on every machine.
+FULL_EFFORT = 3_000_000
+_BACKSTOP_SECONDS = 20
+
+
+class OutOfTime(Exception):
+    """The time limit has passed."""
+
+
+def query_name(text: str) -> str:
+    return f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.smt2"
+
+
+class Solver:
+    def __init__(self, deadline: float | None = None) -> None:
+        self.deadline = deadline  # By time.monotonic().
+        self.size_queries: dict[str, Term] = {}  # Those on which analysis relies, with what they show.
+        self.seconds = 0.0
+        self._answers: dict[str, tuple[Answer, int]] = {}
+        self._models: dict[str, str] = {}
+        self._not_shown: set[str] = set()
+
+    def check_time(self) -> None:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise OutOfTime
+
+    def answer(self, text: str, effort: int = FULL_EFFORT) -> Answer:
+        known, spent = self._answers.get(text, ("unknown", 0))
+        if known == "unknown" and spent < effort:
+            said = self._run(text, effort).split("\n", 1)[0]
+            known = "unsat" if said == "unsat" else "sat" if said == "sat" else "unknown"
+            self._answers[text] = known, effort
+        return known
+
+    def _run(self, text: str, effort: int) -> str:
+        self.check_time()
+        started = time.monotonic()
+        seconds = min(_BACKSTOP_SECONDS, (self.deadline or float("inf")) - started)
+        said = Z3.run(f"(set-option :rlimit {effort}){text}", seconds)
+        self.seconds += time.monotonic() - started
+        self.check_time()
+        return said
+
+    def follows(self, claim: Term, hypotheses: Sequence[Term]) -> bool:
+        text = script([*hypotheses, ~claim], sorted(claim.free, key=order)).text
+        if text in self._not_shown or self.answer(text, FULL_EFFORT // 10) != "unsat":
+            self._not_shown.add(text)  # A replay could not follow an answer that changes on the way.
+            return False
+        self.size_queries.setdefault(text, claim)
+        return True
+
+    def example(self, claims: Sequence[Term]) -> dict[Symbol, int] | None:
+        question = script(claims, sorted(frozenset[Term]().union(*(claim.free for claim in claims)), key=order))
+        if question.text not in self._models:
+            values = f"(get-value ({' '.join(question.sizes)}))" if question.sizes else ""
+            self._models[question.text] = self._run(question.text + values, FULL_EFFORT // 10)
+        said = self._models[question.text]
+        if not said.startswith("sat"):
+            return None
+        return {question.sizes[name]: int(size) for name, size in re.findall(r"\((n\d+) (\d+)\)", said)}
