@@ -250,6 +250,10 @@ class _Body:
     outer: _Run
     graph: Graph
 
+    @property
+    def declared_inputs(self) -> tuple[Port, ...]:
+        return self.graph.inputs
+
     def run(self, inputs: Sequence[Any] = (), when: Term = TRUE) -> list[Any]:
         outer = self.outer
         ports = zip(self.graph.inputs, inputs, strict=True)

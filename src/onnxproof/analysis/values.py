@@ -18,7 +18,7 @@ from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.tensors import Tensor
 from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term, lift, read, subterms
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Node, Weight
+from onnxproof.model.graph import Node, Port, Weight
 
 Parts = tuple[Term, ...]  # An element as terms: one, or the four of a Float.
 Form = tuple[DType, tuple[Term | None, ...]]  # A type and a shape.
@@ -107,6 +107,10 @@ class Iteration:
 
 class Body(Protocol):
     """A subgraph attribute, as an encoding receives it."""
+
+    @property
+    def declared_inputs(self) -> tuple[Port, ...]:
+        """The subgraph's inputs as it declares them. A runtime may shape what it feeds by these."""
 
     def run(self, inputs: Sequence[Any] = (), when: Term = TRUE) -> list[Any]:
         """The subgraph's outputs. Its run conditions are required only `when` it is run."""
