@@ -1,158 +1,149 @@
-"""Makes the pair of a seed, and holds onnxproof's verdict against what onnxruntime computes."""
+"""Holds onnxproof's verdict on a pair against what onnxruntime computes. Uses only onnxproof's public API."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from enum import IntEnum
 from io import StringIO
 from pathlib import Path
-from random import Random
+from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
-from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 
 import onnxproof
-from fuzzing.changes import mutated, rewritten
-from fuzzing.graphs import FLOAT, INT32, Graph, random_graph
+from fuzzing.runtime import RUNTIME, Failure, Feeds, Outputs, runs
 from onnxproof.cli.main import main
-from onnxproof.errors import InputError
-from onnxproof.result import Result
 
 WRONG = ("unsound", "false-alarm", "bad-witness", "bad-certificate", "refused", "crash")
-Feeds = Mapping[str, np.ndarray]
-_SAMPLES = 12
 _TIME_LIMIT = 20
 
 
 @dataclass(frozen=True)
 class FuzzedPair:
-    kind: str  # rewritten, optimized or mutated.
-    graph: Graph
+    kind: str
     left: onnx.ModelProto
     right: onnx.ModelProto
+    samples: Sequence[Feeds]
+    is_equivalent: bool = False  # By construction. Any other pair may be equivalent too.
+    is_exact: bool = False  # The models only convert and move values, so no difference is run-time rounding.
+    assume: tuple[str, ...] = ()
 
 
-def _options(level: str) -> onnxruntime.SessionOptions:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return options
+class Shown(IntEnum):
+    """What one input shows about a pair."""
+
+    NOTHING = 0
+    UNKNOWN = 1  # onnxruntime lacks a kernel, or gives no answer.
+    SLIGHT = 2
+    CLEAR = 3
 
 
-def _optimized(model: onnx.ModelProto) -> onnx.ModelProto:
-    with tempfile.TemporaryDirectory() as folder:
-        options = _options("ORT_ENABLE_EXTENDED")
-        options.optimized_model_filepath = str(Path(folder, "optimized.onnx"))
-        try:
-            onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-        except InvalidGraph:  # One of its fusions wrote a node that it does not accept, so there is no result.
-            return model
-        return onnx.load(options.optimized_model_filepath)
+def _difference(a: Any, b: Any, is_exact: bool) -> Shown:
+    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+        return max((_difference(*items, is_exact) for items in zip(a, b, strict=True)), default=Shown.NOTHING)
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        return Shown.NOTHING if a is None and b is None else Shown.CLEAR
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return Shown.CLEAR
+    is_float = a.dtype.kind == "f"
+    if np.array_equal(a, b, equal_nan=is_float):
+        return Shown.NOTHING
+    if is_exact or not is_float:
+        return Shown.CLEAR
+    tolerance = 2e-2 if a.dtype == np.float16 else 1e-3
+    scale = float(np.max(np.abs(a), where=np.isfinite(a), initial=1))
+    is_close = np.allclose(a.astype(float), b.astype(float), tolerance, tolerance * scale / 10, equal_nan=True)
+    return Shown.SLIGHT if is_close else Shown.CLEAR
 
 
-def pair_of(seed: int) -> FuzzedPair:
-    random = Random(seed)
-    graph = random_graph(random)
-    kind = random.choices(["rewritten", "optimized", "mutated"], [3, 1, 6])[0]
-    changed = rewritten(graph, random.randint(kind != "mutated", 2))
-    if kind == "optimized":
-        return FuzzedPair(kind, graph, changed.model(), _optimized(changed.model()))
-    sides = [graph.model(), (mutated(changed) if kind == "mutated" else changed).model()]
-    if random.random() < 0.5 and any(Runtime(sides[1]).run(feeds) for feeds in _samples(graph)):
-        sides.reverse()  # Optimizers fuse more often than they expand.
-    return FuzzedPair(kind, graph, *sides)
+def _shown(expected: Outputs, actual: Outputs, is_exact: bool) -> Shown:
+    if isinstance(expected, Failure):
+        return Shown.UNKNOWN if expected.stage in ("no kernel", "no answer") else Shown.NOTHING
+    if isinstance(actual, Failure):
+        return Shown.UNKNOWN if actual.stage in ("no kernel", "no answer") else Shown.CLEAR
+    return _difference(expected, actual, is_exact)
 
 
-class Runtime:
-    def __init__(self, model: onnx.ModelProto) -> None:
-        try:
-            self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), _options("ORT_DISABLE_ALL"), providers=["CPUExecutionProvider"]
-            )
-        except Exception:  # onnxruntime's errors have no closer common base.
-            self._session = None
-
-    def run(self, feeds: Feeds) -> list[np.ndarray] | None:
-        """None if the model fails."""
-        try:
-            return self._session and self._session.run(None, dict(feeds))
-        except Exception:
-            return None
+def _observed(pair: FuzzedPair, samples: Sequence[Feeds]) -> tuple[Shown, str]:
+    """The most that any of the samples shows, and onnxruntime's complaint on that sample if it has one."""
+    results = zip(RUNTIME.run(pair.left, samples), RUNTIME.run(pair.right, samples), strict=True)
+    seen = [(_shown(left, right, pair.is_exact), left, right) for left, right in results]
+    shown, left, right = max(seen, key=lambda entry: entry[0])
+    failures = [(side, result) for side, result in (("left", left), ("right", right)) if isinstance(result, Failure)]
+    return shown, "; ".join(f"{side}: {failure.message}" for side, failure in failures)
 
 
-def _samples(graph: Graph) -> Iterator[Feeds]:
-    random = np.random.default_rng(0)
-    for turn in range(_SAMPLES):
-        sizes = {name: int(random.choice([1, 2, 3, 5, 9])) if turn else 2 for name in "nmk"}
-        reach, feeds = (8, 2, 40, 8)[turn % 4], {}
-        for name, (dtype, shape) in graph.inputs.items():
-            steps = random.integers(1 if turn % 4 == 3 else -reach, reach + 1, [sizes.get(n, n) for n in shape])
-            feeds[name] = (
-                (steps / 4).astype(np.float32)
-                if dtype == FLOAT
-                else steps.astype(np.int32)
-                if dtype == INT32
-                else steps % 4 - 2  # An index, of an axis with two elements or more.
-            )
-        yield feeds
-
-
-def _shown(left: Runtime, right: Runtime, feeds: Feeds) -> str:
-    """What an input shows: nothing, a slight difference or a clear one."""
-    expected = left.run(feeds)
-    if expected is None:
-        return "nothing"
-    actual, shown = right.run(feeds), "nothing"
-    if actual is None:
-        return "clear"
-    for a, b in zip(expected, actual, strict=True):
-        scale = np.max(np.abs(a), where=np.isfinite(a), initial=1)
-        if a.shape != b.shape or not np.allclose(a, b, rtol=1e-3, atol=1e-4 * scale, equal_nan=True):
-            return "clear"
-        shown = shown if np.array_equal(a, b, equal_nan=True) else "slight"
-    return shown
-
-
-def _certificate_checks(pair: FuzzedPair, result: Result) -> bool:
+def _certificate_checks(pair: FuzzedPair, result: onnxproof.Result) -> bool:
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         certificate, left, right = (str(Path(folder, name)) for name in ("certificate", "left.onnx", "right.onnx"))
         onnx.save(pair.left, left)
         onnx.save(pair.right, right)
         result.write_certificate(certificate)
-        return main(["check", certificate, left, right]) == 0
+        return main(["check", certificate, left, right, *(f"--assume={text}" for text in pair.assume)]) == 0
 
 
-def outcome_of(pair: FuzzedPair, result: Result) -> str:
-    """One of WRONG, or else proven, rejected or undecided."""
-    left, right = Runtime(pair.left), Runtime(pair.right)
-    differs = any(_shown(left, right, feeds) == "clear" for feeds in _samples(pair.graph))
+def _of_proof(pair: FuzzedPair, result: onnxproof.Result, recheck: bool) -> tuple[str, str]:
+    shown, complaint = _observed(pair, pair.samples)
+    if shown is Shown.CLEAR:
+        return "unsound", complaint
+    if recheck and not _certificate_checks(pair, result):
+        return "bad-certificate", ""
+    return "proven, not run" if shown is Shown.UNKNOWN else "proven", ""
+
+
+def _of_rejection(pair: FuzzedPair, result: onnxproof.Result) -> tuple[str, str]:
+    witness, on_witness = result.witness, Shown.NOTHING
+    if witness is not None and witness.scope == "model":
+        on_witness, complaint = _observed(pair, [witness.arrays])
+        if on_witness is Shown.NOTHING:
+            return "bad-witness", complaint
+        if on_witness is Shown.CLEAR:
+            return "rejected", ""
+    shown = max(on_witness, _observed(pair, pair.samples)[0])
+    if shown is Shown.CLEAR:
+        return "rejected", ""
+    if shown is Shown.UNKNOWN:
+        return "rejected, not run", ""
+    # Without a witness, the right model is said not to load or to have another interface. Any input shows that.
+    return "false-alarm" if pair.is_equivalent or witness is None else "rejected, faintly", ""
+
+
+def outcome_of(pair: FuzzedPair, result: onnxproof.Result, *, recheck: bool = True) -> tuple[str, str]:
+    """One of WRONG, or else proven, rejected or undecided; and onnxruntime's complaint, if that is the evidence."""
     if result.proven:
-        if differs:
-            return "unsound"
-        return "proven" if _certificate_checks(pair, result) else "bad-certificate"
-    if result.conclusion.code != "rejected":
-        return "undecided, differs" if differs else "undecided"
-    witness = result.witness
-    shown = _shown(left, right, witness.arrays) if witness and witness.scope == "model" else None
-    if shown == "nothing":
-        return "bad-witness"
-    if differs or shown == "clear":
-        return "rejected"
-    return "rejected, faintly" if pair.kind == "mutated" else "false-alarm"
+        return _of_proof(pair, result, recheck)
+    if result.conclusion.code == "rejected":
+        return _of_rejection(pair, result)
+    return "undecided", ""
 
 
-def judged(seed: int) -> tuple[str, str, str]:
-    """The kind of the seed's pair, the outcome, and what onnxproof said."""
-    pair = pair_of(seed)
+def _is_repeatable(pair: FuzzedPair) -> bool:
+    """A kernel that reads memory which it has not written gives other values when it runs again."""
+    for model in (pair.left, pair.right):
+        first = RUNTIME.run(model, pair.samples)
+        RUNTIME.stop()
+        again = RUNTIME.run(model, pair.samples[::-1])[::-1]
+        if any(runs(a) != runs(b) or _shown(a, b, True) is Shown.CLEAR for a, b in zip(first, again, strict=True)):
+            return False
+    return True
+
+
+def judged(pair: FuzzedPair, *, recheck: bool = True, suggest: bool = False) -> tuple[str, str]:
+    """The outcome, and what onnxproof and onnxruntime said. `recheck` has a proof's certificate checked."""
     try:
-        result = onnxproof.compare(pair.left, pair.right, time_limit=_TIME_LIMIT, suggest=seed % 8 == 0)
-    except InputError as error:
-        runs = all(any(Runtime(side).run(feeds) for feeds in _samples(pair.graph)) for side in (pair.left, pair.right))
-        return pair.kind, "refused" if runs else "malformed", str(error)
+        result = onnxproof.compare(
+            pair.left, pair.right, assume=pair.assume, time_limit=_TIME_LIMIT, suggest=suggest, jobs=1
+        )
+    except onnxproof.InputError as error:
+        both_run = all(any(map(runs, RUNTIME.run(side, pair.samples))) for side in (pair.left, pair.right))
+        return "refused" if both_run else "malformed", str(error)
     except Exception as error:
-        return pair.kind, "crash", f"{type(error).__name__}: {error}"
-    return pair.kind, outcome_of(pair, result), result.conclusion.detail
+        return "crash", f"{type(error).__name__}: {error}"
+    outcome, complaint = outcome_of(pair, result, recheck=recheck)
+    if outcome in ("unsound", "false-alarm", "bad-witness") and not _is_repeatable(pair):
+        outcome = "not repeatable"
+    return outcome, " | ".join(filter(None, [result.conclusion.detail, complaint]))
