@@ -24,8 +24,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import frozen_vectors
 import operator_cases
 
-from onnxproof.files import write_atomic
-
 
 def files_of(case):
     """One vector in ONNX's backend-test layout."""
@@ -124,8 +122,8 @@ def main():
     changed = show_differences(old, new)
     if args.write:
         archive = archive_of(new)
-        write_atomic(frozen_vectors.ARCHIVE, archive)
-        write_atomic(frozen_vectors.MANIFEST, manifest_of(new, shapes_only, archive).encode())
+        frozen_vectors.ARCHIVE.write_bytes(archive)
+        frozen_vectors.MANIFEST.write_bytes(manifest_of(new, shapes_only, archive).encode())
     return int(bool(changed) and not args.write)
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from onnxproof.cli.main import main
-from onnxproof.files import write_atomic
 
 ROOT = Path(__file__).resolve().parents[1]
 PROOFS = ROOT / "proofs"
@@ -38,7 +37,7 @@ def regenerate() -> list[str]:
         summary = rule(file)
         if found := summary.get("counterexample"):
             stored = {"schema_version": summary["schema_version"], **found}
-            write_atomic(file.with_suffix(".counterexample.json"), f"{json.dumps(stored)}\n".encode())
+            file.with_suffix(".counterexample.json").write_bytes(f"{json.dumps(stored)}\n".encode())
         else:
             failures.append(f"{file.name} has no counterexample: {summary.get('conclusion') or summary}")
     return failures
@@ -54,7 +53,7 @@ def count_trusted_code() -> None:
         return f"{row[1]}{counts[-1]:,} |"
 
     text = re.sub(r"(?m)^(\| `\S+\.py`.* \| )[\d,]+ \|$", counted, page.read_text(encoding="utf-8"))
-    write_atomic(page, re.sub(r"(?m)^(\| All \| \| )[\d,]+", rf"\g<1>{sum(counts):,}", text).encode())
+    page.write_bytes(re.sub(r"(?m)^(\| All \| \| )[\d,]+", rf"\g<1>{sum(counts):,}", text).encode())
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +15,6 @@ from onnxproof import compare
 from onnxproof.certificate.certificate import Certificate
 from onnxproof.certificate.manifest import read_certificate
 from onnxproof.cli.main import main
-from onnxproof.files import write_folder_atomic
 
 PROOFS = Path(__file__).resolve().parents[1] / "proofs"
 
@@ -98,7 +98,10 @@ class Proven:
         return certificate.manifest, certificate.queries
 
     def write(self, manifest, queries):
-        write_folder_atomic(self.folder, Certificate(manifest, queries).files())
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(parents=True)
+        for name, content in Certificate(manifest, queries).files().items():
+            (self.folder / name).write_bytes(content)
 
     def with_right(self, proto):
         other = self.right.with_name("other.onnx")

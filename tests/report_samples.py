@@ -24,6 +24,7 @@ from onnxproof.result import (
 )
 
 CODES = ["identical", "proven", "structural", "rejected", "unresolved"]
+QUERY = f"{0:024x}.smt2"
 MARKUP = (
     '"><img src=x.png><b id=INJECTED></script></svg>--> **bold** [link](x.html) | `tick` @name #1\n# head\x1b[31m\u202e'
 )
@@ -71,7 +72,7 @@ def region(layer, status, tag=""):
         identities=(f"Σ[k<4] x[i, k]·w[k, j] + b[j]{tag}",),
         side_conditions=(f"batch ≥ 1{tag}",),
         roundings=(Rounding("right", f"gemm{layer}{tag}", f"b{tag}", f"1/3{tag}", 0.5 + layer, 1e-8),) * proven,
-        queries=("q0.smt2",) * proven,
+        queries=(QUERY,) * proven,
         difference=Difference(f"s{layer}{tag}", (0, 2), f"1.5{tag}", "nan") if status == "rejected" else None,
     )
     entry, anchor = f"h{layer}{tag}", f"s{layer}{tag}"
@@ -95,7 +96,10 @@ def result(code="proven", layers=3, tag="", **changes):
     """The last region has the status that `code` asks for. `tag` is appended to every text."""
     proven = code in ("identical", "proven")
     statuses = [] if code == "identical" else ["proven"] * (layers - 1) + [code]
-    certificate = Certificate({"format_version": 1}, {"q0.smt2": f"; {tag}\n(assert (< x x))\n(check-sat)\n"})
+    certificate = Certificate(
+        {"format": "onnxproof-certificate", "format_version": 1, "size_queries": [QUERY]},
+        {QUERY: f"; {tag}\n(assert (< x x))\n(check-sat)\n"},
+    )
     built = Result(
         load_model(layered(layers, False, tag)),
         load_model(layered(layers, True, tag)),

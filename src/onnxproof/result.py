@@ -176,10 +176,9 @@ class Result:
         json_sidecar: bool = True,
     ) -> Written:
         """As `onnxproof diff --report PATH` does, with the certificate or witness beside it."""
-        from onnxproof.report.files import Destination
+        from onnxproof.report.files import write_report
 
-        left, right = (model.path or f"{model.name}.onnx" for model in (self.left, self.right))
-        return Destination.choose(path, left, right, format, json_sidecar).write(self)
+        return write_report(self, path, format, json_sidecar)
 
     def write_certificate(self, folder: str | os.PathLike[str]) -> Path:
         """The folder that `onnxproof check` takes. Raises ValueError unless the pair is proven."""

@@ -96,7 +96,7 @@ def test_the_file_is_never_overwritten(file):
     path = file(HEADER + ABS + RELU)
     assert run("rule", path, "--witness", path)[0] == 2
     path = file(HEADER + ABS + ABS)
-    assert run("rule", path, "--certificate", path.parent)[0] == 2
+    assert run("rule", path, "--certificate", path)[0] == 2
     assert path.read_text() == HEADER + ABS + ABS
 
 

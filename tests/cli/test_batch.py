@@ -123,10 +123,11 @@ def test_junit_keeps_names_as_text_and_skips_what_may_be_undecided():
     assert [child.tag for child in case] == ["skipped"]
 
 
-def test_junit_of_an_earlier_run_goes_but_no_other_file(cli, models):
+def test_junit_replaces_no_other_file_and_survives_a_failed_run(cli, models):
     Path("old.xml").write_bytes(to_junit([]))
     assert cli("batch", "missing.jsonl", "--junit", "old.xml")[0] == 2
-    assert not Path("old.xml").exists()
+    assert Path("old.xml").read_bytes() == to_junit([])
     pairs = write_pairs(models / "p.jsonl", {"left": "left.onnx", "right": "same.onnx"})
-    assert "not a JUnit file" in cli("batch", pairs, "--junit", pairs)[2]
+    assert "is an input" in cli("batch", pairs, "--junit", pairs)[2]
+    assert "not a JUnit file" in cli("batch", pairs, "--junit", "wrong.onnx")[2]
     assert pairs.exists()

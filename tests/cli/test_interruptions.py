@@ -1,4 +1,4 @@
-"""Real processes that are interrupted, killed or out of space leave no evidence in part, none stale, and no process."""
+"""Real processes that are interrupted, killed or out of space leave the earlier result whole, and no process."""
 
 import json
 import os
@@ -69,7 +69,7 @@ def start(models):
 
 
 def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(
@@ -82,27 +82,26 @@ def files_in(folder):
         (("batch", "pairs.jsonl"), os.kill, signal.SIGKILL, -9),
     ],
 )
-def test_a_signal_leaves_no_verdict_and_no_process(cli, models, start, words, send, number, status):
+def test_a_signal_leaves_the_earlier_result_and_no_process(cli, models, start, words, send, number, status):
     (models / "pairs.jsonl").write_text(json.dumps({"left": "left.onnx", "right": "same.onnx"}))
     place = "reports/pairs/" if "batch" in words else "reports/"
-    assert cli(*DIFF, "--report", place)[0] == 0 and files_in(models / "reports")
+    assert cli(*DIFF, "--report", place)[0] == 0 and (before := files_in(models / "reports"))
     process = start(*words, "--encodings", "hold.py")
     assert process.stderr.readline() == b"held\n" and len(members(process.pid)) >= 2
     send(process.pid, number)
     assert process.wait() == status and all_gone(process.pid)
-    assert files_in(models / "reports") == []
+    assert files_in(models / "reports") == before
     assert status < 0 or process.stderr.read() == b"onnxproof: interrupted\n"
 
 
 @pytest.mark.parametrize("room", [100, 5000], ids=["within the certificate", "within the report"])
-def test_a_full_disk_leaves_no_file_in_part(cli, models, start, room):
+def test_a_full_disk_leaves_the_earlier_result(cli, models, start, room):
     assert cli(*DIFF)[0] == 0
+    before = files_in(models / "reports")
     process = start(*DIFF, prelude=f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))")
     said = process.communicate()[1].decode()
     assert process.returncode == 2 and said.count("\n") == 1 and "cannot be written" in said
-    left = {name.split("/")[0] for name in files_in(models / "reports")}
-    assert left == (set() if room == 100 else {"left__vs__same.certificate"})
-    assert cli(*CHECK)[0] == (0 if left else 2)
+    assert files_in(models / "reports") == before
 
 
 def test_a_full_stdout_is_one_line(start):
@@ -132,7 +131,7 @@ def test_a_solver_killed_in_each_query_proves_nothing(cli, models, monkeypatch):
     status, out, _ = cli(*CHECK)
     assert status == 3 and "was killed" in out
     assert cli(*DIFF)[0] == 3
-    assert files_in(models / "reports") == ["left__vs__same.html", "left__vs__same.json"]
+    assert sorted(files_in(models / "reports")) == ["left__vs__same.html", "left__vs__same.json"]
 
 
 def test_a_killed_cvc5_confirms_nothing(cli, models, monkeypatch):

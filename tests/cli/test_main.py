@@ -1,3 +1,4 @@
+import os
 import json
 import subprocess
 import sys
@@ -77,11 +78,11 @@ def test_bad_usage_is_one_line_and_with_json_one_object(cli, models, words, name
 
 
 @pytest.mark.parametrize(("failure", "expected"), [(KeyboardInterrupt, 130), (ZeroDivisionError, 70)])
-def test_a_run_that_ends_early_is_no_verdict_and_leaves_none(cli, models, monkeypatch, failure, expected):
+def test_a_run_that_ends_early_is_no_verdict_and_keeps_the_earlier_one(cli, models, monkeypatch, failure, expected):
     def fail(*_, **__):
         raise failure
 
     assert cli("diff", "left.onnx", "same.onnx")[0] == 0
     monkeypatch.setattr(onnxproof, "compare", fail)
     assert cli("diff", "left.onnx", "same.onnx", "--fail-on", "never")[0] == expected
-    assert list((models / "reports").iterdir()) == []
+    assert sorted(os.listdir("reports")) == [f"left__vs__same.{end}" for end in ("certificate", "html", "json")]

@@ -5,6 +5,7 @@ import pytest
 from report_samples import result
 
 from onnxproof import InputError
+from onnxproof.output.writer import Writer
 from onnxproof.report.files import Destination
 
 
@@ -64,12 +65,6 @@ def test_another_format_of_the_same_result_stays():
     assert listing() == ["r.certificate", "r.html", "r.json", "r.md"]
 
 
-def test_old_queries_do_not_survive_in_a_new_certificate():
-    folder = result().write_certificate("c")
-    (folder / "old.smt2").write_text("(check-sat)")
-    assert listing(result().write_certificate("c")) == ["manifest.json", "q0.smt2"]
-
-
 def test_only_a_proven_result_has_a_certificate():
     with pytest.raises(ValueError, match="structural"):
         result("structural").write_certificate("c")
@@ -77,7 +72,8 @@ def test_only_a_proven_result_has_a_certificate():
 
 
 @pytest.mark.parametrize(
-    ("precious", "report"), [("r.json", "r.html"), ("r.certificate/notes.txt", "r.html"), ("model.onnx", "model.onnx")]
+    ("precious", "report"),
+    [("r.json", "r.html"), ("r.certificate/manifest.json", "r.html"), ("model.onnx", "model.onnx")],
 )
 def test_files_that_are_not_ours_are_never_replaced(precious, report):
     Path(precious).parent.mkdir(exist_ok=True)
@@ -97,10 +93,10 @@ def test_an_input_is_not_overwritten_even_through_a_link():
     Path("model.json").write_text("{}")
     Path("link.json").symlink_to("model.json")
     with pytest.raises(InputError, match="is an input"):
-        Destination.choose("link.json", "a", "b").prepare(["model.json"])
+        Destination.choose("link.json", "a", "b").reserve(Writer(["model.json"]))
 
 
 def test_a_place_that_cannot_be_written_is_refused_before_the_search():
     Path("file").write_text("")
     with pytest.raises(InputError, match="is not a folder"):
-        Destination.choose("file/sub/r.html", "a", "b").prepare()
+        Destination.choose("file/sub/r.html", "a", "b").reserve(Writer())

@@ -19,9 +19,10 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 import onnxproof
 from onnxproof.batch.junit import to_junit
 from onnxproof.errors import InputError, printable
-from onnxproof.files import read_text
+from onnxproof.files import StrPath, read_text
+from onnxproof.output.writer import Writer
 from onnxproof.report.document import document, summary
-from onnxproof.report.files import Destination, StrPath, file_stem
+from onnxproof.report.files import Destination, file_stem
 from onnxproof.report.terminal import Screen, summary_text, warning_text
 from onnxproof.report.verdict import outcome
 from onnxproof.result import Written
@@ -196,10 +197,11 @@ def _compare(task: _Task) -> PairResult:
     if pair.fault:
         return task.error(pair.fault)
     try:
-        if task.destination:
-            task.destination.prepare([side for side in (pair.left, pair.right) if isinstance(side, str | os.PathLike)])
-        result = onnxproof.compare(pair.left, pair.right, **task.options)
-        written = task.destination.write(result) if task.destination else Written()
+        with Writer(side for side in (pair.left, pair.right) if isinstance(side, str | os.PathLike)) as writer:
+            if task.destination:
+                task.destination.reserve(writer)
+            result = onnxproof.compare(pair.left, pair.right, **task.options)
+            written = task.destination.write(result, writer) if task.destination else Written()
     except InputError as error:
         return task.error(str(error))
     code, detail = result.conclusion.code, result.conclusion.detail

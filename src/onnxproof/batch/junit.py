@@ -3,33 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from onnxproof.errors import InputError
-from onnxproof.report.files import require_writable
+from onnxproof.output.kinds import Kind, head_matches
 from onnxproof.report.text import clip
 
 if TYPE_CHECKING:
     from onnxproof.batch import PairResult
 
+JUNIT = Kind("a JUnit file", head_matches(b"<testsuite"))
+
 
 def fails(status: str, fail_on: str) -> bool:
     """Whether a pair that was compared counts against the run."""
     return (status == "failed" and fail_on != "never") or (status == "undecided" and fail_on == "unproven")
-
-
-def clear_junit(path: Path) -> None:
-    """Remove an earlier run's file, lest a run that ends early be shown with its results. Refuse any other file."""
-    require_writable(path)
-    with suppress(OSError):  # Writing will report it.
-        if path.is_file() and path.stat().st_size:
-            with path.open("rb") as file:
-                if b"<testsuite" not in file.read(1000):
-                    raise InputError(f"{clip(path)}: exists and is not a JUnit file; move it or use another path")
-            path.resolve().unlink()
 
 
 def to_junit(results: Sequence[PairResult], *, name: str = "onnxproof", fail_on: str = "unproven") -> bytes:

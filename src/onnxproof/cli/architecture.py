@@ -37,25 +37,27 @@ def run(args: argparse.Namespace) -> int:
     from onnxproof.assurance.architecture.policy import read_policy
     from onnxproof.assurance.architecture.validator import validate_architecture, write_validated
     from onnxproof.model.load import load_model
+    from onnxproof.output.kinds import MODEL
+    from onnxproof.output.writer import Writer
     from onnxproof.report.assurance.documents import architecture_document
-    from onnxproof.report.files import require_writable
 
-    inputs = [args.reference, args.trained, *filter(None, [args.policy])]
-    place = output.destination(args, inputs[:2], "architecture")
-    output.require_apart(place, [args.output] if args.output else [])
-    if place:
-        place.prepare(inputs)
-    policy = read_policy(args.policy) if args.policy else None
-    reference, trained = load_model(args.reference), load_model(args.trained)
-    for model in (reference, trained):
-        model.prefetch()
-    if args.output:
-        require_writable(args.output, [*inputs, *output.data_files(reference), *output.data_files(trained)])
-    result = validate_architecture(reference, trained, policy)
-    record, written = result.record, None
-    if args.output and result.holds:
-        record, written = write_validated(result, args.output), str(args.output)
-    elif args.output:
-        earlier = ": the file of that name is not from this run" * args.output.exists()
-        result = replace(result, warnings=[f"{args.output} was not written{earlier}", *result.warnings])
-    return output.finish(args, architecture_document(result, record, written), place)
+    with Writer(filter(None, [args.reference, args.trained, args.policy])) as writer:
+        if args.output:
+            writer.reserve(args.output, MODEL)
+        place = output.destination(args, [args.reference, args.trained], "architecture", writer)
+        policy = read_policy(args.policy) if args.policy else None
+        reference, trained = load_model(args.reference), load_model(args.trained)
+        for model in (reference, trained):
+            model.prefetch()
+        writer.protect_models(reference, trained)
+        result = validate_architecture(reference, trained, policy)
+        record, written = result.record, None
+        if args.output and result.holds:
+            record, written = write_validated(result, args.output, writer), str(args.output)
+        elif args.output:
+            earlier = ": the file of that name is not from this run" if args.output.exists() else ""
+            result = replace(result, warnings=[f"{args.output} was not written{earlier}", *result.warnings])
+        report = architecture_document(result, record, written)
+        if place:
+            place.write_reports(report, writer)
+    return output.finish(args, report, place)

@@ -13,7 +13,7 @@ from onnxproof.cli import options
 from onnxproof.errors import InputError
 
 if TYPE_CHECKING:
-    from onnxproof.model.graph import Model
+    from onnxproof.output.writer import Writer
     from onnxproof.report.assurance.files import StepDestination
     from onnxproof.report.document import Json
 
@@ -45,13 +45,10 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def data_files(model: Model) -> list[Path]:
-    return [Path(model.path or "").parent / location for location in model.digests if location]
-
-
-def destination(args: argparse.Namespace, models: Sequence[Path], step: str) -> StepDestination | None:
+def destination(args: argparse.Namespace, models: Sequence[Path], step: str, writer: Writer) -> StepDestination | None:
+    from onnxproof.output.writer import STDOUT
     from onnxproof.report.assurance.files import StepDestination
-    from onnxproof.report.files import STDOUT, file_stem
+    from onnxproof.report.files import file_stem
 
     if args.no_report:
         return None
@@ -59,15 +56,8 @@ def destination(args: argparse.Namespace, models: Sequence[Path], step: str) -> 
     place = StepDestination.for_step(args.report, name, args.report_format, args.json_sidecar)
     if place.named == STDOUT and args.json:
         raise InputError("--json and the report cannot both go to stdout")
+    place.reserve(writer)
     return place
-
-
-def require_apart(place: StepDestination | None, others: Sequence[Path]) -> None:
-    """A report must not take the place of a file that this run writes, or that an earlier step wrote."""
-    taken = {path.resolve() for path in others}
-    for path in place.reports.values() if place else ():
-        if path.resolve() in taken:
-            raise InputError(f"{path}: is needed for another file of this step; give the report another path")
 
 
 def finish(
@@ -77,18 +67,16 @@ def finish(
     command: Sequence[object] = (),
     files: Mapping[str, Path] | None = None,
 ) -> int:
-    """Writes and prints the report, and returns the exit code. `command` is what to run next."""
+    """Prints the report, and returns the exit code. `command` is what to run next."""
     import shlex
 
+    from onnxproof.output.writer import STDOUT
     from onnxproof.report.assurance.documents import summary
     from onnxproof.report.assurance.formats import OUTCOMES, terminal_text, warnings_text
-    from onnxproof.report.files import STDOUT
     from onnxproof.report.terminal import Screen
     from onnxproof.report.verdict import exit_code
 
     reports = place.reports if place else {}
-    if place:
-        place.write_reports(report)
     sys.stderr.write(warnings_text(report, Screen.of(sys.stderr)))
     if args.json:
         print(json.dumps(summary(report, reports, files or {}), indent=2))

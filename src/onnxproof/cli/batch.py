@@ -45,19 +45,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof.batch import compare_pairs, read_pairs
-    from onnxproof.batch.junit import clear_junit, fails, to_junit
+    from onnxproof.batch.junit import JUNIT, fails, to_junit
     from onnxproof.errors import counted, printable
-    from onnxproof.files import write_atomic
-    from onnxproof.report.files import DEFAULT_FOLDER, file_stem, require_writable
+    from onnxproof.output.writer import Writer, require_writable_folder
+    from onnxproof.report.files import DEFAULT_FOLDER, file_stem
     from onnxproof.report.terminal import Screen, progress_bar
 
     settings = options.claim_options(args) | options.search_options(args)
-    if args.junit:
-        clear_junit(args.junit)
     pairs = read_pairs(args.file)
+    writer = Writer([args.file, *args.encodings])
+    if args.junit:
+        writer.protect(side for pair in pairs for side in (pair.left, pair.right) if isinstance(side, Path))
+        writer.reserve(args.junit, JUNIT)
     folder = None if args.no_report else Path(args.report or DEFAULT_FOLDER / file_stem(args.file.stem))
     if folder:
-        require_writable(folder / "report.json")
+        require_writable_folder(folder)
     screen = Screen.of(sys.stdout)
     counts = Counter(dict.fromkeys(_STATUSES, 0))
     with progress_bar() as progress:
@@ -79,7 +81,8 @@ def run(args: argparse.Namespace) -> int:
             **settings,
         )
     if args.junit:
-        write_atomic(args.junit, to_junit(results, name=f"onnxproof.{args.file.stem}", fail_on=args.fail_on))
+        with writer:
+            writer.file(args.junit, to_junit(results, name=f"onnxproof.{args.file.stem}", fail_on=args.fail_on), JUNIT)
     if args.json:
         entries = [_entry(result) for result in results]
         print(json.dumps({"schema_version": SCHEMA_VERSION, "counts": counts, "pairs": entries}, indent=2))

@@ -144,7 +144,6 @@ def _check_with_z3(args: argparse.Namespace) -> _Outcome:
 
 def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
     from onnxproof.certificate.check import SolverBackend
-    from onnxproof.files import write_atomic
     from onnxproof.smt.second_solver import Cvc5, cvc5_version
     from onnxproof.smt.solver import query_name
 
@@ -159,8 +158,12 @@ def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
     with closing(Cvc5(proofs=folder is not None)) as solver:
         outcome = _check(args, SolverBackend(name, ask))
     if folder is not None:
-        for query in outcome.queries:
-            write_atomic((folder / query).with_suffix(".cpc"), proofs[query].encode())
+        from onnxproof.output.kinds import PROOF_OBJECT
+        from onnxproof.output.writer import Writer
+
+        with Writer(filter(None, [args.left, args.right, *args.encodings])) as writer:
+            for query in outcome.queries:
+                writer.file((folder / query).with_suffix(".cpc"), proofs[query].encode(), PROOF_OBJECT)
         outcome.proof_objects = str(folder)
     return outcome
 
@@ -201,13 +204,11 @@ def _prove_again(stored: Certificate, args: argparse.Namespace, judge: SolverBac
 
 def _write_beside(certificate: Certificate, stored: str) -> Path:
     from onnxproof.certificate.manifest import certificate_folder
-    from onnxproof.errors import printable
-    from onnxproof.files import write_folder_atomic
+    from onnxproof.output.writer import Writer
 
     folder = Path(os.path.abspath(certificate_folder(stored)) + ".upgraded")
-    if any(file.name != "manifest.json" and file.suffix != ".smt2" for file in folder.glob("*")):
-        raise InputError(f"{printable(folder)}: exists and is not just a certificate; move it")
-    write_folder_atomic(folder, certificate.files())
+    with Writer() as writer:
+        writer.certificate(folder, certificate.files())
     return folder
 
 

@@ -7,6 +7,10 @@ import json
 import shlex
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 HELP = "Build example pairs and compare them, with nothing downloaded."
 
@@ -27,7 +31,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof import compare
-    from onnxproof.assurance.saving import save_model
     from onnxproof.cli.demo_pairs import examples
     from onnxproof.errors import printable
     from onnxproof.report.document import document, summary
@@ -36,8 +39,7 @@ def run(args: argparse.Namespace) -> int:
     entries = []
     for example in examples():
         left, right = (args.output / f"{example.name}{suffix}" for suffix in (".onnx", ".opt.onnx"))
-        save_model(example.left, left)
-        save_model(example.right, right)
+        _save({left: example.left, right: example.right})
         result = compare(left, right)
         written = result.write_report(args.output / f"{example.name}.html")
         entries.append({"id": example.name, "expect": example.expect, **summary(result, written)})
@@ -53,3 +55,15 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(f"All {len(entries)} pairs got the verdict that they should. Open a report in a browser for the details.")
     return 1 if surprises else 0
+
+
+def _save(models: dict[Path, ModelProto]) -> None:
+    """The user named only the folder, so a file there is replaced only if it is this very example."""
+    from onnxproof.output.kinds import Kind
+    from onnxproof.output.writer import Writer
+
+    contents = {path: model.SerializeToString(deterministic=True) for path, model in models.items()}
+    kind = Kind("this example's model", lambda path: path.read_bytes() == contents[path])
+    with Writer() as writer:
+        for path, content in contents.items():
+            writer.file(path, content, kind)

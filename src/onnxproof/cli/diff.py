@@ -46,25 +46,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof import compare
+    from onnxproof.output.writer import STDOUT, Writer
     from onnxproof.report.document import document, summary
-    from onnxproof.report.files import STDOUT, Destination
+    from onnxproof.report.files import Destination
     from onnxproof.report.terminal import Screen, progress_bar, summary_text, warning_text
     from onnxproof.report.verdict import exit_code
     from onnxproof.result import Written
 
     settings = options.claim_options(args) | options.search_options(args)
     settings["llm"] = llm_options.llm_settings(args)
-    destination = None
+    writer, destination = Writer([args.left, args.right, *args.encodings]), None
     if not args.no_report:
         destination = Destination.choose(args.report, args.left, args.right, args.report_format, args.json_sidecar)
-        destination.prepare(inputs=[args.left, args.right, *args.encodings])
+        destination.reserve(writer)
     takes_stdout = destination is not None and destination.named == STDOUT
     if takes_stdout and args.json:
         raise InputError("--json and the report cannot both go to stdout")
     with progress_bar() as progress:
         result = compare(args.left, args.right, method=args.method, jobs=args.jobs, progress=progress, **settings)
     gc.freeze()  # A collection while the report is written would walk the whole proof, and free nothing.
-    written = destination.write(result) if destination else Written()
+    with writer:
+        written = destination.write(result, writer) if destination else Written()
     sys.stderr.write(warning_text(list(result.warnings), Screen.of(sys.stderr)))
     if args.json:
         print(json.dumps(summary(result, written), indent=2))

@@ -29,23 +29,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof.analysis.custom import load_registry
-    from onnxproof.assurance.evidence import ALLOCATION_FILE
     from onnxproof.assurance.partitioner.folder import write_pieces
     from onnxproof.assurance.partitioner.pieces import split
     from onnxproof.assurance.plan import read_plan
     from onnxproof.model.load import load_model
+    from onnxproof.output.writer import Writer
     from onnxproof.report.assurance.documents import partition_document
 
-    inputs = [args.model, args.plan, *args.encodings]
-    place = output.destination(args, [args.model], "partition")
-    output.require_apart(place, [args.output, args.output / ALLOCATION_FILE])
-    if place:
-        place.prepare(inputs)
-    plan, model = read_plan(args.plan), load_model(args.model)
-    output.require_apart(place, [args.output / partition.file for partition in plan.partitions])
-    result = split(model, plan, load_registry(args.encodings).registry, require_validation=args.require_validation)
-    command: list[object] = []
-    if result.allocation:
-        write_pieces(result, args.output, [*inputs, *output.data_files(model)])
-        command = ["partition-check", args.model, args.output, "--plan", args.plan, *output.encodings_words(args)]
-    return output.finish(args, partition_document(result, args.output), place, command)
+    with Writer([args.model, args.plan, *args.encodings]) as writer:
+        place = output.destination(args, [args.model], "partition", writer)
+        plan, model = read_plan(args.plan), load_model(args.model)
+        writer.protect_models(model)
+        result = split(model, plan, load_registry(args.encodings).registry, require_validation=args.require_validation)
+        command: list[object] = []
+        if result.allocation:
+            write_pieces(result, args.output, writer)
+            command = ["partition-check", args.model, args.output, "--plan", args.plan, *output.encodings_words(args)]
+        report = partition_document(result, args.output)
+        if place:
+            place.write_reports(report, writer)
+    return output.finish(args, report, place, command)

@@ -11,6 +11,7 @@ from onnxproof.cli import options
 from onnxproof.cli.assurance_output import path_argument
 
 if TYPE_CHECKING:
+    from onnxproof.output.writer import Writer
     from onnxproof.report.assurance.files import StepDestination
 
 HELP = "Check that the pieces make up the model, as planned, and prove it."
@@ -39,18 +40,18 @@ def run(args: argparse.Namespace) -> int:
     from tempfile import TemporaryDirectory
 
     from onnxproof.assurance.evidence import ALLOCATION_FILE
-    from onnxproof.assurance.partition_check.reconstruction import PRODUCER
+    from onnxproof.output.writer import Writer
+    from onnxproof.report.assurance.files import RECONSTRUCTION
 
-    inputs = [args.model, args.plan, args.folder / ALLOCATION_FILE, *args.encodings]
-    place = output.destination(args, [args.model], "partition-check")
-    if place:
-        place.prepare(inputs)
-        place.prepare_reconstruction(PRODUCER, inputs)
+    writer = Writer([args.model, args.plan, args.folder / ALLOCATION_FILE, *args.encodings])
+    place = output.destination(args, [args.model], "partition-check", writer)
+    if place and place.base:
+        writer.reserve(place.reconstruction, RECONSTRUCTION)
     with TemporaryDirectory(prefix="onnxproof-", ignore_cleanup_errors=True) as scratch:
-        return _check(args, place, Path(scratch, "reconstruction.onnx"))
+        return _check(args, place, writer, Path(scratch, "reconstruction.onnx"))
 
 
-def _check(args: argparse.Namespace, place: StepDestination | None, draft: Path) -> int:
+def _check(args: argparse.Namespace, place: StepDestination | None, writer: Writer, draft: Path) -> int:
     from onnxproof import compare
     from onnxproof.analysis.custom import load_registry
     from onnxproof.assurance.partition_check.validator import conclude, examine
@@ -60,6 +61,8 @@ def _check(args: argparse.Namespace, place: StepDestination | None, draft: Path)
     from onnxproof.report.terminal import progress_bar
 
     plan, model, encodings = read_plan(args.plan), load_model(args.model), load_registry(args.encodings)
+    writer.protect_models(model)
+    writer.protect(args.folder / partition.file for partition in plan.partitions)
     examination = examine(model, args.folder, plan, encodings, draft, require_validation=args.require_validation)
     offered, search = None, None
     if examination.reconstruction:
@@ -71,7 +74,12 @@ def _check(args: argparse.Namespace, place: StepDestination | None, draft: Path)
 
     files: dict[str, Path] = {}
     command: list[object] = []
-    if place and place.base and verdict.code == "holds" and verdict.certificate:
-        files = place.write_proof(verdict.certificate.files(), draft.read_bytes())
-        command = ["check", files["certificate"], args.model, files["reconstruction"], *output.encodings_words(args)]
-    return output.finish(args, check_document(verdict, args.folder, search, files), place, command, files)
+    with writer:
+        if place and place.base and verdict.code == "holds" and verdict.certificate:
+            files = place.write_proof(verdict.certificate.files(), draft.read_bytes(), writer)
+            command = ["check", files["certificate"], args.model, files["reconstruction"]]
+            command += output.encodings_words(args)
+        report = check_document(verdict, args.folder, search, files)
+        if place:
+            place.write_reports(report, writer)
+    return output.finish(args, report, place, command, files)

@@ -51,25 +51,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxproof.errors import printable
-    from onnxproof.files import write_atomic
-    from onnxproof.report.files import remove_certificate, require_writable, witness_bytes
+    from onnxproof.output.witness import WITNESS, witness_bytes
+    from onnxproof.output.writer import Writer
     from onnxproof.report.terminal import Screen, warning_text
     from onnxproof.report.verdict import exit_code
 
-    if args.witness:
-        require_writable(args.witness, [args.file, *args.encodings])
-        if args.witness.suffix == ".npz" and args.witness.is_file():
-            args.witness.unlink()
-    if args.certificate:  # An earlier run's evidence must not outlive a change to the file.
-        require_writable(args.certificate / "manifest.json")
-        remove_certificate(args.certificate)
-    result = prove_rewrite(args.file, jobs=args.jobs, **options.claim_options(args), **options.search_options(args))
-    summary = _summary(result)
-    if args.certificate and result.proven:
-        summary["certificate"] = str(result.write_certificate(args.certificate))
-    if args.witness and result.witness is not None:
-        write_atomic(args.witness, witness_bytes(result.witness))
-        summary["witness"] = str(args.witness)
+    with Writer([args.file, *args.encodings]) as writer:
+        # An earlier run's evidence is about another text, so it goes even if this run has none of that kind.
+        if args.witness:
+            writer.reserve(args.witness, WITNESS)
+            writer.remove(args.witness, WITNESS)
+        if args.certificate:
+            writer.reserve_certificate(args.certificate)
+            writer.remove_certificate(args.certificate)
+        result = prove_rewrite(args.file, jobs=args.jobs, **options.claim_options(args), **options.search_options(args))
+        summary = _summary(result)
+        if args.certificate and result.certificate:
+            writer.certificate(args.certificate, result.certificate.files())
+            summary["certificate"] = str(args.certificate)
+        if args.witness and result.witness:
+            writer.file(args.witness, witness_bytes(result.witness.arrays), WITNESS)
+            summary["witness"] = str(args.witness)
     sys.stderr.write(warning_text(list(result.warnings), Screen.of(sys.stderr)))
     print(json.dumps(summary, indent=2) if args.json else "\n".join(map(printable, _lines(result, summary))))
     return exit_code(result.conclusion.code, "unproven")

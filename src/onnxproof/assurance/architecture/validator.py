@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from onnxproof.assurance import evidence
 from onnxproof.assurance.architecture.enforcement import Enforcement, Parameter, tensors_of
@@ -17,9 +17,10 @@ from onnxproof.assurance.architecture.summary import account
 from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.evidence import VALIDATION_KEY, Record
 from onnxproof.assurance.protos import read_whole
-from onnxproof.assurance.saving import save_model
 from onnxproof.assurance.tensors import type_text
 from onnxproof.model.graph import Model
+from onnxproof.output.models import stage_model
+from onnxproof.output.writer import Writer
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def validate_architecture(reference: Model, trained: Model, policy: Policy | Non
     return ArchitectureResult(trained, earlier.record, discrepancies, weights, tolerated, warnings, accounts, record)
 
 
-def write_validated(result: ArchitectureResult, path: str | os.PathLike[str]) -> Record:
+def write_validated(result: ArchitectureResult, path: Path, writer: Writer) -> Record:
     """Writes the trained model, as one file, with the sealed record in its metadata. Returns that record."""
     if not result.holds:
         raise ValueError("only a model that passed can be written as validated")
@@ -83,7 +84,7 @@ def write_validated(result: ArchitectureResult, path: str | os.PathLike[str]) ->
     for earlier in [entry for entry in proto.metadata_props if entry.key == VALIDATION_KEY]:
         proto.metadata_props.remove(earlier)
     proto.metadata_props.add(key=VALIDATION_KEY, value=evidence.canonical(record))
-    save_model(proto, path)
+    stage_model(writer, path, proto)
     return record
 
 

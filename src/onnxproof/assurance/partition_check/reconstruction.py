@@ -11,7 +11,7 @@ from onnxproof.assurance.discrepancy import listed
 from onnxproof.assurance.partition_check.delivery import Piece
 from onnxproof.assurance.protos import read_whole
 from onnxproof.errors import quote
-from onnxproof.files import write_atomic
+from onnxproof.files import reporting
 from onnxproof.model.graph import Model
 from onnxproof.model.load import inspect_model
 
@@ -50,7 +50,8 @@ def reconstruct(
     graph.output.extend(given[name] for name in outputs)
     hints = {port.name: port for part in parts for port in part.value_info} | given
     graph.value_info.extend(port for name, port in hints.items() if name in computed and name not in outputs)
-    write_atomic(path, joined.SerializeToString(deterministic=True))
+    with reporting(path, "written"):  # A scratch file, not an output.
+        path.write_bytes(joined.SerializeToString(deterministic=True))
     inspection = inspect_model(path)
     if inspection.model is None:
         raise CannotJoin(inspection.findings[0].message)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxproof.errors import InputError, cause, printable
-from onnxproof.files import write_atomic, write_folder_atomic
+from onnxproof.assurance.partition_check.reconstruction import PRODUCER
+from onnxproof.output.kinds import Kind, head_matches
+from onnxproof.output.writer import Writer
 from onnxproof.report.assurance.formats import render
-from onnxproof.report.files import DEFAULT_FOLDER, STDOUT, Destination, StrPath, require_writable
+from onnxproof.report.files import DEFAULT_FOLDER, Destination
 
 if TYPE_CHECKING:
     from onnxproof.report.document import Json
 
-_HEAD = 64  # Bytes. A model file names its producer within them.
+RECONSTRUCTION = Kind("a reconstruction", head_matches(PRODUCER.encode()))
 
 
 class StepDestination(Destination):
@@ -33,30 +33,12 @@ class StepDestination(Destination):
     def reconstruction(self) -> Path:
         return Path(f"{self.base}.reconstruction.onnx")
 
-    def prepare_reconstruction(self, producer: str, inputs: Iterable[StrPath]) -> None:
-        """Removes that of an earlier run, and refuses to replace any other file."""
-        if self.base is None:
-            return
-        path = self.reconstruction
-        require_writable(path, inputs)
-        try:
-            if path.exists():
-                with path.open("rb") as file:
-                    if producer.encode() not in file.read(_HEAD):
-                        raise OSError(0, "it exists and is not a reconstruction; move it or use another path")
-                path.unlink()
-        except OSError as error:
-            raise InputError(f"{printable(path)}: cannot be written: {cause(error)}") from None
-
-    def write_proof(self, certificate: Mapping[str, bytes], reconstruction: bytes) -> dict[str, Path]:
-        write_atomic(self.reconstruction, reconstruction)
-        write_folder_atomic(self.certificate, certificate)
+    def write_proof(self, certificate: Mapping[str, bytes], reconstruction: bytes, writer: Writer) -> dict[str, Path]:
+        writer.file(self.reconstruction, reconstruction, RECONSTRUCTION)
+        writer.certificate(self.certificate, certificate)
         return {"certificate": self.certificate, "reconstruction": self.reconstruction}
 
-    def write_reports(self, report: Json) -> None:
-        self._remove_outdated(report["stamp"])
-        for kind, path in self.reports.items():
-            if path == STDOUT:
-                sys.stdout.write(render(kind, report))
-            else:
-                write_atomic(path, render(kind, report).encode(errors="backslashreplace"))
+    def write_reports(self, report: Json, writer: Writer) -> None:
+        self.write_texts({kind: render(kind, report) for kind in self.reports}, report["stamp"], writer)
+        if self.base:
+            writer.remove(self.reconstruction, RECONSTRUCTION)

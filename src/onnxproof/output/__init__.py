@@ -1,0 +1,1 @@
+"""Every file that a command or a method writes goes through `writer.Writer`."""
