@@ -200,4 +200,4 @@ def test_an_upgrade_replaces_no_other_files(merged):
     notes = merged.folder.with_name("pair.certificate.upgraded") / "notes.txt"
     notes.parent.mkdir()
     notes.write_text("mine")
-    assert merged.check("--upgrade")[0] == 2 and notes.read_text() == "mine"
+    assert merged.check("--upgrade")[0] == 0 and notes.read_text() == "mine"

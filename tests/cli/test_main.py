@@ -1,5 +1,5 @@
-import os
 import json
+import os
 import subprocess
 import sys
 from importlib.metadata import version
