@@ -56,8 +56,18 @@ def if_(condition: Tensor, *, then_branch: Body, else_branch: Body) -> tuple[Any
     return tuple(_either(taken, then_branch.run(when=taken), else_branch.run(when=~taken)))
 
 
-def _scalar(dtype: DType, value: Term | int) -> Tensor:
-    return Tensor(dtype, [], lambda: value)
+def _single(dtype: DType, value: Term | int, rank: int) -> Tensor:
+    return Tensor(dtype, [1] * rank, lambda *_: value)
+
+
+def _fed_ranks(body: Body, condition: Tensor | None) -> tuple[int, int]:
+    """Of the counter and the first condition. onnxruntime feeds a scalar where one is declared, and else a vector."""
+    counter, flag = (None if port.shape is None else len(port.shape) for port in body.declared_inputs[:2])
+    if flag is None and condition is not None:
+        flag = condition.rank
+    if counter is None or flag is None:
+        raise Unsupported("a body that does not declare the rank of its counter and its condition")
+    return min(counter, 1), min(flag, 1)
 
 
 def _any_round(body: Body, inputs: Sequence[Any], carried: slice, results: slice) -> list[Tensor]:
@@ -84,12 +94,10 @@ def _any_round(body: Body, inputs: Sequence[Any], carried: slice, results: slice
 def loop(limit: Tensor | None = None, condition: Tensor | None = None, *state: Any, body: Body) -> tuple[Any, ...]:
     rounds = None if limit is None else settle(limit.item())
     going = TRUE if condition is None else _truth(condition)
-    flag = condition or _scalar(DType.BOOL, TRUE)
-    if flag.rank or (limit is not None and limit.rank):
-        raise Unsupported("a trip count or a condition that is not a scalar")
+    ranks = _fed_ranks(body, condition)
     if rounds is not None and rounds.is_const and rounds.data <= _MOST_UNROLLED:
-        return _unrolled_loop(rounds.data, going, list(state), body, obeys=condition is not None)
-    inputs = [_scalar(DType.INT64, 0), flag, *state]
+        return _unrolled_loop(rounds.data, going, list(state), body, ranks, obeys=condition is not None)
+    inputs = [_single(DType.INT64, 0, ranks[0]), _single(DType.BOOL, going, ranks[1]), *state]
     outputs = _any_round(body, inputs, slice(1, None), slice(1 + len(state)))[1:]
     if len(outputs) > len(state):
         given(going & (TRUE if rounds is None else rounds >= 1), "scan outputs of a loop that may run no round")
@@ -97,19 +105,21 @@ def loop(limit: Tensor | None = None, condition: Tensor | None = None, *state: A
     return (*outputs[: len(state)], *(Tensor(x.dtype, [count, *x.shape]) for x in outputs[len(state) :]))
 
 
-def _unrolled_loop(rounds: int, going: Term, state: list[Any], body: Body, *, obeys: bool) -> tuple[Any, ...]:
+def _unrolled_loop(
+    rounds: int, going: Term, state: list[Any], body: Body, ranks: tuple[int, int], *, obeys: bool
+) -> tuple[Any, ...]:
     history = []
+    counter_rank, flag_rank = ranks
     for number in range(rounds):
         if going is FALSE:
             break
-        again, *results = body.run([_scalar(DType.INT64, number), _scalar(DType.BOOL, TRUE), *state], when=going)
+        fed = [_single(DType.INT64, number, counter_rank), _single(DType.BOOL, TRUE, flag_rank), *state]
+        again, *results = body.run(fed, when=going)
         history.append(results[len(state) :])
         if history[-1] and going is not TRUE:
             raise Unsupported("scan outputs whose length depends on the data")
         state = _either(going, results[: len(state)], state)
-        if again.rank:
-            raise Unsupported("a condition that is not a scalar")
-        going = going & _truth(again)
+        going, flag_rank = going & _truth(again), again.rank  # The next round gets the condition as it was returned.
         if not obeys and going is not TRUE:
             raise Unsupported("a body that ends a counted loop, on which ONNX and onnxruntime disagree")
     return (*state, *(stack(column, 0) for column in zip(*history, strict=True)))
