@@ -72,7 +72,8 @@ def test_onnxruntime_agrees(complaint):
 
 def test_no_operator_case_misfits():
     cases = [case for module in modules().values() for case in getattr(module, "CASES", ())]
-    assert {case.name: found for case in cases if (found := complaints(case.model))} == {}
+    found = {case.name: misfits(load_model(case.model).graph) for case in cases}
+    assert [(name, misfit.text) for name in found for misfit in found[name] if misfit.is_standard] == []
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_no_operator_case_misfits():
         ("y = Abs(u)", "y = Neg(u)", [True]),
         ("y = Neg(u)", "t = Neg(u) y = Abs(t)", []),
         ("y = Sqrt(u)", "y = Neg(u)", [False]),
-        ("y = Abs(n)", "y = com.microsoft.Gelu(n)", [False]),
+        ("y = Abs(n)", "y = com.microsoft.Gelu(n)", [True]),
     ],
 )
 def test_only_a_new_mistake_counts(left, right, certain):

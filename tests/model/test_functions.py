@@ -87,16 +87,15 @@ def test_a_graph_argument_keeps_the_names_of_its_caller():
     assert_consistent(graph)
 
 
-def test_a_function_is_read_under_its_own_opset():
+def test_a_function_is_read_under_the_opset_of_the_model():
     model = load_model(unary("y = local.F(x)", function("F (u) => (r) { r = Relu(u) }", opset=13)))
-    assert model.graph.nodes[0].opset == 13
-    assert "function's opset 13" in model.warnings[0]
+    assert (model.graph.nodes[0].opset, model.graph.nodes[0].function_opset) == (17, 13)
+    assert "written for opset 13" in model.warnings[0]
 
 
 @pytest.mark.parametrize(
     ("call", "functions", "code"),
     [
-        ("y = local.F(x)", function("F (u) => (r) { r = Softmax(u) }", opset=11), "function-opset"),
         ("y = local.F(x)", function("F (u) => (r) { r = Neg(x) }"), "undefined-value"),
         ("y = local.F(x)", function("F (u) => (r) { r = Neg(u) r = Abs(u) }"), "duplicate-node-output"),
         ("y = local.F(x, x)", function("F (u, u) => (r) { r = Neg(u) }"), "duplicate-input"),

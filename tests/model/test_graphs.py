@@ -78,7 +78,7 @@ def test_ports():
         Port("a", DType.FLOAT32, ("N", 3, None, None)),
         Port("b", DType.INT64, ()),
         Port("c", DType.BOOL, None),
-        Port("d", None, None, "seq(float32[2,M])"),
+        Port("d", None, None, "seq(float32[2,M])", "seq(float32)", (2, "M")),
         Port("e", None, None, "map(int64,float32[])"),
     )
 
@@ -137,11 +137,11 @@ def test_an_attribute_must_hold_its_declared_type():
     assert findings(model) == [("error", "bad-attribute")]
 
 
-def test_value_info_that_contradicts_itself_is_dropped():
+def test_the_last_value_info_of_a_name_holds():
     model = unary("a = Neg(x) y = Neg(a)")
     for name, size in [("a", 2), ("a", 3), ("y", 2), ("y", 2)]:
         model.graph.value_info.append(helper.make_tensor_value_info(name, 1, [size]))
-    assert list(load_model(model).graph.hints) == ["y"]
+    assert {name: port.shape for name, port in load_model(model).graph.hints.items()} == {"a": (3,), "y": (2,)}
 
 
 @pytest.mark.parametrize("copies", [2, 3])

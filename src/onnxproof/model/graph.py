@@ -50,14 +50,20 @@ class Weight:
         return digest.hexdigest()
 
 
+Shape: TypeAlias = tuple[int | str | None, ...] | None
+
+
 @dataclass(frozen=True)
 class Port:
     """A declared value. `shape` is None for an unknown rank; an axis is a size, a name, or None if unnamed."""
 
     name: str
     dtype: DType | None
-    shape: tuple[int | str | None, ...] | None
+    shape: Shape
     container: str = ""  # Empty for a tensor; else the whole type as text, such as "seq(float32[2])".
+    kind: str = ""  # Of a sequence or an optional, its type without shapes, such as "seq(float32)".
+    # The shape that a runtime reads, where that is not `shape`: within a container, or with names such as "?".
+    spelled: Shape = None
 
 
 # Strings are decoded with surrogateescape. Kinds that nothing interprets (type protos) are their serialized bytes.
@@ -74,6 +80,8 @@ class Node:
     outputs: tuple[str, ...]  # "" marks an omitted output; kept as written, since their number can matter.
     attributes: Mapping[str, Attribute]
     captures: tuple[str, ...] = ()  # Outer values that its subgraphs read, in order of first use.
+    omitted_inputs: int = 0  # How many trailing ones were dropped.
+    function_opset: int = 0  # The opset of the function that held it, if that defines the operator otherwise.
 
     @property
     def operator(self) -> str:
@@ -90,6 +98,8 @@ class Graph:
     constants: Mapping[str, Weight]
     defaults: Mapping[str, Weight] = field(default_factory=dict)  # Of inputs that a caller may leave out.
     hints: Mapping[str, Port] = field(default_factory=dict)  # value_info: never believed for shapes.
+    refusals: tuple[str, ...] = ()  # What onnxruntime refuses in how it was written, which the rest no longer shows.
+    is_as_written: bool = True  # Not if its nodes were sorted or its functions inlined.
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,19 +10,10 @@ from onnxproof.errors import counted, quote
 from onnxproof.model.findings import Findings
 from onnxproof.model.opsets import Signature, availability, newest_opset, signature, since_version
 from onnxproof.model.protos import domain_of
+from onnxproof.model.runtime.kernels import newest_loaded_opset
 
 if TYPE_CHECKING:
     from onnx import OperatorSetIdProto
-
-# The opsets at which a node that stayed valid came to compute something else.
-_MEANING_CHANGED_AT = {
-    "Softmax": 13,
-    "LogSoftmax": 13,
-    "Hardmax": 13,
-    "RoiAlign": 16,
-    "DFT": 20,
-    "GroupNormalization": 21,
-}
 
 Form = tuple[int, int, tuple[str, ...]]  # A node's numbers of inputs and outputs, and the names of its attributes.
 
@@ -41,18 +32,29 @@ class Imports:
             self._listed.setdefault(domain_of(entry.domain), []).append(entry.version)
             self.versions[domain_of(entry.domain)] = entry.version
 
-    def use(self, domain: str, op_type: str, form: Form) -> int:
-        """Count a node, and give the version under which it is read."""
+    def use(self, domain: str, op_type: str, form: Form) -> tuple[int, int]:
+        """Count a node. Gives the version under which it is read, and its function's if that defines it otherwise."""
         self._uses[domain, op_type, form] += 1
         if domain not in self.versions:
             self.versions[domain] = self._assume(domain)
-        return self.versions[domain]
+        written, read = self.versions[domain], self._run_under(domain)
+        return read, 0 if since_version(domain, op_type, written) == since_version(domain, op_type, read) else written
+
+    @property
+    def run_under(self) -> dict[str, int]:
+        return {domain: self._run_under(domain) for domain in self.versions}
+
+    def _run_under(self, domain: str) -> int:
+        """onnxruntime runs a function under the model's opset, or under its newest if the model imports none."""
+        if self.model is None:
+            return self.versions[domain]
+        return self.model.versions.get(domain) or newest_loaded_opset(domain) or self.versions[domain]
 
     def check(self) -> None:
         """Note what is wrong, once every node has been counted."""
         used = {domain for domain, _, _ in self._uses}
         for domain, versions in self._listed.items():
-            subject = f"{_describe(domain)} is imported{self.where}"
+            subject = f"{describe(domain)} is imported{self.where}"
             if domain in used and versions[-1] < 1:
                 self.findings.error("bad-opset", f"{subject} at the impossible version {versions[-1]}")
             elif domain in used and versions[-1] != max(versions):  # ONNX takes the highest, onnxruntime the last.
@@ -80,19 +82,17 @@ class Imports:
         subject = f"operator {quote(op_type)} ({counted(count, 'node')}{self.where})"
         status = availability(domain, op_type, opset)
         if status == "missing":
-            self.findings.defect("unknown-operator", f"{subject} is not in opset {opset} of {_describe(domain)}", count)
+            self.findings.defect("unknown-operator", f"{subject} is not in opset {opset} of {describe(domain)}", count)
         elif status == "runtime":
             message = f"{subject} is not in opset {opset}: onnxruntime adds it, other runtimes may not"
             self.findings.note("runtime-operator", message, count)
-        outer = self.model.versions.get(domain, opset) if self.model else opset
+        outer = self._run_under(domain)
         if since_version(domain, op_type, outer) != since_version(domain, op_type, opset):
-            message = f"{subject} is read under the function's opset {opset}, but onnxruntime runs it under the "
-            change = 0 if domain else _MEANING_CHANGED_AT.get(op_type, 0)
-            report = self.findings.error if (opset < change) != (outer < change) else self.findings.defect
-            report("function-opset", f"{message}model's opset {outer}, which defines it anew", count)
+            message = f"{subject} is written for opset {opset}, but is read as onnxruntime runs it: under the model's"
+            self.findings.defect("function-opset", f"{message} opset {outer}, which defines it anew", count)
 
     def _assume(self, domain: str) -> int:
-        message = f"{_describe(domain)} is used{self.where}, but no opset of it is imported"
+        message = f"{describe(domain)} is used{self.where}, but no opset of it is imported"
         if self.model and domain in self.model.versions:
             self.findings.defect("missing-opset", f"{message}; the model's is assumed")
             return self.model.versions[domain]
@@ -121,5 +121,5 @@ def _newest(domain: str) -> int:
     return newest_opset(domain) or 1
 
 
-def _describe(domain: str) -> str:
+def describe(domain: str) -> str:
     return f"domain {quote(domain)}" if domain else "the default domain"

@@ -71,6 +71,7 @@ class _Target:
     nodes: list[Node]
     constants: dict[str, Weight]
     fresh_id: scopes.FreshNames
+    refusals: dict[str, None]
 
 
 class _Inliner:
@@ -88,7 +89,7 @@ class _Inliner:
         if frame.calls:  # A subgraph's own names must not hide the caller's values that it now reads.
             own = {name: self.fresh(frame.prefix + name) for name in scopes.defined_names(graph)}
             frame = replace(frame, names=frame.names.new_child(own))
-        target = _Target([], {}, scopes.FreshNames(node.id for node in graph.nodes))
+        target = _Target([], {}, scopes.FreshNames(node.id for node in graph.nodes), {})
         self.write(graph, frame, target, "")
 
         def renamed(port: Port) -> Port:
@@ -102,12 +103,15 @@ class _Inliner:
             nodes=tuple(target.nodes),
             constants=target.constants,
             defaults={frame.name(name): weight for name, weight in graph.defaults.items()},
-            hints={} if frame.calls else graph.hints,
+            hints={frame.name(name): replace(port, name=frame.name(name)) for name, port in graph.hints.items()},
+            refusals=tuple(target.refusals),
+            is_as_written=False,
         )
 
     def write(self, graph: Graph, frame: _Frame, target: _Target, id_prefix: str) -> None:
         self.count(len(graph.nodes) + len(graph.constants))
         target.constants.update((frame.name(name), weight) for name, weight in graph.constants.items())
+        target.refusals.update(dict.fromkeys(graph.refusals))
         for node in graph.nodes:
             inputs = [frame.name(name) for name in node.inputs]
             while inputs and not inputs[-1]:
@@ -120,6 +124,7 @@ class _Inliner:
                 outputs=tuple(map(frame.name, node.outputs)),
                 attributes=attributes,
                 captures=scopes.captures_of(attributes),
+                omitted_inputs=node.omitted_inputs + len(node.inputs) - len(inputs),
             )
             if isinstance(bound, Call):
                 self.call(bound, frame, target)
@@ -143,7 +148,10 @@ class _Inliner:
         defaults = {name: value for name, value in function.defaults.items() if name not in call.attributes}
         arguments = {**self.attributes(defaults, frame), **call.attributes}
         self.write(body, replace(frame, names=ChainMap(names), arguments=arguments), target, prefix)
+        if len(call.outputs) < len(body.outputs):
+            target.refusals["a call lists fewer outputs than its function has"] = None
         for source, result in passed_on:
+            target.refusals["a function returns one of its inputs, with no node in between"] = None
             if not source:
                 self.findings.error("bad-call", f"node {quote(call.id)} omits an input that its function returns")
             node_id = target.fresh_id(f"{prefix}Identity")

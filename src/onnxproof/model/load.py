@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -14,13 +14,14 @@ from onnxproof.errors import InputError, counted, printable, quote
 from onnxproof.model.findings import Finding, Findings, Severity, summarize
 from onnxproof.model.formats import open_model, parse_model
 from onnxproof.model.graph import Graph, Model
-from onnxproof.model.imports import Imports
+from onnxproof.model.imports import Imports, describe
 from onnxproof.model.inline import check_calls, inline
 from onnxproof.model.limits import LimitError
 from onnxproof.model.once import Once
 from onnxproof.model.opsets import since_version
 from onnxproof.model.protos import domain_of, text
 from onnxproof.model.reader import FunctionKey, GraphReader
+from onnxproof.model.runtime.kernels import newest_ir_version, newest_loaded_opset
 from onnxproof.model.storage import DataFolder
 from onnxproof.model.tensors import TensorReader
 from onnxproof.model.validity import misfits
@@ -120,25 +121,46 @@ def _read(proto: ModelProto, tensors: TensorReader, findings: Findings) -> tuple
         own = Imports(definition.opset_import, findings, f" in function {quote(key[1])}", imports)
         functions[key] = reader.function(definition, own)
         own.check()
-        opsets = own.versions | opsets
+        opsets = own.run_under | opsets
     for message, count in reader.unreadable_files.items():
         findings.error("external-data", f"{message} ({counted(count, 'tensor')})", count)
     if functions:
         check_calls(graph, functions, findings)
         if not findings.errors:
             graph = inline(graph, functions, opsets.get("", 1), findings)
+    graph = replace(graph, refusals=(*_refused_versions(proto), *graph.refusals))
     if not findings.errors:
         _report_misfits(graph, findings)
     return graph, opsets
 
 
+def _refused_versions(proto: ModelProto) -> Iterator[str]:
+    if proto.ir_version > newest_ir_version():
+        yield f"onnxruntime loads no IR version above {newest_ir_version()}"
+    for entry in (entry for owner in (proto, *proto.functions) for entry in owner.opset_import):
+        newest = newest_loaded_opset(domain_of(entry.domain))
+        if newest is not None and entry.version > newest:
+            yield f"onnxruntime loads no opset of {describe(domain_of(entry.domain))} above {newest}"
+    imported = {domain_of(entry.domain) for entry in proto.opset_import}
+    for function in proto.functions:
+        own = {domain_of(entry.domain) for entry in function.opset_import}
+        if any(domain_of(node.domain) not in own for node in function.node):
+            yield "a function uses a domain that it does not import"
+    for domain in {domain_of(node.domain) for node in proto.graph.node} - imported if proto.functions else ():
+        if newest_loaded_opset(domain) is None:
+            yield f"{describe(domain)} is used, but not imported"
+
+
 def _report_misfits(graph: Graph, findings: Findings) -> None:
     reported = [finding.message for finding in findings if finding.code == "bad-node"]
     for misfit, nodes in misfits(graph).items():
-        if not any(message.startswith(f"operator {quote(nodes[0].op_type)} ") for message in reported):
+        if not any(message.startswith(f"operator {quote(misfit.text.partition(' ')[0])} ") for message in reported):
             where = "node" if len(nodes) == 1 else f"{counted(len(nodes), 'node')}, the first"
-            report = findings.defect if misfit.is_certain else findings.note
-            report("invalid-node", f"{misfit.text} ({where} {quote(nodes[0].id)})", len(nodes))
+            message = f"{misfit.text} ({where} {quote(nodes[0])})" if nodes else misfit.text
+            if misfit.is_standard and misfit.is_certain:
+                findings.defect("invalid-node", message, len(nodes))
+            else:
+                findings.note("runtime-limit", message, len(nodes) or 1)
 
 
 def _local_functions(proto: ModelProto, imports: Imports, findings: Findings) -> dict[FunctionKey, FunctionProto]:

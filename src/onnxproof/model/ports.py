@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from onnxproof.model import limits
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Port
+from onnxproof.model.graph import Port, Shape
 from onnxproof.model.protos import text
 
 if TYPE_CHECKING:
@@ -16,35 +16,46 @@ _DTYPES = {int(dtype): dtype for dtype in DType}
 # What exporters write for any dynamic axis. Taken as a name, it would limit a proof for `[1, 3, ?, ?]` to squares.
 _NO_NAMES = ("", "?", "*", "-1", "None")
 
-_Shape = tuple[int | str | None, ...] | None
-
 
 class PortReader:
     """Reads each distinct type once: a large model repeats a few of them thousands of times."""
 
     def __init__(self) -> None:
-        self._types: dict[bytes, tuple[DType | None, _Shape, str]] = {}
+        self._types: dict[bytes, tuple[DType | None, Shape, str, str, Shape]] = {}
 
     def __call__(self, value: ValueInfoProto) -> Port:
         declared = value.type
         key = declared.SerializeToString()
         if key not in self._types:
             if declared.WhichOneof("value") in ("tensor_type", None):
-                self._types[key] = _DTYPES.get(declared.tensor_type.elem_type), _shape(declared.tensor_type), ""
+                tensor = declared.tensor_type
+                shape, spelled = _shape(tensor), _shape(tensor, no_names=("",))
+                self._types[key] = _DTYPES.get(tensor.elem_type), shape, "", "", None if spelled == shape else spelled
             else:
-                self._types[key] = None, None, _describe(declared, 0)
+                self._types[key] = None, None, _describe(declared, 0), *_contained(declared)
         return Port(text(value.name), *self._types[key])
 
 
-def _shape(tensor: TypeProto.Tensor | TypeProto.SparseTensor) -> _Shape:
-    return tuple(map(_axis, tensor.shape.dim)) if tensor.HasField("shape") else None
+def _contained(declared: TypeProto) -> tuple[str, Shape]:
+    """The type of a sequence or optional of tensors, and the shape of those. Empty for any other type."""
+    field = declared.WhichOneof("value")
+    if field == "tensor_type" and declared.tensor_type.elem_type in _DTYPES:
+        return _label(declared.tensor_type.elem_type), _shape(declared.tensor_type, no_names=("",))
+    if field not in ("sequence_type", "optional_type"):
+        return "", None
+    kind, shape = _contained(getattr(declared, field).elem_type)
+    return kind and f"{'seq' if field == 'sequence_type' else 'optional'}({kind})", shape
 
 
-def _axis(dim: TensorShapeProto.Dimension) -> int | str | None:
+def _shape(tensor: TypeProto.Tensor | TypeProto.SparseTensor, no_names: tuple[str, ...] = _NO_NAMES) -> Shape:
+    return tuple(_axis(dim, no_names) for dim in tensor.shape.dim) if tensor.HasField("shape") else None
+
+
+def _axis(dim: TensorShapeProto.Dimension, no_names: tuple[str, ...]) -> int | str | None:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None  # Some exporters write -1 for a dynamic axis.
     name = text(dim.dim_param)
-    return None if name in _NO_NAMES else name
+    return None if name in no_names else name
 
 
 def _describe(declared: TypeProto, depth: int) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -124,16 +124,20 @@ class GraphReader:
             self._check_shadowing(positions, scope)
         else:
             scopes.check_uses(nodes, names.outputs, positions, scope.where, self.findings)
+        as_written = nodes
         if not definitions.errors:
             nodes = scopes.sort_nodes(nodes, positions, scope.where, self.findings)
+        is_sorted = nodes is as_written
 
         constants = {name: weight or _UNREADABLE for name, weight in initializers}
+        refusals = tuple(_refusals(written, inputs, constants, is_sorted=is_sorted or not scope.where))
         defaults = {}
         if self.ir_version >= 4:
             defaults = {name: constants.pop(name) for name in names.inputs if name in constants}
         inputs = [port for port in inputs if port.name not in constants]
         nodes = [node for node in nodes if not take_constant(node, constants, scope.where, self.findings)]
-        return Graph(tuple(inputs), tuple(outputs), tuple(nodes), constants, defaults, _agreeing(hints))
+        last_hints = {port.name: port for port in hints}  # As in onnxruntime.
+        return Graph(tuple(inputs), tuple(outputs), tuple(nodes), constants, defaults, last_hints, refusals, is_sorted)
 
     def _node(
         self,
@@ -158,12 +162,13 @@ class GraphReader:
             self._check_overridden(attributes, captures, f"node {quote(node_id)}{scope.where}")
         key = (domain, op_type, text(proto.overload))
         if key in self.functions:
-            return Call(node_id, op_type, domain, 0, inputs, outputs, attributes, captures, key)
+            return Call(node_id, op_type, domain, 0, inputs, outputs, attributes, captures, function=key)
         if key[2]:
             subject = f"node {quote(node_id)}{scope.where} calls the overload {quote(key[2])} of {quote(op_type)}"
             self.findings.error("undefined-function", f"{subject}, which the model does not define")
-        opset = scope.imports.use(domain, op_type, (len(proto.input), len(outputs), tuple(attributes)))
-        return Node(node_id, op_type, domain, opset, inputs, outputs, attributes, captures)
+        opset, function_opset = scope.imports.use(domain, op_type, (len(proto.input), len(outputs), tuple(attributes)))
+        omitted = len(proto.input) - len(inputs)
+        return Node(node_id, op_type, domain, opset, inputs, outputs, attributes, captures, omitted, function_opset)
 
     def _attributes(self, protos: Sequence[AttributeProto], owner: str, scope: _Scope) -> dict[str, Attribute]:
         attributes: dict[str, Attribute] = {}
@@ -251,7 +256,7 @@ def _node_ids(nodes: Sequence[NodeProto], where: str, findings: Findings) -> lis
     names = [text(node.name) for node in nodes]
     counts = Counter(names)
     for name, count in scopes.repeated(counts):
-        message = f"{count} nodes{where} are named {quote(name)}, which onnxruntime may refuse"
+        message = f"{count} nodes{where} are named {quote(name)}, which onnxruntime refuses unless they are Constants"
         findings.note("duplicate-node-name", message, count)
     fresh = scopes.FreshNames(counts)
     return [
@@ -260,9 +265,22 @@ def _node_ids(nodes: Sequence[NodeProto], where: str, findings: Findings) -> lis
     ]
 
 
-def _agreeing(hints: Sequence[Port]) -> dict[str, Port]:
-    by_name = {port.name: port for port in hints}
-    if len(by_name) < len(hints):
-        for name in {port.name for port in hints if port != by_name[port.name]}:
-            del by_name[name]
-    return by_name
+def _refusals(
+    nodes: Sequence[NodeProto], inputs: Sequence[Port], initializers: Mapping[str, Weight], *, is_sorted: bool
+) -> Iterator[str]:
+    """What onnxruntime refuses in a graph as it is written, and reading it smooths over."""
+    # It turns Constants into initializers first, so their names do not count.
+    if scopes.repeated(Counter(text(node.name) for node in nodes if node.op_type != "Constant")):
+        yield "two nodes of one graph have the same name"
+    if not is_sorted:
+        yield "the nodes of a subgraph or function are not in topological order"
+    for port in inputs:
+        if (weight := initializers.get(port.name)) is not None and not _admits(port, weight):
+            yield "an initializer has another type or shape than the input of its name"
+
+
+def _admits(port: Port, weight: Weight) -> bool:
+    shape = weight.shape if port.shape is None else port.shape
+    if port.container or port.dtype not in (None, weight.dtype) or len(shape) != len(weight.shape):
+        return False
+    return all(size == held for size, held in zip(shape, weight.shape, strict=True) if isinstance(size, int))

@@ -23,21 +23,21 @@ class Formal:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    subject: str
+    since: int  # The opset at which this definition began.
     inputs: Sequence[Formal]
     outputs: Sequence[Formal]
     attributes: Mapping[str, str]  # Their kinds.
     required: Sequence[str]
     defaults: Mapping[str, Attribute]
-    of_other_versions: frozenset[str]  # Attributes. One that no version has makes the node opaque instead.
     is_standard: bool
 
 
 @cache
 def schema_of(domain: str, op_type: str, opset: int) -> Schema | None:
     operators = _table()["operators"].get(domain, {})
-    row = operators.get(f"{op_type}-{since_version(domain, op_type, opset)}")
-    if row is None:
+    since = since_version(domain, op_type, opset)
+    row = operators.get(f"{op_type}-{since}")
+    if since is None or row is None:
         return None
     inputs, outputs, variables, written, defaults = row
 
@@ -47,16 +47,14 @@ def schema_of(domain: str, op_type: str, opset: int) -> Schema | None:
         variable = name if name in variables and not text.endswith("**") else ""
         return Formal(variable, frozenset(allowed.split()), text == name, text.endswith("*"))
 
-    versions = [other for key, other in operators.items() if key.rpartition("-")[0] == op_type]
     attributes = {name.rstrip("?"): kind for name, kind in written.items()}
     return Schema(
-        subject=f"{domain}.{op_type}" if domain.startswith("com.") else f"{op_type} of opset {opset}",
+        since=since,
         inputs=[*map(formal, inputs)],
         outputs=[*map(formal, outputs)],
         attributes=attributes,
         required=[name for name in written if name in attributes],
         defaults={name: tuple(value) if isinstance(value, list) else value for name, value in defaults.items()},
-        of_other_versions=frozenset(name.rstrip("?") for other in versions for name in other[3]).difference(attributes),
         is_standard=availability(domain, op_type, opset) == "standard",
     )
 
