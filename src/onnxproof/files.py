@@ -1,14 +1,19 @@
-"""Reading text files, and wording what goes wrong with any file."""
+"""Reading text files and the entry points of installed packages, and wording what goes wrong with any file."""
 
 from __future__ import annotations
 
 import codecs
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onnxproof.errors import InputError, cause, printable
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 StrPath = str | os.PathLike[str]
 
@@ -42,3 +47,28 @@ def reporting(path: str | os.PathLike[str], action: str) -> Iterator[None]:
         raise InputError(f"{printable(path)}: cannot be {action}: {cause(error)}") from None
     except ValueError:
         raise InputError(f"{printable(path)}: is not a valid file name") from None
+
+
+def entry_points(group: str) -> list[EntryPoint]:
+    """What installed packages offer in the group.
+
+    Hardly anyone has such a package, and `importlib.metadata` takes a tenth of a small proof's time to say so.
+    It is therefore asked only if the group's name occurs in some package's list.
+    """
+    if not any(_may_offer(folder or ".", group) for folder in sys.path):
+        return []
+    from importlib import metadata
+
+    return list(metadata.entry_points(group=group))
+
+
+def _may_offer(folder: str, group: str) -> bool:
+    try:
+        packages = [name for name in os.listdir(folder) if name.lower().endswith("-info")]
+    except OSError:
+        return os.path.isfile(folder)  # An archive, into which only `importlib.metadata` can look.
+    for package in packages:
+        with suppress(OSError), open(os.path.join(folder, package, "entry_points.txt"), "rb") as file:
+            if group.encode() in file.read():
+                return True
+    return False

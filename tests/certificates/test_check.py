@@ -126,15 +126,6 @@ def test_without_cvc5(merged, monkeypatch):
     assert status == 2 and "pip install cvc5" in outcome["error"]["message"]
 
 
-def test_cvc5_gives_each_answer_and_outlives_a_bad_query():
-    pytest.importorskip("cvc5")
-    solver = second_solver.Cvc5()
-    claims = ["(assert true)", "(assert (nonsense", "(assert false)"]
-    answers = [solver.ask(f"(set-logic ALL){claim}(check-sat)").answer for claim in claims]
-    solver.close()
-    assert answers == ["sat", "unknown", "unsat"]
-
-
 def as_an_earlier_release(pair, text="(set-logic ALL)\n(declare-fun a () Int)\n(assert (< a a))\n(check-sat)\n"):
     """One query is as today's kernel does not write it."""
     manifest, queries = pair.read()

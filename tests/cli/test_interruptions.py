@@ -13,8 +13,7 @@ import onnx
 import pytest
 from certificate_samples import merged_branches, two_branches
 
-from onnxproof.smt import second_solver
-from onnxproof.smt.z3_process import Z3
+from onnxproof.smt.process import CVC5, Z3
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are listed through /proc")
 
@@ -137,7 +136,7 @@ def test_a_solver_killed_in_each_query_proves_nothing(cli, models, monkeypatch):
 def test_a_killed_cvc5_confirms_nothing(cli, models, monkeypatch):
     pytest.importorskip("cvc5")
     assert cli(*DIFF)[0] == 0
-    begin = subprocess.Popen
-    monkeypatch.setattr(second_solver.subprocess, "Popen", lambda *words, **options: killing(begin(*words, **options)))
+    begin = CVC5.start
+    monkeypatch.setattr(CVC5, "start", lambda: killing(begin()))
     assert cli(*CHECK, "--proof-objects", "cpc")[0] == 3
     assert not (models / "cpc").exists()

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from importlib import metadata
 
 import numpy as np
 import onnx
@@ -11,7 +10,7 @@ from certificate_samples import merged_branches, model, normal, run, two_branche
 from rewrite_samples import gemm
 
 from onnxproof import InputError, compare
-from onnxproof.rules import NoMatch, cross_check, require, rule
+from onnxproof.rules import NoMatch, require, rule
 
 VECTOR = "(float[N] x) => (float[N] y)"
 
@@ -79,12 +78,14 @@ def test_a_rule_that_fails_hides_no_conflict():
 
 
 @pytest.fixture
-def installed(monkeypatch):
-    """Registers an object as a package's entry point would."""
+def installed(tmp_path, monkeypatch):
+    """Installs a package that has an object as its entry point."""
 
     def install(value):
-        entry = metadata.EntryPoint("mine", value, cross_check.ENTRY_POINT_GROUP)
-        monkeypatch.setattr(cross_check.metadata, "entry_points", lambda group: [entry] * (group == entry.group))
+        (tmp_path / "mine-1.dist-info").mkdir()
+        (tmp_path / "mine-1.dist-info" / "METADATA").write_text("Name: mine\nVersion: 1\n")
+        (tmp_path / "mine-1.dist-info" / "entry_points.txt").write_text(f"[onnxproof.rules]\nmine = {value}\n")
+        monkeypatch.syspath_prepend(tmp_path)
 
     return install
 
@@ -125,4 +126,4 @@ def test_the_rules_share_no_reasoning_with_the_prover():
     program = "import sys, onnxproof.rules.cross_check; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     own = {name.split(".")[1] for name in loaded if name.startswith("onnxproof.")}
-    assert own == {"errors", "model", "result", "rules"} and "onnxproof_encodings" not in loaded
+    assert own == {"errors", "files", "model", "result", "rules"} and "onnxproof_encodings" not in loaded

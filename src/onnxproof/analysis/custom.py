@@ -5,21 +5,20 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
-from functools import cache, wraps
-from importlib import metadata, resources
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.tensors import Tensor, ValuesUnknown
-from onnxproof.analysis.registry import Encoding, Registry, built_in, encodings_in
+from onnxproof.analysis.built_in import built_in_digest
+from onnxproof.analysis.registry import Encoding, Registry, built_in_for, encodings_in
 from onnxproof.errors import InputError, cause, printable
-from onnxproof.files import decode_text
+from onnxproof.files import decode_text, entry_points
 
 ENTRY_POINT_GROUP = "onnxproof.encodings"
 ANY_VERSION = 2**63 - 1  # An ONNX function does not say to which versions of its domain it belongs.
@@ -41,12 +40,12 @@ class _Definitions:
 
 def load_registry(paths: Sequence[str | os.PathLike[str]] = ()) -> LoadedEncodings:
     """`paths` are Python files, which are run, or ONNX functions as text. Installed entry points count too."""
-    symbols = {source.digest: source for source in [*_installed(), *(_from_file(Path(path)) for path in paths)]}
-    registry, assumptions = built_in(), []
-    for source in symbols.values():
+    sources = {source.digest: source for source in [*_installed(), *(_from_file(Path(path)) for path in paths)]}
+    registry, assumptions = Registry(with_built_in=True), []
+    for source in sources.values():
         for new in source.encodings:
             try:
-                registry = Registry([*registry, new])
+                registry.add(new)
             except ValueError:
                 raise InputError(f"{source.label}: {describe(new)} already has an encoding") from None
             assumptions.append(f"{describe(new)} means what the user's file with SHA-256 {source.digest} defines")
@@ -65,16 +64,6 @@ def opsets_of(encoding: Encoding) -> str:
     if encoding.until == ANY_VERSION:
         return f"{encoding.since} on"
     return str(encoding.since) if encoding.since == encoding.until else f"{encoding.since} to {encoding.until}"
-
-
-@cache
-def built_in_digest() -> str:
-    digest = hashlib.sha256()
-    for file in sorted(resources.files("onnxproof_encodings").iterdir(), key=lambda file: file.name):
-        if file.name.endswith(".py"):
-            source = file.read_bytes().replace(b"\r\n", b"\n")  # A checkout on Windows is the same release.
-            digest.update(f"{file.name}\0{len(source)}\0".encode() + source)
-    return digest.hexdigest()
 
 
 def _read(path: Path) -> bytes:
@@ -106,7 +95,7 @@ def _from_file(path: Path) -> _Definitions:
 
 
 def _installed() -> Iterator[_Definitions]:
-    for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
+    for entry in entry_points(ENTRY_POINT_GROUP):
         label = printable(f"entry point {entry.name} = {entry.value} of {ENTRY_POINT_GROUP}")
         try:
             with redirect_stdout(sys.stderr):
@@ -121,8 +110,8 @@ def _installed() -> Iterator[_Definitions]:
 
 def _own_encodings(module: ModuleType, file: str, label: str) -> list[Encoding]:
     """Leaves out the built-in ones that it imported to build on."""
-    imported = set(built_in())
-    own = [found for found in dict.fromkeys(encodings_in(module)) if found not in imported]
+    marked = dict.fromkeys(encodings_in(module))
+    own = [found for found in marked if not _is_built_in(found)]
     if not own:
         raise InputError(f'{label}: defines no encoding; mark a function with @encoding("Name", domain="...")')
     for found in own:
@@ -130,6 +119,11 @@ def _own_encodings(module: ModuleType, file: str, label: str) -> list[Encoding]:
         if not (names_are_text and type(found.since) is type(found.until) is int and 1 <= found.since <= found.until):
             raise InputError(f"{label}: {found.meaning.__name__} needs an operator's name, and 1 <= since <= until")
     return [_reporting_mistakes(found, file, label) for found in own]
+
+
+def _is_built_in(encoding: Encoding) -> bool:
+    names = encoding.domain, encoding.op_type
+    return all(isinstance(name, str) for name in names) and encoding in built_in_for(*names)
 
 
 def _reporting_mistakes(encoding: Encoding, file: str, label: str) -> Encoding:
@@ -152,6 +146,8 @@ def _reporting_mistakes(encoding: Encoding, file: str, label: str) -> Encoding:
 
 
 def _failure(error: BaseException, file: str, label: str) -> InputError:
+    import traceback
+
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
     if isinstance(error, SyntaxError) and error.filename == file:
         lines.append(error.lineno)

@@ -10,6 +10,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeVar
 
+from onnxproof.analysis.built_in import all_modules, modules_for
 from onnxproof.model.graph import Node
 
 # The newest opsets against which the built-in encodings were checked. Later ones may change any operator.
@@ -75,24 +76,37 @@ def encodings_in(module: ModuleType) -> list[Encoding]:
 
 
 class Registry:
-    def __init__(self, encodings: Iterable[Encoding]) -> None:
+    """Some encodings, and with `with_built_in` the built-in ones, each imported when its operator is first met."""
+
+    def __init__(self, encodings: Iterable[Encoding] = (), *, with_built_in: bool = False) -> None:
+        self._with_built_in = with_built_in
         self._by_operator: dict[tuple[str, str], list[Encoding]] = {}
-        for new in dict.fromkeys(encodings):
-            others = self._by_operator.setdefault((new.domain, new.op_type), [])
-            if any(new.since <= old.until and old.since <= new.until for old in others):
-                raise ValueError(f"two encodings of {new.op_type} cover the same opset")
-            others.append(new)
+        for new in encodings:
+            self.add(new)
+
+    def add(self, new: Encoding) -> None:
+        """Raises ValueError if the operator has another meaning under one of its opsets."""
+        _extend(self._candidates(new.domain, new.op_type), new)
+
+    def _candidates(self, domain: str, op_type: str) -> list[Encoding]:
+        if (domain, op_type) not in self._by_operator:
+            own = built_in_for(domain, op_type) if self._with_built_in else []
+            self._by_operator[domain, op_type] = own
+        return self._by_operator[domain, op_type]
 
     def __iter__(self) -> Iterator[Encoding]:
-        for operator in sorted(self._by_operator):
-            yield from sorted(self._by_operator[operator], key=lambda found: found.since)
+        operators = set(self._by_operator)
+        if self._with_built_in:
+            operators.update((found.domain, found.op_type) for found in imported_encodings(all_modules()))
+        for operator in sorted(operators):
+            yield from sorted(self._candidates(*operator), key=lambda found: found.since)
 
     def find(self, node: Node) -> Encoding | None:
-        candidates = self._by_operator.get((node.domain, node.op_type), ())
+        candidates = self._candidates(node.domain, node.op_type)
         return next((found for found in candidates if found.since <= node.opset <= found.until), None)
 
     def why_missing(self, node: Node) -> str:
-        candidates = self._by_operator.get((node.domain, node.op_type))
+        candidates = self._candidates(node.domain, node.op_type)
         if not candidates:
             return f"{node.operator} has no encoding"
         newest = max(found.until for found in candidates)
@@ -101,10 +115,27 @@ class Registry:
         return f"{node.operator} has no encoding at opset {node.opset}"
 
 
+def _extend(known: list[Encoding], new: Encoding) -> None:
+    if new in known:
+        return
+    if any(new.since <= old.until and old.since <= new.until for old in known):
+        raise ValueError(f"two encodings of {new.op_type} cover the same opset")
+    known.append(new)
+
+
+def imported_encodings(modules: Iterable[str]) -> list[Encoding]:
+    return [found for name in modules for found in encodings_in(import_module(name))]
+
+
+def built_in_for(domain: str, op_type: str) -> list[Encoding]:
+    """One operator's built-in encodings. No module is imported that has nothing to do with it."""
+    own: list[Encoding] = []
+    for found in imported_encodings(modules_for(domain, op_type)):
+        if (found.domain, found.op_type) == (domain, op_type):
+            _extend(own, found)
+    return own
+
+
 @cache
 def built_in() -> Registry:
-    import pkgutil
-
-    package = import_module("onnxproof_encodings")
-    modules = [import_module(f"{package.__name__}.{found.name}") for found in pkgutil.iter_modules(package.__path__)]
-    return Registry(found for module in modules for found in encodings_in(module))
+    return Registry(with_built_in=True)

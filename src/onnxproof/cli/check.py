@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,7 +69,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxproof.smt.z3_process import Z3
+    from onnxproof.smt.process import Z3
 
     uses_cvc5 = args.solver == "cvc5" or args.proof_objects
     if not uses_cvc5:
@@ -135,28 +134,26 @@ def _check(args: argparse.Namespace, judge: SolverBackend) -> _Outcome:
 
 
 def _check_with_z3(args: argparse.Namespace) -> _Outcome:
-    from importlib.metadata import version
-
     from onnxproof.certificate.check import SolverBackend, z3_answers
+    from onnxproof.smt.solver import z3_name
 
-    return _check(args, SolverBackend(f"Z3 {version('z3-solver')}", z3_answers()))
+    return _check(args, SolverBackend(z3_name(), z3_answers()))
 
 
 def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
     from onnxproof.certificate.check import SolverBackend
-    from onnxproof.smt.second_solver import Cvc5, cvc5_version
+    from onnxproof.smt.second_solver import ask_cvc5, cvc5_version
     from onnxproof.smt.solver import query_name
 
     name, folder = f"cvc5 {cvc5_version()}", args.proof_objects
     proofs: dict[str, str] = {}
 
     def ask(text: str) -> str:
-        reply = solver.ask(text)
+        reply = ask_cvc5(text, with_proof=folder is not None)
         proofs[query_name(text)] = reply.proof
         return reply.answer
 
-    with closing(Cvc5(proofs=folder is not None)) as solver:
-        outcome = _check(args, SolverBackend(name, ask))
+    outcome = _check(args, SolverBackend(name, ask))
     if folder is not None:
         from onnxproof.output.kinds import PROOF_OBJECT
         from onnxproof.output.writer import Writer
@@ -214,10 +211,12 @@ def _write_beside(certificate: Certificate, stored: str) -> Path:
 
 def _lines(outcome: _Outcome, args: argparse.Namespace) -> list[str]:
     if outcome.status != "valid":
-        can_upgrade = outcome.status == "outdated" and not args.upgrade
-        advice = ["Add --upgrade to solve its stored queries and prove its claim with this release."] * can_upgrade
-        advice += ["That refutes nothing. Try the other --solver."] * (outcome.status == "unconfirmed")
-        return [f"{outcome.status.capitalize()}: {outcome.reason}", *advice]
+        lines = [f"{outcome.status.capitalize()}: {outcome.reason}"]
+        if outcome.status == "outdated" and not args.upgrade:
+            lines.append("Add --upgrade to solve its stored queries and prove its claim with this release.")
+        if outcome.status == "unconfirmed":
+            lines.append("That refutes nothing. Try the other --solver.")
+        return lines
     claim = f"the rewrite {args.left} holds" if args.right is None else f"{args.right} computes what {args.left} does"
     worst = outcome.worst_deviation
     rounding = "" if worst is None else f" (the worst constant is off by {worst:.2g} units of roundoff)"

@@ -45,6 +45,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from onnxproof.smt.process import Z3
+
+    Z3.start()  # It gets ready while the rest is imported.
+
     from onnxproof import compare
     from onnxproof.output.writer import STDOUT, Writer
     from onnxproof.report.document import document, summary

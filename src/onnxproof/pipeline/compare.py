@@ -24,8 +24,8 @@ from onnxproof.pipeline.conclude import Advice, out_of_time, result_of
 from onnxproof.result import Result
 from onnxproof.rules import Rule
 from onnxproof.rules.cross_check import all_rules, cross_checked
+from onnxproof.smt.process import Z3
 from onnxproof.smt.solver import OutOfTime, Solver
-from onnxproof.smt.z3_process import Z3
 
 if TYPE_CHECKING:
     import onnx

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib import metadata
 
 from onnxproof.errors import InputError, printable
+from onnxproof.files import entry_points
 from onnxproof.result import CrossCheck, Region, Result
 from onnxproof.rules import eliminations, fusions
 from onnxproof.rules.pairing import Pairing
@@ -27,7 +27,7 @@ _MOST_WARNINGS = 5
 def all_rules(given: Sequence[Rule] = ()) -> list[Rule]:
     """A user's rules, those of installed packages, and the built-in ones."""
     rules = list(given)
-    for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
+    for entry in entry_points(ENTRY_POINT_GROUP):
         try:
             rules.append(entry.load())
         except Exception as error:

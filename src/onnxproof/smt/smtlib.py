@@ -143,8 +143,9 @@ class _Writer:
     def _polynomial(self, term: Term) -> str:
         parts = []
         for monomial, coefficient in expand(term).items():
-            factors = [_number(coefficient, "int")] * (coefficient != 1 or not monomial)
-            factors += map(self.write, monomial)
+            factors = [self.write(factor) for factor in monomial]
+            if coefficient != 1 or not factors:
+                factors.insert(0, _number(coefficient, "int"))
             parts.append(factors[0] if len(factors) == 1 else f"(* {' '.join(factors)})")
         return parts[0] if len(parts) == 1 else f"(+ {' '.join(parts)})"
 

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from typing import Literal
 
 from onnxproof.algebra.terms import Symbol, Term, order
+from onnxproof.smt.process import Z3
 from onnxproof.smt.smtlib import script
-from onnxproof.smt.z3_process import Z3
 
 Answer = Literal["unsat", "sat", "unknown"]
 # Z3's own measure of work, which unlike a time limit gives the same verdict on every machine.
 FULL_EFFORT = 3_000_000
-_BACKSTOP_SECONDS = 20
+_BACKSTOP_SECONDS = 20  # For a query that overruns its limit of work, which would end it within a few seconds.
 
 
 class OutOfTime(Exception):
@@ -24,6 +24,12 @@ class OutOfTime(Exception):
 
 def query_name(text: str) -> str:
     return f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.smt2"
+
+
+def z3_name() -> str:
+    """`Z3 4.15.3`, as the library that answers the queries gives its version."""
+    version = re.search(r'"(.+)"', Z3.run("(get-info :version)", _BACKSTOP_SECONDS))
+    return f"Z3 {version[1]}" if version else "Z3"
 
 
 class Solver:
