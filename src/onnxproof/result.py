@@ -78,6 +78,20 @@ class CrossCheck:
 
 
 @dataclass(frozen=True)
+class Rearrangement:
+    """Reshape the right value to `split`, transpose it, reshape it to `merged`, and drop what exceeds `left_shape`.
+
+    A size that is not fixed is text: the name of an input's axis, or a formula.
+    """
+
+    right_shape: tuple[int | str, ...]
+    split: tuple[int | str, ...]
+    permutation: tuple[int, ...]
+    merged: tuple[int | str, ...]
+    left_shape: tuple[int | str, ...]
+
+
+@dataclass(frozen=True)
 class Boundary:
     """Two values taken to be equal at a region's edge."""
 
@@ -85,6 +99,7 @@ class Boundary:
     left: str
     right: str
     layout: str = ""  # How the right value is rearranged to give the left one, if it is.
+    rearrangement: Rearrangement | None = None  # The same as data.
 
 
 @dataclass(frozen=True)

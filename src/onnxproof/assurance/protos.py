@@ -26,10 +26,11 @@ _LARGEST_FILE = 2**31 - 1
 _HOLD_NO_TENSOR = frozenset({"input", "output", "value_info", "metadata_props", "opset_import"})
 
 
-def read_whole(model: Model, *, weights: bool = True) -> ModelProto:
+def read_whole(model: Model, *, weights: bool = True, any_size: bool = False) -> ModelProto:
     """The file that the model was loaded from, with all its data inside.
 
     Without `weights`, only the names of the main graph's initializers can be used.
+    `any_size` is for a caller that will save the weights as external data.
     """
     label = label_of(model)
     if model.path is None or not os.path.isfile(model.path):
@@ -39,7 +40,7 @@ def read_whole(model: Model, *, weights: bool = True) -> ModelProto:
         files = {"": file} | {location: folder.open(location) for location in model.digests if location}
     except ValueError as error:
         raise InputError(f"{label}: {error}") from None
-    if sum(part.size for part in set(files.values())) > _LARGEST_FILE:
+    if not any_size and sum(part.size for part in set(files.values())) > _LARGEST_FILE:
         raise InputError(f"{label}: with its data it is over 2 GiB, and this command needs it to fit in one file")
     if {location: part.digest() for location, part in files.items()} != model.digests:
         raise InputError(f"{label}: the file changed while it was in use")

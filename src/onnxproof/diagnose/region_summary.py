@@ -15,7 +15,7 @@ from onnxproof.goals.attempt import GoalAttempt, NodeRegion
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Equal, Refused, Runs
-from onnxproof.result import Boundary, ExactPair, ProofDetails, Region, Rounding, Status
+from onnxproof.result import Boundary, ExactPair, ProofDetails, Rearrangement, Region, Rounding, Status
 from onnxproof.smt.solver import query_name
 
 _LONGEST_REASON = 160
@@ -56,7 +56,8 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
         relative=relative and status == "proven",
     )
     layouts = {o.later.name: describe(o.view) for o in group.outcomes if o.later is not None}
-    exits = [Boundary("exit", a, b, layouts.get(b, "")) for a, b in group.exits]
+    rearranged = {o.later.name: _rearrangement(o) for o in group.outcomes if o.later is not None}
+    exits = [Boundary("exit", a, b, layouts.get(b, ""), rearranged.get(b)) for a, b in group.exits]
     anchor = group.exits[0] if group.exits else (None, None)
     chosen = group.outcomes[0] if group.outcomes else GoalAttempt()
     return Region(
@@ -73,6 +74,17 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
         source=chosen.source,
         confidence=chosen.confidence,
     )
+
+
+def _rearrangement(outcome: GoalAttempt) -> Rearrangement | None:
+    view, right, left = outcome.view, outcome.later, outcome.earlier
+    if view is None or right is None or left is None:
+        return None
+    right_shape, split, merged, left_shape = (
+        tuple(int(size.data) if size.is_const else show(size) for size in shape or ())
+        for shape in (right.shape, view.split, view.merged, left.shape)
+    )
+    return Rearrangement(right_shape, split, view.permutation, merged, left_shape)
 
 
 def _reason(kernel: Kernel, group: NodeRegion) -> str:
