@@ -12,6 +12,7 @@ from onnxproof.llm import LlmSettings
 KEY = "sk-test-0123456789abcdef"
 USAGE = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
 HANG = object()
+KEEP_ALIVE = object()  # Status 200, and then a blank line every 10 ms.
 
 
 @dataclass
@@ -25,14 +26,20 @@ def error(status, message, **fields):
     return Raw(status, {"error": {"message": message, **fields}})
 
 
-def completion(text, usage=USAGE):
-    return Raw(200, {"choices": [{"index": 0, "message": {"role": "assistant", "content": text}}], "usage": usage})
+def completion(text, usage=USAGE, finish_reason="stop", refusal=None):
+    message = {"role": "assistant", "content": text, "refusal": refusal}
+    return Raw(200, {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}], "usage": usage})
 
 
-def stream(text):
+def stream(text, finish_reason="stop"):
     deltas = [{"reasoning_content": '{"action": "unresolved"}', "content": None}, {"content": text[:5]}]
     chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in [*deltas, {"content": text[5:]}]]
-    events = [*map(json.dumps, [*chunks, {"choices": [], "usage": USAGE}]), "[DONE]"]
+    chunks[-1]["choices"][0]["finish_reason"] = finish_reason
+    return event_stream(*chunks, {"choices": [], "usage": USAGE})
+
+
+def event_stream(*chunks):
+    events = [*map(json.dumps, chunks), "[DONE]"]
     return Raw(200, "".join(f"data: {event}\n\n" for event in events), {"Content-Type": "text/event-stream"})
 
 
@@ -43,6 +50,8 @@ class ChatServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.replies = [], []
+        self.headers = []
+        self.hung_up = threading.Event()
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -68,10 +77,14 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server = self.server
         server.requests.append(request | {"path": self.path, "authorization": self.headers["Authorization"]})
+        server.headers.append(self.headers)
         reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
         reply = reply(server.prompts[-1]) if callable(reply) else reply
         if reply is HANG:
             server.closing.wait()
+            return
+        if reply is KEEP_ALIVE:
+            self._keep_alive("text/event-stream" if request.get("stream") else "application/json")
             return
         if not isinstance(reply, Raw):
             reply = (stream if request.get("stream") else completion)(_text(reply))
@@ -86,6 +99,16 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body)
+
+    def _keep_alive(self, content_type):
+        self.send_response(200)
+        self.send_header("Content-Type", content_type)
+        self.end_headers()
+        try:
+            while not self.server.closing.wait(0.01):
+                self.wfile.write(b"\n")
+        except ConnectionError:
+            self.server.hung_up.set()
 
     def log_message(self, *_):
         pass

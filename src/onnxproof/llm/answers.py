@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 _KEYS = {"action", "candidate", "left", "right"}
-_MOST_OPENINGS = 200
+_MOST_OPENINGS = 200  # Each brace is tried as the start of an answer, which could take quadratic time.
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Answer:
 
 
 def without_reasoning(text: str) -> str:
-    """Some servers leave a model's reasoning in the answer, between tags."""
-    return text.rpartition("</think>")[2].strip()
+    """Some servers leave a model's reasoning in the answer, between tags. Reasoning that never ends is no answer."""
+    return text.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
 def parse(text: str) -> Answer | None:

@@ -13,7 +13,7 @@ from onnxproof.llm.settings import LlmSettings
 from onnxproof.llm.windows import Window
 
 UNREADABLE = "unreadable answer"
-_MOST_REFUSALS_SHOWN = 4
+_MOST_REFUSALS_SHOWN = 4  # The latest ones, so that the prompt does not grow with every call.
 
 
 @dataclass(frozen=True)

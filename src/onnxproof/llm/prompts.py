@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from onnxproof.llm.client import Prompt
@@ -49,19 +49,21 @@ def anchor_prompt(
 
 
 def _answer_schema(window: Window, candidate_count: int, may_expand: bool) -> dict[str, Any]:
-    """A server that enforces it keeps a small model to the ids that exist. The answer is checked all the same."""
+    """A server that enforces it keeps a small model to the ids that exist. The answer is checked all the same.
 
-    def one_of(choices: Sequence[object]) -> dict[str, Any]:
-        return {"enum": [*dict.fromkeys(choices), None]}
+    Strict mode wants a type for each field, all of them required, and no bound on a string's length.
+    """
 
-    fields = {
-        "action": {"enum": ["match", *["expand"] * may_expand, "unresolved"]},
-        **({"candidate": one_of(range(1, candidate_count + 1))} if candidate_count else {}),
-        "left": one_of([window.left.ids[name] for name in window.left_values]),
-        "right": one_of([window.right.ids[name] for name in window.right_values]),
-        "rule": {"type": "string", "maxLength": 60},
-        "confidence": {"type": "number"},
-    }
+    def one_of(kind: str, choices: Iterable[object]) -> dict[str, Any]:
+        return {"type": [kind, "null"], "enum": [*dict.fromkeys(choices), None]}
+
+    actions = ["match", "expand", "unresolved"] if may_expand else ["match", "unresolved"]
+    fields = {"action": {"type": "string", "enum": actions}}
+    if candidate_count:
+        fields["candidate"] = one_of("integer", range(1, candidate_count + 1))
+    fields["left"] = one_of("string", (window.left.ids[name] for name in window.left_values))
+    fields["right"] = one_of("string", (window.right.ids[name] for name in window.right_values))
+    fields |= {"rule": {"type": "string"}, "confidence": {"type": "number"}}
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 

@@ -17,7 +17,7 @@ from onnxproof.llm.prompts import explanation_prompt
 from onnxproof.llm.settings import AGENT_PROMPT, ANCHOR_PROMPT, LlmSettings
 from onnxproof.result import LlmUsage, Result
 
-_MOST_KINDS = 32
+_MOST_KINDS = 32  # Of region, in the prompt for an explanation of 150 words. It is halved until the prompt fits.
 
 
 class LlmRoute:
