@@ -5,10 +5,10 @@ from __future__ import annotations
 import codecs
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from onnxproof.errors import InputError, cause, printable
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 StrPath = str | os.PathLike[str]
+_Item = TypeVar("_Item", bound=StrPath)
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -72,3 +73,10 @@ def _may_offer(folder: str, group: str) -> bool:
             if group.encode() in file.read():
                 return True
     return False
+
+
+def as_tuple(given: _Item | Iterable[_Item] | None) -> tuple[_Item, ...]:
+    """An argument that lists names or paths. One string is one entry, and not a list of letters."""
+    if isinstance(given, str | os.PathLike):
+        return (cast("_Item", given),)
+    return () if given is None else tuple(given)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,11 +15,15 @@ from numpy.typing import NDArray
 
 from onnxproof.errors import InputError, printable
 from onnxproof.model.load import load_model
+from onnxproof.output.witness import entry_name
 from onnxproof.refute.confirm import written_apart
 from onnxproof.report.document import SCHEMA_VERSION
 
 Arrays = Mapping[str, NDArray[Any]]
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-4  # As tests of optimizers commonly have them.
+# The encodings follow this onnxruntime. Older ones compute some operators otherwise: the GroupQueryAttention of 1.20
+# ignores `local_window_size`.
+FOLLOWED_RUNTIME = (1, 32)
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,16 @@ class Replay:
     def differs(self) -> bool:
         return self.right_failure is not None or any(gap.differing for gap in self.outputs)
 
+    @property
+    def warnings(self) -> list[str]:
+        if tuple(map(int, re.findall(r"\d+", self.runtime)[:2])) >= FOLLOWED_RUNTIME:
+            return []
+        followed = ".".join(map(str, FOLLOWED_RUNTIME))
+        return [
+            f"onnxruntime {self.runtime} is older than {followed}, which the encodings follow, "
+            "and may compute an operator otherwise; if this result surprises you, upgrade it"
+        ]
+
 
 @dataclass(frozen=True)
 class _Recorded:
@@ -67,11 +82,11 @@ def replay(report: Path, left: Path | None = None, right: Path | None = None) ->
     feeds = _read_witness(recorded.witness)
     version = _runtime().__version__
     try:
-        expected = _run(left, feeds)
+        expected = _run(left, feeds, {})
     except _Fails as failure:
         raise InputError(f"{printable(left)}: onnxruntime {version} does not run the left model: {failure}") from None
     try:
-        actual = _run(right, {recorded.mapping.get(name, name): array for name, array in feeds.items()})
+        actual = _run(right, feeds, {right: left for left, right in recorded.mapping.items()})
     except _Fails as failure:
         return Replay(version, feeds, str(failure), ())
     names = [name for name in expected if name in recorded.outputs or not recorded.outputs]
@@ -144,7 +159,8 @@ def _runtime() -> Any:
     return onnxruntime
 
 
-def _run(path: Path, feeds: Arrays) -> dict[str, Any]:
+def _run(path: Path, feeds: Arrays, left_names: Mapping[str, str]) -> dict[str, Any]:
+    """`left_names` gives the witness's name for each input that this model calls otherwise."""
     runtime = _runtime()
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -152,7 +168,8 @@ def _run(path: Path, feeds: Arrays) -> dict[str, Any]:
     try:
         session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
         taken = {port.name for port in (*session.get_inputs(), *session.get_overridable_initializers())}
-        results = session.run(None, {name: array for name, array in feeds.items() if name in taken})
+        entries = {name: entry_name(left_names.get(name, name)) for name in taken}
+        results = session.run(None, {name: feeds[entry] for name, entry in entries.items() if entry in feeds})
     except Exception as error:  # onnxruntime's errors have no closer common base.
         raise _Fails(" ".join(str(error).split())) from None
     return {port.name: result for port, result in zip(session.get_outputs(), results, strict=True)}

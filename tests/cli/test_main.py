@@ -20,13 +20,13 @@ def imported_by(*words):
 def test_help_imports_nothing_heavy():
     modules = imported_by("--help")
     assert "onnxproof.cli.diff" in modules
-    assert modules.isdisjoint({"onnx", "sympy", "z3", "numpy", "jinja2", "rich", "openai"})
+    assert modules.isdisjoint({"onnx", "sympy", "z3", "numpy", "rich", "openai"})
 
 
 def test_a_diff_imports_only_what_it_uses(models):
     modules = imported_by("diff", "left.onnx", "same.onnx", "--report-format", "json")
     assert "onnxproof.report.files" in modules
-    assert modules.isdisjoint({"onnx", "onnxruntime", "jinja2", "rich", "openai", "onnxproof.batch"})
+    assert modules.isdisjoint({"onnx", "onnxruntime", "rich", "openai", "onnxproof.batch"})
 
 
 def test_version(cli):

@@ -100,6 +100,8 @@ def _read_one(text: str, found: Assumptions, inputs: set[str], axes: set[str]) -
         about(match[1]).right_padded = True
     elif match := re.fullmatch(r"(.+) in ?\{(.*)\}", text):
         about(match[1]).among.append(tuple(map(_number, match[2].split(","))))
+    elif (match := re.fullmatch(r"(.*[<>=].*) (<=|>=|==|!=|<|>) (\S+)", text)) and match[1] in inputs:
+        about(match[1]).comparisons.append((match[2], _number(match[3])))  # The input's own name holds a sign.
     else:
         parts = [part.strip() for part in re.split(r"(<=|>=|==|!=|<|>)", text)]
         if len(parts) not in (3, 5) or not all(part and "=" not in part for part in parts[::2]):

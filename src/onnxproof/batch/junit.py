@@ -10,7 +10,7 @@ from onnxproof.output.kinds import Kind, head_matches
 from onnxproof.report.text import clip
 
 if TYPE_CHECKING:
-    from onnxproof.batch import PairResult
+    from onnxproof.batch.pairs import PairResult
 
 JUNIT = Kind("a JUnit file", head_matches(b"<testsuite"))
 
@@ -18,6 +18,12 @@ JUNIT = Kind("a JUnit file", head_matches(b"<testsuite"))
 def fails(status: str, fail_on: str) -> bool:
     """Whether a pair that was compared counts against the run."""
     return (status == "failed" and fail_on != "never") or (status == "undecided" and fail_on == "unproven")
+
+
+def _tag(status: str, fail_on: str) -> str:
+    if status == "error":
+        return "error"
+    return "failure" if fails(status, fail_on) else "skipped"
 
 
 def to_junit(results: Sequence[PairResult], *, name: str = "onnxproof", fail_on: str = "unproven") -> bytes:
@@ -32,7 +38,7 @@ def to_junit(results: Sequence[PairResult], *, name: str = "onnxproof", fail_on:
         if result.status == "passed":
             ElementTree.SubElement(case, "system-out").text = text
             continue
-        tag = "error" if result.status == "error" else "failure" if fails(result.status, fail_on) else "skipped"
+        tag = _tag(result.status, fail_on)
         message = f"expected {result.expect}, found {result.code}: {result.detail}" if result.code else result.detail
         ElementTree.SubElement(case, tag, type=result.code or "error", message=clip(message)).text = text
     for element in root, suite:

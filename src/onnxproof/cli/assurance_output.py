@@ -68,8 +68,7 @@ def finish(
     files: Mapping[str, Path] | None = None,
 ) -> int:
     """Prints the report, and returns the exit code. `command` is what to run next."""
-    import shlex
-
+    from onnxproof.output.commands import command_line
     from onnxproof.output.writer import STDOUT
     from onnxproof.report.assurance.documents import summary
     from onnxproof.report.assurance.formats import OUTCOMES, terminal_text, warnings_text
@@ -81,7 +80,7 @@ def finish(
     if args.json:
         print(json.dumps(summary(report, reports, files or {}), indent=2))
     elif not (place and place.named == STDOUT):
-        line = shlex.join(["onnxproof", *map(str, command)]) if command else None
+        line = command_line(["onnxproof", *command]) if command else None
         print(terminal_text(report, reports, line, Screen.of(sys.stdout)))
     return exit_code(OUTCOMES[report["conclusion"]["code"]], args.fail_on)
 

@@ -53,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
 
     settings = options.claim_options(args) | options.search_options(args)
     pairs = read_pairs(args.file)
+    for warning in (warning for pair in pairs for warning in pair.warnings):
+        print(f"warning: {warning}", file=sys.stderr)
     writer = Writer([args.file, *args.encodings])
     if args.junit:
         writer.protect(side for pair in pairs for side in (pair.left, pair.right) if isinstance(side, Path))
@@ -93,7 +95,9 @@ def run(args: argparse.Namespace) -> int:
     if counts["error"]:
         return 2
     failing = {status for status, count in counts.items() if count and fails(status, args.fail_on)}
-    return 1 if "failed" in failing else 3 if failing else 0
+    if "failed" in failing:
+        return 1
+    return 3 if failing else 0
 
 
 def _lines(result: PairResult, screen: Screen) -> str:

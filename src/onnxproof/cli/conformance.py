@@ -48,7 +48,9 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(report, indent=2))
     else:
         _print(result, loaded.digest, verbose=args.verbose)
-    return 1 if result.count("failed") else 0 if result.count("passed") else 3
+    if result.count("failed"):
+        return 1
+    return 0 if result.count("passed") else 3
 
 
 def _show_progress(done: int, total: int) -> None:

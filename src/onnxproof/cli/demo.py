@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from onnxproof import compare
     from onnxproof.cli.demo_pairs import examples
-    from onnxproof.errors import printable
+    from onnxproof.output.commands import command_line
     from onnxproof.report.document import document, summary
     from onnxproof.report.terminal import Screen, summary_text
 
@@ -44,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         written = result.write_report(args.output / f"{example.name}.html")
         entries.append({"id": example.name, "expect": example.expect, **summary(result, written)})
         if not args.json:
-            command = printable(shlex.join(["onnxproof", "diff", str(left), str(right)]))
+            command = command_line(["onnxproof", "diff", left, right])
             text = summary_text(document(result, written), written, Screen.of(sys.stdout))
             print(f"# {example.story}\n$ {command}\n{text}\n", flush=True)
     surprises = [entry["id"] for entry in entries if entry["conclusion"]["code"] != entry["expect"]]

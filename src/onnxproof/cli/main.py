@@ -14,10 +14,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from onnxproof import __version__
-from onnxproof.errors import InputError
+from onnxproof.errors import InputError, printable
 
 # Each names a module of this package, with `-` for `_`.
 COMMANDS = (
@@ -102,8 +102,7 @@ def _overview() -> Parser:
 
 def guarded(program: str, work: Callable[[], int], *, as_json: bool) -> int:
     """Run a command, and return its exit code whatever happens."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
+    _prepare_streams()
     # Nearly all that a command allocates stays in use to its end, so looking for garbage mostly costs time.
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
@@ -125,6 +124,30 @@ def guarded(program: str, work: Callable[[], int], *, as_json: bool) -> int:
         message = f"internal error, which says nothing about the models: {type(error).__name__}: {error}"
         return _fail(program, "internal-error", message, _INTERNAL_ERROR, as_json)
     return status
+
+
+class _LossyFile(io.FileIO):
+    """For stderr: a warning that cannot be shown must not change the exit code."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def _prepare_streams() -> None:
+    """Makes printing safe where a stream is closed, or its encoding lacks a character of some name."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            # This also takes the free descriptor, which would otherwise go to a model or a report.
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+    own = sys.__stderr__
+    if own is not None and sys.stderr is own and not own.isatty():
+        sys.stderr = io.TextIOWrapper(_LossyFile(own.fileno(), "w", closefd=False), own.encoding, write_through=True)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 @contextmanager
@@ -155,8 +178,6 @@ def _stdout_fault() -> OSError | None:
 
 
 def _fail(program: str, kind: str, message: str, status: int, as_json: bool) -> int:
-    from onnxproof.errors import printable
-
     print(f"{program}: {printable(message)}", file=sys.stderr)
     if as_json:
         print(json.dumps({"error": {"code": kind, "message": message}}))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ _Value = TypeVar("_Value")
 
 def add_claim_options(parser: argparse.ArgumentParser) -> None:
     """The options that narrow or extend what is claimed. `check` must be given the same ones as `diff` was."""
-    group = parser.add_argument_group("the claim (each option repeats)")
+    group = parser.add_argument_group("the claim (each option may be given more than once)")
     group.add_argument(
         "--dim", action="append", default=[], type=_dimension, metavar="NAME=SIZE", help="fix a dynamic axis"
     )
@@ -129,17 +130,33 @@ def _dimension(text: str) -> tuple[str, int]:
 
 
 def _renaming(text: str) -> tuple[str, str]:
-    left, _, right = text.partition("=")
+    left, *others = _split(text, "=")
+    right = "=".join(others)
     if not (left and right):
         raise argparse.ArgumentTypeError(f"{text!r} is not LEFT=RIGHT, such as logits=output_0")
-    return left, right
+    return _unescaped(left), _unescaped(right)
 
 
 def _names(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
+    names = [_unescaped(re.sub(r"(\\.)|^ +| +$", r"\1", name)) for name in _split(text, ",")]
     if not all(names):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of names, such as logits,hidden")
     return names
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """At each separator that has no backslash before it."""
+    parts = [""]
+    for piece in re.findall(r"\\.|.", text, re.DOTALL):
+        if piece == separator:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    return parts
+
+
+def _unescaped(name: str) -> str:
+    return re.sub(r"\\([\\,= ])", r"\1", name)
 
 
 def seconds_argument(text: str) -> float:

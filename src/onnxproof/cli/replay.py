@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -36,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
     from onnxproof.replay import replay
 
     found = replay(args.report, args.left, args.right)
+    for warning in found.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
     if args.json:
         result = {
             "schema_version": SCHEMA_VERSION,
@@ -44,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
             "inputs": {name: {"type": str(x.dtype), "shape": list(x.shape)} for name, x in found.inputs.items()},
             "right_failure": found.right_failure,
             "outputs": [asdict(gap) for gap in found.outputs],
+            "warnings": found.warnings,
         }
         print(json.dumps(result, indent=2))
     else:

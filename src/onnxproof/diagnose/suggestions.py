@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from onnxproof.diagnose.narrowing import Narrowing, size_limit
 from onnxproof.errors import InputError
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.output.commands import claim_words, command_line
 from onnxproof.refute.hints import refuting_trials, steps_of
 from onnxproof.refute.refutation import GIVING_UP, Refutation
 from onnxproof.smt.solver import Solver
@@ -150,10 +150,4 @@ def _is_proven(first: Kernel, addition: Claim, unroll: bool, deadline: float) ->
 
 
 def _flags(claim: Claim) -> str:
-    flags = [("--dim", f"{name}={size}") for name, size in claim.dims.items()]
-    flags += [("--assume", text) for text in claim.assume]
-    flags += [("--map", f"{left}={right}") for left, right in claim.mapping.items()]
-    flags += [("--outputs", ",".join(claim.outputs))] * bool(claim.outputs)
-    return shlex.join(
-        word for flag, text in flags for word in ([f"{flag}={text}"] if text[:1] == "-" else [flag, text])
-    )
+    return command_line(claim_words(claim.dims, claim.assume, claim.mapping, claim.outputs))

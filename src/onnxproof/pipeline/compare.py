@@ -15,6 +15,7 @@ from onnxproof.align.sweep import Sweep
 from onnxproof.analysis.assumptions import BLOCK_SIZES, Claim
 from onnxproof.analysis.custom import LoadedEncodings, load_registry
 from onnxproof.errors import InputError
+from onnxproof.files import as_tuple
 from onnxproof.kernel.interface import all_nodes
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.vacuity import NeverRuns
@@ -126,6 +127,7 @@ def compare(
     started = time.monotonic()
     if method not in METHODS:
         raise InputError(f"no such method: {method!r}; there are {', '.join(METHODS)}")
+    encodings = as_tuple(encodings)
     assumed = (assume,) if isinstance(assume, str) else tuple(assume)
     compared = (outputs,) if isinstance(outputs, str) else tuple(outputs or ())
     claim = Claim(dict(dims or {}), assumed, dict(mapping or {}), compared)

@@ -26,7 +26,8 @@ class Group:
     def title(self, limit: int = 60) -> str:
         """`12 × MatMul, Add → Gemm`"""
         left, right = self.chains(limit)
-        return f"{len(self.regions):,} × " * (len(self.regions) > 1) + f"{left} → {right}"
+        count = f"{len(self.regions):,} × " if len(self.regions) > 1 else ""
+        return f"{count}{left} → {right}"
 
 
 def group_regions(regions: list[Json]) -> list[Group]:

@@ -11,9 +11,9 @@ from onnxproof.report.document import STATUSES, Json
 
 WIDTH = 1000
 KINDS = ("rejected", "unresolved", "structural", "unmatched", "proven", "exact")  # The worst first.
-_MOST_BANDS = 900
-_THINNEST_PROBLEM = 4.0
-_PIN_ROOM = 26
+_MOST_BANDS = 500  # Each is then two units wide, the least that can be pointed at.
+_THINNEST_PROBLEM = 4.0  # So that one wrong node among thousands can be seen.
+_NUMBER_ROOM = 26  # The width of a region's number above the bar.
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Band:
     left: tuple[float, float]  # Start and width.
     right: tuple[float, float]
     nodes: tuple[int, int]
-    pinned: bool  # It is a problem, and there is room for its number.
+    numbered: bool  # It is a problem, and there is room for its number.
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def map_models(report: Json, left: Graph, right: Graph) -> ModelMap:
     parts = _parts(report, left, right)
     counts: Counter[tuple[str, str]] = Counter()
     for part in parts:
-        counts.update({(part.kind, "left"): part.left, (part.kind, "right"): part.right})
+        counts[part.kind, "left"] += part.left
+        counts[part.kind, "right"] += part.right
     legend = [(kind, counts[kind, "left"], counts[kind, "right"]) for kind in KINDS]
     return ModelMap(
         _bands(_condense(parts), len(left.nodes), len(right.nodes)), [row for row in legend if any(row[1:])]
@@ -88,6 +89,8 @@ def _condense(parts: list[_Part]) -> list[_Part]:
 
 
 def _joined(parts: list[_Part]) -> _Part:
+    if len(parts) == 1:
+        return parts[0]
     worst = min(parts, key=lambda part: KINDS.index(part.kind))
     return _Part(worst.kind, worst.region, sum(part.left for part in parts), sum(part.right for part in parts))
 
@@ -101,15 +104,16 @@ def _bands(parts: list[_Part], left_count: int, right_count: int) -> list[Band]:
         placed.append((part, left, right))
         left, right = left + part.left * scale, right + part.right * scale
     bands: list[Band] = []
-    pins: list[float] = []
+    numbers: list[float] = []
     for part, left, right in sorted(placed, key=lambda entry: KINDS.index(entry[0].kind)):
         problem = part.region is not None and part.kind != "proven"
         middle = left + part.left * scale / 2
-        pinned = problem and all(abs(middle - pin) >= _PIN_ROOM for pin in pins)
-        pins += [middle] * pinned
+        numbered = problem and all(abs(middle - other) >= _NUMBER_ROOM for other in numbers)
+        if numbered:
+            numbers.append(middle)
         least = _THINNEST_PROBLEM if problem else 0.0
         spans = _span(left, part.left * scale, least), _span(right, part.right * scale, least)
-        bands.append(Band(part.kind, part.region, *spans, (part.left, part.right), pinned))
+        bands.append(Band(part.kind, part.region, *spans, (part.left, part.right), numbered))
     return bands[::-1]
 
 

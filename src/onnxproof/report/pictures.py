@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from itertools import pairwise
 
 from onnxproof.model.graph import Attribute, Graph, Node, Weight
 from onnxproof.report.layout import Box, Point, lay_out
+from onnxproof.report.markup import escape
 from onnxproof.report.text import clip, short_operator
 
-MOST_NODES = 48
+MOST_NODES = 48  # In one picture. A larger one cannot be read, and its layout takes long.
 _MOST_VALUES = 24  # Entries and exits in one picture.
-_NOTE_LINES, _NOTE_WIDTH = 3, 34
+_NOTE_LINES, _NOTE_WIDTH = 3, 34  # What fits in a box. A tooltip has the rest.
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _attribute(value: Attribute) -> str:
     if isinstance(value, Graph):
         return f"graph of {len(value.nodes)}"
     if isinstance(value, tuple):
-        return f"[{','.join(map(_attribute, value[:12]))}{',…' * (len(value) > 12)}]"
+        return f"[{','.join(map(_attribute, value[:12]))}{',…' if len(value) > 12 else ''}]"
     return f"{value:.6g}" if isinstance(value, float) else str(value)[:80]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 import textwrap
 import time
@@ -24,11 +23,11 @@ if TYPE_CHECKING:
 
 ROWS = 23  # Of 24, with the prompt.
 PATIENCE = 0.7  # Seconds of work before a progress bar is worth its import.
-_MARGIN = 10
-_SHOWN_WARNINGS = 2
-_LONGEST_NAME = 40
+_MARGIN = 10  # Columns for the labels.
+_SHOWN_WARNINGS = 2  # More would push the verdict off the screen.
+_LONGEST_NAME = 40  # Half of a narrow screen.
 _COLOURS = {"proven": "32", "passed": "32", "rejected": "31", "failed": "31", "error": "31", "label": "2"}
-_ASCII = str.maketrans({"→": "->", "×": "x", "…": "~", "·": "*", "−": "-", "≤": "<="})
+_ASCII = str.maketrans({"→": "->", "×": "x", "…": "~", "·": "*", "−": "-", "≤": "<=", "≥": ">=", "≠": "!="})
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Screen:
         unicode = (stream.encoding or "utf").lower().startswith("utf")
         if not stream.isatty():
             return cls(unicode=unicode)
+        import shutil
+
         colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         return cls(min(max(shutil.get_terminal_size().columns, 60), 120), colour, unicode)
 
@@ -49,8 +50,12 @@ class Screen:
         """Whatever is neither good nor bad is yellow."""
         return f"\x1b[{_COLOURS.get(meaning, '33')}m{text}\x1b[0m" if self.colour else text
 
+    def spell(self, text: str) -> str:
+        """With plain signs for ours, on a console that may lack them."""
+        return text if self.unicode else text.translate(_ASCII)
+
     def wrap(self, text: str, rows: int, indent: int = _MARGIN) -> list[str]:
-        line = clip(text if self.unicode else text.translate(_ASCII))
+        line = self.spell(clip(text))
         ending = " …" if self.unicode else " ..."
         return textwrap.wrap(line, self.width - indent, max_lines=rows, placeholder=ending, break_on_hyphens=False)
 
@@ -75,7 +80,8 @@ def summary_text(report: Json, written: Written, screen: Screen) -> str:
     conclusion = report["conclusion"]
     outcome = verdict.outcome(conclusion["code"])
     word = conclusion["code"].upper() if outcome != "undecided" else f"UNDECIDED ({conclusion['code']})"
-    left, right = (clip(label, (screen.width - len(word) - 6) // 2) for label in verdict.model_labels(report))
+    half = (screen.width - len(word) - 6) // 2
+    left, right = (screen.spell(clip(label, half)) for label in verdict.model_labels(report))
     head = [f"{screen.paint(word, outcome)}  {left} vs {right}", *screen.wrap(conclusion["detail"], 3, 0), ""]
 
     groups = group_regions(report["regions"])
@@ -137,7 +143,7 @@ def _group(group: Group, already_said: str, screen: Screen) -> list[str]:
 def _step(step: verdict.Step, screen: Screen) -> list[str]:
     if step.command and len(step.text) + len(step.command) < screen.width - _MARGIN:
         return [f"{step.text} {clip(step.command)}"]
-    return screen.wrap(step.text, 2) + ([f"  {clip(step.command, 100_000)}"] if step.command else [])
+    return screen.wrap(step.text, 2) + ([f"  {clip(step.command, verdict.LONGEST_COMMAND)}"] if step.command else [])
 
 
 def _rows(line: str, screen: Screen) -> int:

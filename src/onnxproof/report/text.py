@@ -28,7 +28,8 @@ def clip(text: object, limit: int = 2000) -> str:
 def sentence(clause: str) -> str:
     """With a capital, unless it may start with a name."""
     starts_plainly = re.match(r"(the|they|an?|no|it|its|on|at|every) ", clause)
-    return (clause[:1].upper() if starts_plainly else clause[:1]) + clause[1:] + "." * (not clause.endswith("."))
+    first = clause[:1].upper() if starts_plainly else clause[:1]
+    return f"{first}{clause[1:].removesuffix('.')}."
 
 
 def markdown(text: object, limit: int = 600) -> str:

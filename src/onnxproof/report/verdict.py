@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from onnxproof.errors import counted
+from onnxproof.output.commands import claim_words, command_line
 from onnxproof.report.document import STATUSES, Json
 
 if TYPE_CHECKING:
     from onnxproof.result import Written
 
 Outcome = Literal["proven", "rejected", "undecided"]
+LONGEST_COMMAND = 100_000  # Characters. A command that is cut is useless, so this is as much as a shell takes.
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,8 @@ def next_steps(report: Json, written: Written) -> list[Step]:
     match outcome(report["conclusion"]["code"]):
         case "proven":
             if written.certificate and all(paths):
-                words = ["onnxproof", "check", str(written.certificate), *paths, *_claim_flags(report)]
-                steps.append(Step("Keep the certificate. Anyone can re-check it, with no search:", shlex.join(words)))
+                words = ["onnxproof", "check", written.certificate, *map(Path, paths), *_claim_words(report)]
+                steps.append(Step("Keep the certificate. Anyone can re-check it, with no search:", command_line(words)))
             elif written.certificate:
                 steps.append(
                     Step("Keep the certificate with the two models, so that `onnxproof check` can confirm it.")
@@ -111,7 +113,7 @@ def next_steps(report: Json, written: Written) -> list[Step]:
                 steps.append(Step("To keep a certificate that others can check, write the report to a file."))
         case "rejected":
             if report["witness"] and report["witness"]["scope"] == "model" and "json" in written.reports and all(paths):
-                command = shlex.join(["onnxproof", "replay", str(written.reports["json"])])
+                command = command_line(["onnxproof", "replay", written.reports["json"]])
                 steps.append(Step("See the difference in onnxruntime:", command))
             if report["comparison"]["region_status_counts"]["rejected"]:
                 steps.append(Step("Turn off or fix the rewrite behind the rejected region, and compare again."))
@@ -137,18 +139,14 @@ def _ways_to_decide(report: Json) -> list[Step]:
         ]
         fixed = report["comparison"]["configuration"].get("dims") or {}
         if axis := next((axis for axis in axes if axis not in fixed), None):
-            steps.append(Step("Try the sizes that you deploy, such as:", shlex.join(["--dim", f"{axis}=1"])))
+            steps.append(Step("Try the sizes that you deploy, such as:", command_line(claim_words({axis: 1}))))
     return [*steps, Step("Until it is decided, test what is open by running both models.")]
 
 
-def _claim_flags(report: Json) -> list[str]:
+def _claim_words(report: Json) -> list[str]:
     given = report["comparison"]["configuration"]
-    flags = [("--dim", f"{name}={size}") for name, size in (given.get("dims") or {}).items()]
-    flags += [("--assume", text) for text in given.get("assume") or ()]
-    flags += [("--map", f"{left}={right}") for left, right in (given.get("mapping") or {}).items()]
-    flags += [("--outputs", name) for name in given.get("outputs") or ()]
-    flags += [("--encodings", path) for path in given.get("encodings") or ()]
-    return [word for flag, value in flags for word in ([f"{flag}={value}"] if value[:1] == "-" else [flag, value])]
+    names = "dims", "assume", "mapping", "outputs", "encodings"
+    return claim_words(**{name: given[name] for name in names if given.get(name)})
 
 
 def difference_text(difference: Json) -> str:

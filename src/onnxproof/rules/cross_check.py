@@ -24,9 +24,9 @@ BUILT_IN = (
 _MOST_WARNINGS = 5
 
 
-def all_rules(given: Sequence[Rule] = ()) -> list[Rule]:
+def all_rules(given: Rule | Sequence[Rule] = ()) -> list[Rule]:
     """A user's rules, those of installed packages, and the built-in ones."""
-    rules = list(given)
+    rules = [given] if isinstance(given, Rule) else list(given)
     for entry in entry_points(ENTRY_POINT_GROUP):
         try:
             rules.append(entry.load())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from onnxproof.errors import counted
 from onnxproof.report.assurance.sections import Section, amount, by_change, sections, subject, weight_name
+from onnxproof.report.markup import Html, each, fill, fitting, page, the_rest, verdict_header
 from onnxproof.report.terminal import ROWS, Screen, warning_text
 from onnxproof.report.text import clip, code, markdown
 
@@ -19,7 +20,24 @@ if TYPE_CHECKING:
 OUTCOMES = {"holds": "proven", "fails": "rejected", "undecided": "undecided"}
 _SIGNS = {"holds": "✅", "fails": "❌", "undecided": "⚠️"}
 _SECTION_ROOM = 5000  # Characters. All sections together stay under the 65,536 of a comment on GitHub.
+_TABLE_ROOM = 400_000  # Characters of one table on the page: the layers of any common model, and no more.
 _MARGIN = 10
+_STYLE = """
+.scroll { overflow-x: auto; }
+td { min-width: 7em; }
+thead th { position: sticky; top: -14px; background: var(--card); }
+details.card { margin-top: 14px; }
+details thead th { top: 0; }
+"""
+_BODY = """\
+<nav><div><b>onnxproof {command}</b></div></nav>
+<main>
+<section id="verdict" class="card {outcome}">
+{header}<p class="detail">{detail}</p>
+</section>
+{sections}<footer>{generator}</footer>
+</main>
+"""
 
 
 def render(kind: str, report: Json) -> str:
@@ -29,14 +47,33 @@ def render(kind: str, report: Json) -> str:
 
 
 def _html(report: Json) -> str:
-    from markupsafe import Markup
+    conclusion = report["conclusion"]
+    outcome = OUTCOMES[conclusion["code"]]
+    body = fill(
+        _BODY,
+        command=report["command"],
+        outcome=outcome,
+        header=verdict_header(outcome, conclusion["label"], fill("<code>{}</code>", clip(subject(report), 240))),
+        detail=conclusion["detail"],
+        sections=[_html_section(section) for section in sections(report)],
+        generator=report["generator"],
+    )
+    title = f"{conclusion['label']}: {clip(subject(report), 160)}"
+    return page(report["generator"], report["stamp"], title, body, style=_STYLE)
 
-    from onnxproof.report.html import environment
 
-    style = Markup((Path(__file__).parents[1] / "static" / "report.css").read_text(encoding="utf-8"))
-    outcome = OUTCOMES[report["conclusion"]["code"]]
-    template = environment().get_template("assurance.html")
-    return template.render(report=report, outcome=outcome, subject=subject(report), parts=sections(report), style=style)
+def _html_section(section: Section) -> Html:
+    shown = fitting(section.rows, _TABLE_ROOM)
+    if section.header:
+        rows = [fill("<tr>{}\n", each("<td>{}", row)) for row in shown]
+        body = fill("<table>\n<thead><tr>{}</thead>\n<tbody>\n{}</table>", each("<th>{}", section.header), rows)
+    else:
+        body = fill("<ul>{}</ul>", each("<li>{}", (row[0] for row in shown)))
+    content = [body, the_rest(len(section.rows), len(shown))]
+    if not section.folded:
+        return fill('<section><h2>{}</h2><div class="card scroll">{}</div></section>\n', section.title, content)
+    summary = fill('<b class="title">{}</b><span class="tag">{:,}</span>', section.title, len(section.rows))
+    return fill('<details class="card"><summary>{}</summary><div class="scroll">{}</div></details>\n', summary, content)
 
 
 def _markdown(report: Json) -> str:
@@ -101,7 +138,8 @@ def _findings(report: Json) -> list[tuple[str, list[str], int]]:
     if report["command"] == "architecture":
         changed = by_change(report["weights"])
         moved = [f"{weight_name(weight)} by up to {amount(weight['largest_change'])}" for weight in changed[:5]]
-        moved += [f"and {len(changed) - 5:,} more, which a report lists"] * (len(changed) > 5)
+        if len(changed) > len(moved):
+            moved.append(f"and {len(changed) - len(moved):,} more, which a report lists")
         return [("Changed", moved, 1), ("Tolerated", report["tolerated"], 2)]
     pieces = [
         f"{piece['file']} on {piece['platform']}: {counted(len(piece['nodes']), 'node')}"

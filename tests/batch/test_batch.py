@@ -131,3 +131,27 @@ def test_junit_replaces_no_other_file_and_survives_a_failed_run(cli, models):
     assert "is an input" in cli("batch", pairs, "--junit", pairs)[2]
     assert "not a JUnit file" in cli("batch", pairs, "--junit", "wrong.onnx")[2]
     assert pairs.exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "hint"),
+    [("expected", "'expect'"), ("Expect", "'expect'"), ("assumptions", "'assume'"), ("dims", "option"), ("note", None)],
+)
+def test_a_key_that_was_meant_to_count_gets_a_warning(tmp_path, key, hint):
+    (pair,) = read_pairs(write_pairs(tmp_path / "p.jsonl", {"left": "a", "right": "b", key: "different"}))
+    assert [hint in warning and "line 1" in warning for warning in pair.warnings] == ([True] if hint else [])
+
+
+def test_the_warning_reaches_stderr_and_the_summary(cli, models):
+    pairs = write_pairs(models / "p.jsonl", {"left": "left.onnx", "right": "same.onnx", "expected": "different"})
+    status, out, err = cli("batch", pairs, "--no-report", "--json")
+    assert status == 0 and "'expected'" in err and "'expected'" in json.loads(out)["pairs"][0]["warnings"][0]
+
+
+def test_one_string_is_one_entry(models):
+    with ThreadPoolExecutor(1) as executor:
+        pair = Pair("left.onnx", "same.onnx", assume="batch <= 4")
+        (result,) = compare_pairs([pair], executor=executor, assume="batch <= 8")
+        (missing,) = compare_pairs([pair], executor=executor, encodings="acme.py")
+    assert sorted(result.summary["assumptions"]) == ["batch <= 4", "batch <= 8"]
+    assert "acme.py: cannot be read" in missing.detail
