@@ -51,6 +51,7 @@ class Weight:
 
 
 Shape: TypeAlias = tuple[int | str | None, ...] | None
+UNDEFINED = "a tensor of no known type"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Port:
     dtype: DType | None
     shape: Shape
     container: str = ""  # Empty for a tensor; else the whole type as text, such as "seq(float32[2])".
-    kind: str = ""  # Of a sequence or an optional, its type without shapes, such as "seq(float32)".
+    kind: str = ""  # Of a sequence or an optional, its type without shapes, such as "seq(float32)". Or UNDEFINED.
     # The shape that a runtime reads, where that is not `shape`: within a container, or with names such as "?".
     spelled: Shape = None
 

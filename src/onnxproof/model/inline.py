@@ -148,8 +148,10 @@ class _Inliner:
         defaults = {name: value for name, value in function.defaults.items() if name not in call.attributes}
         arguments = {**self.attributes(defaults, frame), **call.attributes}
         self.write(body, replace(frame, names=ChainMap(names), arguments=arguments), target, prefix)
-        if len(call.outputs) < len(body.outputs):
-            target.refusals["a call lists fewer outputs than its function has"] = None
+        if len(call.outputs) != len(body.outputs):
+            target.refusals["a call lists another number of outputs than its function has"] = None
+        if len(call.inputs) + call.omitted_inputs > len(body.inputs):
+            target.refusals["a call lists more inputs than its function has"] = None
         for source, result in passed_on:
             target.refusals["a function returns one of its inputs, with no node in between"] = None
             if not source:

@@ -22,6 +22,7 @@ from onnxproof.model.opsets import since_version
 from onnxproof.model.protos import domain_of, text
 from onnxproof.model.reader import FunctionKey, GraphReader
 from onnxproof.model.runtime.kernels import newest_ir_version, newest_loaded_opset
+from onnxproof.model.scopes import all_graphs
 from onnxproof.model.storage import DataFolder
 from onnxproof.model.tensors import TensorReader
 from onnxproof.model.validity import misfits
@@ -124,30 +125,33 @@ def _read(proto: ModelProto, tensors: TensorReader, findings: Findings) -> tuple
         opsets = own.run_under | opsets
     for message, count in reader.unreadable_files.items():
         findings.error("external-data", f"{message} ({counted(count, 'tensor')})", count)
+    used = {node.domain for inner in all_graphs(graph) for node in inner.nodes}
     if functions:
         check_calls(graph, functions, findings)
         if not findings.errors:
             graph = inline(graph, functions, opsets.get("", 1), findings)
-    graph = replace(graph, refusals=(*_refused_versions(proto), *graph.refusals))
+    graph = replace(graph, refusals=(*_refused_versions(proto, used), *tensors.refusals, *graph.refusals))
     if not findings.errors:
         _report_misfits(graph, findings)
     return graph, opsets
 
 
-def _refused_versions(proto: ModelProto) -> Iterator[str]:
+def _refused_versions(proto: ModelProto, used: set[str]) -> Iterator[str]:
+    """`used` holds the domains of the nodes outside functions, calls included."""
     if proto.ir_version > newest_ir_version():
         yield f"onnxruntime loads no IR version above {newest_ir_version()}"
     for entry in (entry for owner in (proto, *proto.functions) for entry in owner.opset_import):
         newest = newest_loaded_opset(domain_of(entry.domain))
         if newest is not None and entry.version > newest:
             yield f"onnxruntime loads no opset of {describe(domain_of(entry.domain))} above {newest}"
-    imported = {domain_of(entry.domain) for entry in proto.opset_import}
     for function in proto.functions:
-        own = {domain_of(entry.domain) for entry in function.opset_import}
-        if any(domain_of(node.domain) not in own for node in function.node):
+        if {node.domain for node in function.node} - {entry.domain for entry in function.opset_import}:
             yield "a function uses a domain that it does not import"
-    for domain in {domain_of(node.domain) for node in proto.graph.node} - imported if proto.functions else ():
-        if newest_loaded_opset(domain) is None:
+    imported = {domain_of(entry.domain) for entry in proto.opset_import}
+    if not imported:
+        yield "the model imports no opset"
+    for domain in sorted(used - imported):
+        if newest_loaded_opset(domain) is None:  # onnxruntime imports its own domains by itself.
             yield f"{describe(domain)} is used, but not imported"
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from onnxproof.model import limits
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Port, Shape
+from onnxproof.model.graph import UNDEFINED, Port, Shape
 from onnxproof.model.protos import text
 
 if TYPE_CHECKING:
@@ -30,7 +30,9 @@ class PortReader:
             if declared.WhichOneof("value") in ("tensor_type", None):
                 tensor = declared.tensor_type
                 shape, spelled = _shape(tensor), _shape(tensor, no_names=("",))
-                self._types[key] = _DTYPES.get(tensor.elem_type), shape, "", "", None if spelled == shape else spelled
+                dtype = _DTYPES.get(tensor.elem_type)
+                kind = UNDEFINED if dtype is None and declared.HasField("tensor_type") else ""
+                self._types[key] = dtype, shape, "", kind, None if spelled == shape else spelled
             else:
                 self._types[key] = None, None, _describe(declared, 0), *_contained(declared)
         return Port(text(value.name), *self._types[key])

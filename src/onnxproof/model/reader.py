@@ -14,6 +14,7 @@ from onnxproof.model.graph import Attribute, Graph, Node, Port, Weight
 from onnxproof.model.imports import Imports
 from onnxproof.model.ports import PortReader
 from onnxproof.model.protos import domain_of, text, texts
+from onnxproof.model.schemas import Schema, schema_of
 from onnxproof.model.tensors import DataFileError, TensorError, TensorReader, constant_value
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class GraphReader:
         self.port = PortReader()
         self.node_count = 0
         self.unreadable_files: Counter[str] = Counter()
+        self.refusals: dict[str, None] = {}  # Of the graph that is being read, as in `Graph.refusals`.
 
     def main_graph(self, proto: GraphProto, imports: Imports) -> Graph:
         graph = self._graph(proto, _Scope("", imports))
@@ -91,7 +93,12 @@ class GraphReader:
         stored: list[tuple[str, Any]] = [(text(tensor.name), tensor) for tensor in proto.initializer]
         stored += [(text(tensor.values.name), tensor) for tensor in proto.sparse_initializer]
         weights = [(name, self._tensor(tensor, f"initializer {quote(name)}{scope.where}")) for name, tensor in stored]
-        return self._body(proto, [*map(self.port, proto.input)], [*map(self.port, proto.output)], weights, scope)
+        inputs = [*map(self.port, proto.input)]
+        if scope.outer and not proto.name:
+            self.refusals["a subgraph has no name"] = None
+        if scope.outer and self.ir_version < 4 and dict(stored).keys() - {port.name for port in inputs}:
+            self.refusals["a subgraph has an initializer that is no input, which IR version 3 forbids"] = None
+        return self._body(proto, inputs, [*map(self.port, proto.output)], weights, scope)
 
     def _body(
         self,
@@ -101,6 +108,7 @@ class GraphReader:
         initializers: Sequence[tuple[str, Weight | None]],
         scope: _Scope,
     ) -> Graph:
+        outer_refusals, self.refusals = self.refusals, {}
         self.node_count += len(proto.node)
         limits.check_node_count(self.node_count)
         written, hints = list(proto.node), [*map(self.port, proto.value_info)]
@@ -130,7 +138,8 @@ class GraphReader:
         is_sorted = nodes is as_written
 
         constants = {name: weight or _UNREADABLE for name, weight in initializers}
-        refusals = tuple(_refusals(written, inputs, constants, is_sorted=is_sorted or not scope.where))
+        refusals = (*self.refusals, *_refusals(written, inputs, constants, is_sorted=is_sorted or not scope.where))
+        self.refusals = outer_refusals
         defaults = {}
         if self.ir_version >= 4:
             defaults = {name: constants.pop(name) for name in names.inputs if name in constants}
@@ -161,13 +170,17 @@ class GraphReader:
         if captures:
             self._check_overridden(attributes, captures, f"node {quote(node_id)}{scope.where}")
         key = (domain, op_type, text(proto.overload))
+        omitted = len(proto.input) - len(inputs)
+        if scope.outer and proto.domain == "ai.onnx":
+            self.refusals["a node of a subgraph calls the default domain 'ai.onnx'"] = None
         if key in self.functions:
-            return Call(node_id, op_type, domain, 0, inputs, outputs, attributes, captures, function=key)
+            return Call(node_id, op_type, domain, 0, inputs, outputs, attributes, captures, omitted, function=key)
         if key[2]:
             subject = f"node {quote(node_id)}{scope.where} calls the overload {quote(key[2])} of {quote(op_type)}"
             self.findings.error("undefined-function", f"{subject}, which the model does not define")
         opset, function_opset = scope.imports.use(domain, op_type, (len(proto.input), len(outputs), tuple(attributes)))
-        omitted = len(proto.input) - len(inputs)
+        if () in attributes.values() and _mistypes_an_empty_list(proto, schema_of(domain, op_type, opset)):
+            self.refusals["an attribute is an empty list of the wrong type"] = None
         return Node(node_id, op_type, domain, opset, inputs, outputs, attributes, captures, omitted, function_opset)
 
     def _attributes(self, protos: Sequence[AttributeProto], owner: str, scope: _Scope) -> dict[str, Attribute]:
@@ -189,6 +202,8 @@ class GraphReader:
         if field is None or filled not in ([], [field]):
             self.findings.error("bad-attribute", f"{subject} does not hold one value of its declared type")
             return _UNREADABLE
+        if not proto.type and self.ir_version > 1:
+            self.refusals["an attribute does not state its type"] = None
         value = getattr(proto, field)
         if field in ("ints", "floats"):
             return tuple(value)
@@ -277,6 +292,13 @@ def _refusals(
     for port in inputs:
         if (weight := initializers.get(port.name)) is not None and not _admits(port, weight):
             yield "an initializer has another type or shape than the input of its name"
+
+
+def _mistypes_an_empty_list(node: NodeProto, schema: Schema | None) -> bool:
+    """Once it is read, an empty list has no type."""
+    kinds = {text(attribute.name): _VALUE_FIELDS.get(attribute.type) for attribute in node.attribute}
+    expected = schema.attributes if schema else {}
+    return any(kind in ("ints", "floats", "strings") and expected.get(name, kind) != kind for name, kind in kinds.items())
 
 
 def _admits(port: Port, weight: Weight) -> bool:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from onnx import SparseTensorProto, TensorProto
 
 _EXTERNAL = 1
+_EXTERNAL_KEYS = ("location", "offset", "length", "checksum")
 _LIST_FIELDS = ("float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
 # Where each type is listed when it has no raw data, and as what. The rest use int32_data, for their bits.
 _LISTED_AS = {
@@ -49,6 +50,7 @@ class TensorReader:
     def __init__(self, folder: DataFolder, tickets: Mapping[bytes, Span]) -> None:
         self.folder = folder
         self.tickets = tickets
+        self.refusals: dict[str, None] = {}  # What has one clear meaning, but keeps onnxruntime from loading.
 
     def dense(self, tensor: TensorProto) -> Weight:
         try:
@@ -80,6 +82,8 @@ class TensorReader:
             raise TensorError(f"has {size:,} elements, over the limit of {limits.MAX_SPARSE_BYTES:,} bytes once dense")
         if len(values.shape) != 1:
             raise TensorError(f"is sparse, but its values have shape {list(values.shape)}, not one axis")
+        if tensor.indices.data_type in (DType.UINT8, DType.UINT16, DType.UINT32, DType.UINT64):
+            self.refusals["a sparse tensor has unsigned indices"] = None
         listed = values.shape[0] or tensor.HasField("indices")
         offsets = _offsets(self.dense(tensor.indices), values.shape[0], shape) if listed else np.zeros(0, np.int64)
 
@@ -94,6 +98,11 @@ class TensorReader:
         entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
         if any(entries[text(entry.key)] != text(entry.value) for entry in tensor.external_data):
             raise TensorError("has external data entries that contradict each other")
+        for key, value in entries.items():
+            if key not in _EXTERNAL_KEYS and not key.startswith("prepacked"):
+                self.refusals[f"external data has the key {quote(key)}, which onnxruntime refuses"] = None
+            elif not value or (key in ("offset", "length") and value != value.strip()):
+                self.refusals[f"external data has blanks, or nothing, as its {key}, which onnxruntime refuses"] = None
         location = entries.get("location", "")
         try:
             file = self.folder.open(location)

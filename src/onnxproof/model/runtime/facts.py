@@ -20,6 +20,7 @@ UNKNOWN = Type(None)
 class Operand(NamedTuple):
     type: Type
     constant: Weight | None = None
+    elements: tuple[float, ...] = ()  # If they are computed from shapes, with NaN for those that are not known.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Resolution:
     misfits: dict[Misfit, list[str]] = field(default_factory=dict)  # With the ids of the nodes that make each.
     beliefs: list[Belief] = field(default_factory=list)
     types: Mapping[str, Type] = field(default_factory=dict)  # Of the main graph's values.
-    branches: dict[Graph, Mapping[str, Type]] = field(default_factory=dict)  # The same, of branches that always run.
+    unchecked: list[Node] = field(default_factory=list)  # Nodes of subgraphs, for which the rules are not complete.
     # What each scan output is if its loop runs no round, with the loop's id.
     empty_results: dict[Shape, str] = field(default_factory=dict)
     # If not, the runtime may know more shapes than these, or run other nodes than these or in another order.
@@ -57,7 +58,7 @@ class Conflict(Exception):
 
 
 def declared_type(port: Port) -> Type:
-    label = port.kind if port.container else port.dtype and port.dtype.label
+    label = port.kind or (port.dtype and port.dtype.label)
     return Type(label or None, port.shape if port.spelled is None else port.spelled)
 
 

@@ -19,6 +19,13 @@ _LONGEST_CONSTANT = 256  # Elements. Shapes, axes and pads are shorter, and a we
 _READ_ANY_TYPE = ("Resize", "Upsample", "Range", "OneHot")  # The inference of the others reads only integers.
 # These make an axis for each element of a list of which only the length is known.
 _TAKE_A_SHAPE = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Col2Im": 1}
+# Checks that are newer than the onnx within onnxruntime, by operator: words of their messages.
+_NOT_CHECKED = {
+    "GatherND": "must be greater than 0",
+    "GroupNormalization": "",
+    "STFT": "",
+    "TopK": "single positive value",
+}
 _BY_LABEL = {dtype.label: dtype for dtype in DType}
 _LABELS = {int(dtype): dtype.label for dtype in DType}
 _CONTAINERS = {"seq": "sequence_type", "optional": "optional_type"}
@@ -27,9 +34,9 @@ _FIELDS = {"int": "i", "float": "f", "string": "s", "tensor": "t", "type_proto":
 
 def is_read(node: Node, weight: Weight) -> bool:
     """Whether the values of a constant operand can bear on loading."""
-    if len(weight.shape) > 1 or prod(weight.shape) > _LONGEST_CONSTANT:
+    if prod(weight.shape) > _LONGEST_CONSTANT:
         return False
-    if weight.dtype in (DType.INT64, DType.INT32):
+    if weight.dtype in (DType.INT64, DType.INT32) or (weight.dtype.is_integral and node.op_type in ("Div", "Mod")):
         return True
     return node.op_type in _READ_ANY_TYPE and weight.dtype.is_numeric and weight.dtype < DType.BFLOAT16
 
@@ -37,6 +44,8 @@ def is_read(node: Node, weight: Weight) -> bool:
 def infer(schema: Schema, node: Node, operands: Sequence[Operand | None]) -> list[Type] | None:
     """The types of the outputs of a node that fits its schema, or None if ONNX cannot say. Raises Conflict."""
     onnx = onnx_extension()
+    if node.op_type in ("Expand", "Resize"):  # onnxruntime reads a stored shape of any rank as a list.
+        operands = [*operands[:-1], _as_list(operands[-1])]
     types = {f"x{slot}": _type_proto(operand.type) for slot, operand in enumerate(operands) if operand}
     if not schema.is_standard or not all(types.values()) or _takes_a_long_shape(node, operands):
         return None
@@ -57,8 +66,17 @@ def infer(schema: Schema, node: Node, operands: Sequence[Operand | None]) -> lis
     except onnx.checker.ValidationError:  # From checks that onnxruntime does not make, such as of a result's type.
         return None
     except (onnx.shape_inference.InferenceError, RuntimeError, ValueError, IndexError) as error:
+        if node.op_type in _NOT_CHECKED and _NOT_CHECKED[node.op_type] in str(error):
+            return None
         raise Conflict(printable(re.sub(r"^\[\w+\] ", "", str(error)).strip().rstrip("."))) from None
     return [_type(results.get(f"y{slot}", b"")) for slot in range(len(node.outputs))]
+
+
+def _as_list(operand: Operand | None) -> Operand | None:
+    if operand is None or operand.constant is None or operand.constant.dtype is not DType.INT64:
+        return operand
+    listed = Weight.of(DType.INT64, operand.constant.read().ravel())
+    return Operand(Type(operand.type.label, listed.shape), listed)
 
 
 def _takes_a_long_shape(node: Node, operands: Sequence[Operand | None]) -> bool:

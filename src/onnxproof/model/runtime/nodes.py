@@ -16,6 +16,16 @@ from onnxproof.model.runtime.signatures import check_signature, formal_at
 from onnxproof.model.schemas import Schema, schema_of
 
 _LABELS = {int(dtype): dtype.label for dtype in DType}
+_NAME_THE_RESULT = ("to", "dtype", "output_dtype", "output_datatype")  # Attributes.
+# Operators without a kernel, whose functions use only operators that have one for float64.
+_EXPANDED_FOR_FLOAT64 = (
+    *("Attention", "Bernoulli", "CenterCropPad", "GroupNormalization", "Swish"),
+    *("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", "FastGelu", "QuickGelu"),
+)
+# The last opset under which the function of such an operator loads, where it is not the newest.
+_EXPANDED_UNTIL = {"Bernoulli": 21, "Swish": 24, "SwiGLU": 0}
+# Standard operators whose kernels have rules that are not written down here.
+_NOT_COVERED = ("ImageDecoder", "RegexFullMatch", "STFT", "StringNormalizer", "TfIdfVectorizer")
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class NodeReport:
     misfits: Sequence[Misfit] = ()  # Each keeps the model from loading.
     failures: Sequence[str] = ()  # Each stops a run that reaches the node.
     fits_schema: bool = True
+    is_covered: bool = False  # The rules are complete for it: if they find nothing, it loads.
     is_exact: bool = False  # The runtime infers these very shapes, and runs this very node.
 
 
@@ -72,9 +83,11 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
         return NodeReport(unknown, fits_schema=False)
     problems, bound = check_signature(schema, node, [x.type.label if x else "" for x in operands])
     if problems:
-        return NodeReport(unknown, [Misfit(f"{subject} {problem}") for problem in problems], fits_schema=False)
+        # The runtime skips this check for the experimental operators that ONNX has dropped.
+        is_certain = schema.is_standard or bool(node.domain) or not kernels.takes_any_attribute(node)
+        return NodeReport(unknown, [Misfit(f"{subject} {text}", is_certain) for text in problems], fits_schema=False)
     attributes = {**schema.defaults, **node.attributes}
-    misfits = [Misfit(f"{subject} {problem}", is_standard=False) for problem in refused_attributes(node, attributes)]
+    misfits = [Misfit(f"{subject} {problem}", is_standard=False) for problem in refused_attributes(node, attributes, operands)]
     inferred = None
     if not misfits and not any(isinstance(value, Graph) for value in node.attributes.values()):
         try:
@@ -85,12 +98,14 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     if misfits:
         return NodeReport(outputs, misfits)
     failures = [f"{subject} {problem}" for problem in refused_operands(node, attributes, operands)]
-    if kernels.has_kernel(node, bound):
-        # The runtime follows the values of these two into the shapes that are made from them.
-        return NodeReport(
-            outputs, (), failures, is_exact=inferred is not None and node.op_type not in ("Shape", "Size")
-        )
-    return NodeReport(outputs, _without_kernel(node, bound), failures)
+    widened = {name: "float32" if label == "float16" else label for name, label in bound.items()}
+    # Where it has no kernel, the runtime expands a function. Failing that, it casts float16 to float32.
+    if not kernels.has_kernel(node, bound) and (kernels.is_function(node) or not kernels.has_kernel(node, widened)):
+        return NodeReport(outputs, _without_kernel(node, bound), failures, is_covered=node.op_type == "CastLike")
+    is_covered = schema.is_standard and not node.domain and node.op_type not in _NOT_COVERED
+    # The runtime follows the values of these two into the shapes that are made from them.
+    is_exact = inferred is not None and node.op_type not in ("Shape", "Size") and kernels.has_kernel(node, bound)
+    return NodeReport(outputs, (), failures, is_covered=is_covered, is_exact=is_exact)
 
 
 def _outputs(schema: Schema, node: Node, inferred: Sequence[Type], bound: dict[str, str]) -> list[Type]:
@@ -100,27 +115,45 @@ def _outputs(schema: Schema, node: Node, inferred: Sequence[Type], bound: dict[s
         formal = formal_at(schema.outputs, place)
         assert formal is not None
         only = min(formal.allowed) if len(formal.allowed) == 1 else None
-        target = node.attributes.get("to") if node.op_type == "Cast" else None
-        label = (
-            bound.get(formal.variable)
-            or only
-            or result.label
-            or (_LABELS.get(target) if isinstance(target, int) else None)
-        )
+        label = bound.get(formal.variable) or only or result.label or _named_type(node, place, bound)
         outputs.append(Type(label, result.shape))
         if label and formal.variable and node.outputs[place]:
             bound[formal.variable] = label
     return outputs
 
 
+def _named_type(node: Node, place: int, bound: Mapping[str, str]) -> str | None:
+    """The type of an output that attributes decide. ONNX's inference gives none if the schema does not allow it."""
+    if node.domain:
+        return None
+    for name in ("stash_type",) if place else _NAME_THE_RESULT:
+        if isinstance(number := node.attributes.get(name), int) and (number or name != "output_dtype"):
+            label = _LABELS.get(number, f"type {number}")
+            return f"seq({label})" if node.op_type == "SequenceEmpty" else label
+    return bound.get("T1") if node.op_type.endswith("Like") and node.op_type != "CastLike" else None
+
+
 def _without_kernel(node: Node, bound: Mapping[str, str]) -> list[Misfit]:
-    """The runtime casts float16 to float32 where that finds a kernel, and expands an operator that is a function."""
-    widened = {name: "float32" if label == "float16" else label for name, label in bound.items()}
-    if kernels.has_kernel(node, widened):
-        return []
+    """The runtime expands an operator that is a function, and its other providers may have a kernel."""
     is_function = kernels.is_function(node)
-    others = set(widened.values()) - {"int64", "int32", "bool"}
-    if is_function and (others == {"float32"} or node.op_type in ("CastLike", "SequenceMap")):
+    if is_function and _is_expanded(node, set(bound.values())):
         return []
-    types = f" for {' and '.join(dict.fromkeys(bound.values()))}" if kernels.has_kernel(node, {}) or is_function else ""
-    return [Misfit(f"{subject_of(node)} has no CPU kernel in onnxruntime{types}", not is_function, is_standard=False)]
+    has_others = kernels.has_kernel(node, {})
+    types = f" for {' and '.join(dict.fromkeys(bound.values()))}" if has_others or is_function else ""
+    # An optimizer writes an operator of onnxruntime's own that has no CPU kernel only if it is asked to.
+    is_certain = not is_function and (has_others or not node.domain)
+    return [Misfit(f"{subject_of(node)} has no CPU kernel in onnxruntime{types}", is_certain, is_standard=False)]
+
+
+def _is_expanded(node: Node, types: set[str]) -> bool:
+    """Whether the nodes of its function are known to have kernels."""
+    if node.op_type in ("CastLike", "SequenceMap"):
+        return True
+    if node.opset > _EXPANDED_UNTIL.get(node.op_type, node.opset) or node.attributes.get("stash_type", 1) != 1:
+        return False
+    if node.op_type == "CenterCropPad" and "int32" in types:
+        return False
+    floats = types - {"int64", "int32", "bool"}
+    if floats == {"float64"}:
+        return node.op_type in _EXPANDED_FOR_FLOAT64
+    return floats == {"float32"} or (floats == {"float16"} and node.op_type != "MeanVarianceNormalization")

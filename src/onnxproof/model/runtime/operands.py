@@ -1,13 +1,54 @@
-"""The operands that onnxruntime's kernels refuse when they run, whatever their sizes and values."""
+"""What onnxruntime's kernels refuse when they run, whatever the sizes and values of their inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from onnxproof.model.graph import Node
 from onnxproof.model.runtime.facts import Operand
 
+_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+_SCALED = ("QLinearConv", "QLinearMatMul", "com.microsoft.QLinearConv")
+_VECTOR, _SINGLE, _NOT_SCALAR = (1,), (0, 1), range(1, 2**63)
+
+# The ranks that each input may have, by its position.
+_RANKS: dict[str, Mapping[int, Container[int]]] = {
+    **{f"Reduce{name}": {1: _VECTOR} for name in _REDUCTIONS},
+    "QLinearConv": dict.fromkeys((4, 5), _SINGLE),
+    "com.microsoft.GroupQueryAttention": {5: _NOT_SCALAR, 6: _SINGLE},
+}
+
 
 def refused_operands(node: Node, attributes: Mapping[str, Any], operands: Sequence[Operand | None]) -> Iterator[str]:
-    yield from ()
+    """Each text goes on from the name of the operator."""
+    operator = node.operator
+    shapes = {slot: x.type.shape for slot, x in enumerate(operands) if x and x.type.shape is not None}
+    for slot, allowed in _RANKS.get(operator, {}).items():
+        if slot in shapes and len(shapes[slot]) not in allowed:
+            yield f"allows no rank {len(shapes[slot])} for input {slot}"
+    if operator in _SCALED and not all(_may_be_single(shapes.get(slot, ())) for slot in (1, 2, 6, 7)):
+        yield "needs one scale and one zero point for its input, and for its output"
+    if operator in ("Concat", "Max", "Mean", "Min", "Sum", "Einsum", "SequenceConstruct"):
+        if node.omitted_inputs or None in operands:
+            yield "has a gap in its list of inputs"
+    elif operator in ("Squeeze", "MaxUnpool"):
+        if node.omitted_inputs:
+            yield "lists its last input as omitted, and its kernel reads it all the same"
+    elif operator == "MeanVarianceNormalization":
+        if attributes.get("axes") == ():
+            yield "needs at least one axis"
+    elif operator == "Split":
+        if not all(node.outputs):
+            yield "has a gap in its list of outputs"
+    elif operator in ("ScatterElements", "ScatterND"):
+        label = operands[0] and operands[0].type.label
+        if label in ("float16", "bfloat16") and attributes.get("reduction") in ("add", "mul"):
+            yield f"has no such reduction for {label}"
+    elif operator == "com.microsoft.GroupQueryAttention":
+        if sum(map(bool, node.outputs[1:3])) == 1:
+            yield "gives both 'present_key' and 'present_value', or neither"
+
+
+def _may_be_single(shape: Sequence[int | str | None]) -> bool:
+    return len(shape) <= 1 and all(size == 1 for size in shape if isinstance(size, int))

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from onnxproof.errors import counted
-from onnxproof.model.graph import Graph, Node, Port, Shape, Weight
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import UNDEFINED, Graph, Node, Port, Shape, Weight
 from onnxproof.model.runtime.facts import (
     UNKNOWN,
     Belief,
@@ -24,19 +25,22 @@ from onnxproof.model.runtime.facts import (
     subject_of,
 )
 from onnxproof.model.runtime.nodes import NodeChecker
+from onnxproof.model.runtime.shape_values import followed
 
 _resolved: WeakKeyDictionary[Graph, Resolution] = WeakKeyDictionary()
 
 
 def resolve(graph: Graph) -> Resolution:
     if graph not in _resolved:
-        _resolved[graph] = _Resolver(believes=True).main_graph(graph, {})
+        found = _Resolver(follows_shapes=False).main_graph(graph)
+        # Analysis does not enter a branch that is never taken, so a conflict of computed shapes must be found here.
+        # It is not certain, since the runtime follows only some of those.
+        if any(node.captures for node in graph.nodes):
+            for misfit, nodes in _Resolver(follows_shapes=True).main_graph(graph).misfits.items():
+                if misfit not in found.misfits:
+                    found.misfits.setdefault(replace(misfit, is_certain=False), nodes)
+        _resolved[graph] = found
     return _resolved[graph]
-
-
-def resolve_at(graph: Graph, inputs: Mapping[str, Shape]) -> Resolution:
-    """The shapes that follow from those of the inputs, with no other declared shape believed."""
-    return _Resolver(believes=False).main_graph(graph, inputs)
 
 
 @dataclass(frozen=True)
@@ -47,23 +51,28 @@ class _Scope:
 
 
 class _Resolver:
-    def __init__(self, *, believes: bool) -> None:
-        self.believes = believes
+    def __init__(self, *, follows_shapes: bool) -> None:
+        self.follows_shapes = follows_shapes
         self.found = Resolution()
         self.check_node = NodeChecker()
         # Pairs of an inferred and a declared size for which a belief is noted: it holds for all such pairs or none.
         self.equated: set[tuple[int | str, int | str]] = set()
 
-    def main_graph(self, graph: Graph, inputs: Mapping[str, Shape]) -> Resolution:
+    def main_graph(self, graph: Graph) -> Resolution:
         scope = _Scope({}, is_main=True, always_runs=True)
         for port in graph.inputs:
             label, shape = declared_type(port)
-            scope.values[port.name] = Operand(Type(label, inputs.get(port.name, shape)))
+            scope.values[port.name] = Operand(Type(label, shape))
+            if label is None and not port.container:
+                self.note(Misfit("an input has no type"))
             # The runtime enforces an input's rank and fixed sizes, but not that axes of one name are equal.
             names = [(axis, size) for axis, size in enumerate(shape or ()) if isinstance(size, str)]
             self.found.beliefs += [Belief(port.name, axis, name) for axis, name in names if not port.container]
         self.nodes(graph, scope)
         self.found.types = {name: operand.type for name, operand in scope.values.items()}
+        for port in (*graph.inputs, *graph.outputs):
+            if (label := self.found.types[port.name].label) and label.startswith(("complex", "float6_")):
+                self.note(Misfit(f"onnxruntime has no tensors of {label}", is_standard=False))
         return self.found
 
     def note(self, misfit: Misfit, node: Node | None = None) -> None:
@@ -75,18 +84,22 @@ class _Resolver:
         self.found.is_exact &= graph.is_as_written
         values = scope.values
         values.update((name, Operand(Type(w.dtype.label, w.shape), w)) for name, w in graph.constants.items())
-        declared = {**graph.hints, **{port.name: port for port in graph.outputs if declared_type(port) != UNKNOWN}}
+        typed = [port for port in graph.outputs if port.container or declared_type(port) != UNKNOWN]
+        declared = {**graph.hints, **{port.name: port for port in typed}}
+        if any(port.kind == UNDEFINED for port in (*graph.inputs, *graph.outputs)):
+            self.note(Misfit("an input or output is declared as a tensor, with no element type"))
         # What is declared of an output that nothing reads can only earn a warning.
         unread = {port.name for port in graph.outputs} if scope.is_main else set()
         unread.difference_update(name for node in graph.nodes for name in (*node.inputs, *node.captures))
         for node in graph.nodes:
-            results = self.node(node, [values[name] if name else None for name in node.inputs], scope)
+            operands = [values[name] if name else None for name in node.inputs]
+            results = self.node(node, operands, scope)
             for slot, (name, result) in enumerate(zip(node.outputs, results, strict=True)):
                 if name in declared:
                     site = None if scope.is_main else (node.op_type, slot)
                     result = self.declare(node, result, declared[name], site, is_read=name not in unread)
                 if name:
-                    values[name] = Operand(result)
+                    values[name] = followed(node, operands, result) if self.follows_shapes else Operand(result)
 
     def node(self, node: Node, operands: Sequence[Operand | None], scope: _Scope) -> Sequence[Type]:
         report = self.check_node(node, operands)
@@ -94,6 +107,8 @@ class _Resolver:
             self.note(misfit, node)
         for text in report.failures:
             self.fails(text, node, scope)
+        if not report.is_covered and not scope.is_main:
+            self.found.unchecked.append(node)
         if report.fits_schema and not node.domain and node.op_type in _CONTROL_FLOW:
             try:
                 return _CONTROL_FLOW[node.op_type](self, node, operands, scope)
@@ -115,10 +130,13 @@ class _Resolver:
     def declare(self, node: Node, inferred: Type, port: Port, site: Hashable, *, is_read: bool) -> Type:
         """Merges a declaration into a node's result. Shapes that contradict each other are both dropped."""
         label, shape = declared_type(port)
-        if inferred.label and label and inferred.label != label:
-            self.note(Misfit(f"{subject_of(node)} gives {inferred.label}, which is declared as {label}"), node)
+        # Maps and sparse tensors have no label, and only an operator's schema can give one that holds a map.
+        stated = label or (port.container if "map" not in (inferred.label or "") else None)
+        if stated == UNDEFINED or (inferred.label and stated and inferred.label != stated):
+            given = inferred.label or "a value"
+            self.note(Misfit(f"{subject_of(node)} gives {given}, which is declared as {stated}"), node)
         try:
-            shape = merged(inferred.shape, shape if self.believes else None)
+            shape = merged(inferred.shape, shape)
         except Conflict:
             shape = common(inferred.shape, shape)
         if is_read:
@@ -157,8 +175,6 @@ class _Resolver:
                 self.believe(name, given.type.shape, own[name].type.shape, None if outer.is_main else "outer value")
         scope = _Scope(ChainMap(own, outer.values), is_main=False, always_runs=always_runs)
         self.nodes(graph, scope)
-        if always_runs:
-            self.found.branches[graph] = {name: operand.type for name, operand in own.items()}
         return inputs, [own[port.name].type for port in graph.outputs]
 
     def receive(self, given: Type, port: Port) -> Type:
@@ -166,7 +182,7 @@ class _Resolver:
         label, shape = declared_type(port)
         if given.label and label and given.label != label:
             raise Conflict(f"that is given {given.label} where it declares {label}")
-        return Type(given.label or label, merged(given.shape, shape if self.believes else None))
+        return Type(given.label or label, merged(given.shape, shape))
 
     def if_(self, node: Node, operands: Sequence[Operand | None], scope: _Scope) -> list[Type]:
         taken = _only_element(operands[0])
@@ -178,9 +194,8 @@ class _Resolver:
         for a, b in zip(*results, strict=True):
             if a.label and b.label and a.label != b.label:
                 raise Conflict(f"one branch gives {a.label} and the other {b.label}")
-        if taken is not None and not self.believes:
-            return results[0 if taken else 1]
-        return [Type(a.label or b.label, common(a.shape, b.shape)) for a, b in zip(*results, strict=True)]
+        join = common if node.opset >= 11 else merged  # Before, the branches had to give the same shapes.
+        return [Type(a.label or b.label, join(a.shape, b.shape)) for a, b in zip(*results, strict=True)]
 
     def loop(self, node: Node, operands: Sequence[Operand | None], scope: _Scope) -> list[Type]:
         if len(operands) + node.omitted_inputs < 2:
@@ -192,6 +207,8 @@ class _Resolver:
         fed = [Type("int64"), condition.type if condition else UNKNOWN, *(Type(x.label) for x in state)]
         inputs, outputs = self.subgraph(node, body, fed, scope)
         _check_count(outputs, 1 + len(node.outputs))
+        if not all((*node.inputs[2:], *node.outputs)):
+            raise Conflict("it omits one of the values that pass through it")
         if len(node.outputs) < len(state):
             raise Conflict("the loop returns fewer values than it carries")
         for before, after in zip([Type("bool"), Type("bool"), *state], [inputs[1], *outputs], strict=False):
@@ -203,7 +220,7 @@ class _Resolver:
                 self.fails(
                     f"{subject_of(node)} has a condition of type {after.label}", node, replace(scope, always_runs=False)
                 )
-        if self.believes and (inputs[0].shape is None or inputs[1].shape is None):
+        if inputs[0].shape is None or inputs[1].shape is None:
             self.fails(f"{subject_of(node)} needs the shapes of its counter and condition declared", node, scope)
         # The runtime makes these two scalars if they are declared so, and else vectors of one element.
         made = [Type(None, () if x.shape == () else (1,)) for x in inputs[:2]]
@@ -226,6 +243,8 @@ class _Resolver:
             self.found.is_exact = False
             return [UNKNOWN] * len(node.outputs)
         given, held = [x.type if x else UNKNOWN for x in operands], len(operands) - count
+        if not all(node.inputs) or not all(node.outputs):
+            raise Conflict("it omits one of the values that pass through it")
         if count < 1 or not 0 <= held <= len(node.outputs):
             raise Conflict(f"{count} of its {counted(len(operands), 'input')} cannot be scanned")
         fed: list[Type] = given[:held]
@@ -248,13 +267,20 @@ class _Resolver:
             results.append(x)
         return results
 
+    def sequence_map(self, node: Node, operands: Sequence[Operand | None], scope: _Scope) -> list[Type]:
+        labels = [x.type.label if x else None for x in operands]
+        fed = [Type(label[4:-1] if label and label.startswith("seq(") else label) for label in labels]
+        _, outputs = self.subgraph(node, _graph(node, "body"), fed, scope)
+        _check_count(outputs, len(node.outputs))
+        return [Type(x.label and f"seq({x.label})") for x in outputs]
+
     def receive_state(self, before: Type, after: Type) -> Type:
         if before.label and after.label and before.label != after.label:
             raise Conflict(f"that turns a carried {before.label} into {after.label}")
         return Type(before.label, merged(after.shape, before.shape))
 
 
-_CONTROL_FLOW = {"If": _Resolver.if_, "Loop": _Resolver.loop, "Scan": _Resolver.scan}
+_CONTROL_FLOW = {"If": _Resolver.if_, "Loop": _Resolver.loop, "Scan": _Resolver.scan, "SequenceMap": _Resolver.sequence_map}
 
 
 def _graph(node: Node, name: str) -> Graph:
@@ -265,7 +291,8 @@ def _graph(node: Node, name: str) -> Graph:
 
 def _only_element(operand: Operand | None) -> int | None:
     weight: Weight | None = operand.constant if operand else None
-    return int(weight.read().item()) if weight and all(size == 1 for size in weight.shape) else None
+    is_single = weight and weight.dtype in (DType.BOOL, DType.INT64) and all(size == 1 for size in weight.shape)
+    return int(weight.read().item()) if weight and is_single else None
 
 
 def _check_count(outputs: Sequence[Type], expected: int) -> None:

@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 from onnxproof.errors import quote
 from onnxproof.model.graph import Attribute, Graph, Node, Weight
+from onnxproof.model.opsets import signature
 from onnxproof.model.runtime.kernels import takes_any_attribute
 from onnxproof.model.schemas import Formal, Schema
 
@@ -22,6 +23,9 @@ def check_signature(schema: Schema, node: Node, inputs: Sequence[Label]) -> tupl
     problems += _check_operands("input", schema.inputs, [*inputs, *[""] * node.omitted_inputs], bound)
     # onnxruntime does not hold the types of results against the schema.
     problems += _check_operands("output", schema.outputs, [None if name else "" for name in node.outputs], bound)
+    counts = signature(node.domain, node.op_type, node.opset)
+    if counts and not problems and len(inputs) + node.omitted_inputs < counts.inputs.start:
+        problems.append(f"needs input {len(inputs) + node.omitted_inputs}")
     return problems, bound
 
 
@@ -36,7 +40,8 @@ def _check_attributes(schema: Schema, node: Node) -> Iterator[str]:
     for name, value in node.attributes.items():
         expected, kind = schema.attributes.get(name), _kind(value)
         if expected is None:
-            if not name.startswith("__") and not takes_any_attribute(node):  # Two underscores mark a private one.
+            # Two underscores mark a private one.
+            if not name or not (name.startswith("__") or takes_any_attribute(node)):
                 yield f"has no attribute {quote(name)}"
         elif not expected.endswith(kind):
             yield f"takes {quote(name)} as {expected}, not {kind if kind != 's' else 'a list'}"
@@ -50,9 +55,7 @@ def _check_operands(
         if formal is None:
             yield f"has no {role} {place}"
         elif given == "":
-            # No kernel expects a gap in a list of inputs, nor an empty list, though that of a loop may be empty.
-            is_listed = formal.repeats and role == "input" and (place < len(types) or place == 0)
-            if formal.is_required or is_listed:
+            if formal.is_required:
                 yield f"needs {role} {place}"
         elif given and given not in formal.allowed:
             yield f"allows no {given} as {role} {place}"
