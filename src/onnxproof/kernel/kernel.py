@@ -18,6 +18,7 @@ from onnxproof.algebra.terms import Symbol, read
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline, declared_types
 from onnxproof.analysis.context import AnalysisContext
+from onnxproof.analysis.declarations import Declarations
 from onnxproof.analysis.meaning import encoded_meaning, without_body, written_meaning
 from onnxproof.analysis.nodes import analyse_node
 from onnxproof.analysis.registry import Registry
@@ -308,6 +309,7 @@ class Kernel:
         if self.next_node < len(nodes):
             return [*self.gaps, f"the right node {nodes[self.next_node].id} is not covered"]
         needed = [*self.gaps, *(f"the right node {nodes[i].id} is not known to run" for i in self.not_known_to_run)]
+        needed += Declarations(self.baseline, self.right.graph, self.scope).doubts()
         for left, right in self.interface.outputs.items():
             try:
                 self.cuts.keep_stored(self.cuts.uses_to_keep(self.right_output(right), self.left_outputs[left]))

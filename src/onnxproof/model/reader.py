@@ -298,7 +298,9 @@ def _mistypes_an_empty_list(node: NodeProto, schema: Schema | None) -> bool:
     """Once it is read, an empty list has no type."""
     kinds = {text(attribute.name): _VALUE_FIELDS.get(attribute.type) for attribute in node.attribute}
     expected = schema.attributes if schema else {}
-    return any(kind in ("ints", "floats", "strings") and expected.get(name, kind) != kind for name, kind in kinds.items())
+    return any(
+        kind in ("ints", "floats", "strings") and expected.get(name, kind) != kind for name, kind in kinds.items()
+    )
 
 
 def _admits(port: Port, weight: Weight) -> bool:

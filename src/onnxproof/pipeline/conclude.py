@@ -96,8 +96,12 @@ def _refuted(
 ) -> tuple[Result, Refutation | None]:
     """The result of an unproven pair, after a search for a counterexample. A proven pair never imports this search."""
     from onnxproof.diagnose.diagnostics import summary, told
+    from onnxproof.refute.buffers import overflow
     from onnxproof.refute.refutation import refute
 
+    if not any(one.failures for one in groups) and (failure := overflow(sweep.kernel)):
+        conclusion = Conclusion("rejected", "Rejected", _sentence(failure.text))
+        return replace(result, conclusion=conclusion, witness=failure.witness), None
     found = refute(sweep.kernel, sweep.sizes, groups)
     regions = {
         one: told(sweep.kernel, one, old, found, change) for one, old in zip(groups, result.regions, strict=True)

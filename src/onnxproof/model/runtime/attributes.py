@@ -40,9 +40,9 @@ _POOLS = (
 _ALLOWED: dict[str, Mapping[str, Container[Any]]] = {
     **dict.fromkeys((*_CONVOLUTIONS, *_POOLS), _PADDING),
     **dict.fromkeys(("GRU", "LSTM"), _RECURRENT),
-    **dict.fromkeys(("CumSum", "CumProd"), {"exclusive": _FLAG, "reverse": _FLAG}),
-    **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), {"mode": ("DCR", "CRD")}),
-    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), {"block_size": _NOT_NEGATIVE}),
+    **{name: {"exclusive": _FLAG, "reverse": _FLAG} for name in ("CumSum", "CumProd")},
+    **{name: {"mode": ("DCR", "CRD")} for name in ("DepthToSpace", "SpaceToDepth")},
+    **{name: {"block_size": _NOT_NEGATIVE} for name in ("QuantizeLinear", "DequantizeLinear")},
     "BitShift": {"direction": ("LEFT", "RIGHT")},
     "Col2Im": {"dilations": _POSITIVE, "strides": _POSITIVE},
     "GridSample": {"padding_mode": ("zeros", "border", "reflection")},

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from onnxproof.model.graph import Graph, Node, Port, Shape, Weight
+from onnxproof.model.graph import Node, Port, Shape, Weight
 
 
 class Type(NamedTuple):
@@ -37,6 +37,7 @@ class Belief(NamedTuple):
     axis: int | None  # None for the rank.
     declared: int | str
     site: Hashable = None  # None in the main graph. In a subgraph, what defines the value, without any name.
+    node: Node | None = None  # In a subgraph, the node that computes the value.
 
 
 @dataclass

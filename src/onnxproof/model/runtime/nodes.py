@@ -87,7 +87,9 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
         is_certain = schema.is_standard or bool(node.domain) or not kernels.takes_any_attribute(node)
         return NodeReport(unknown, [Misfit(f"{subject} {text}", is_certain) for text in problems], fits_schema=False)
     attributes = {**schema.defaults, **node.attributes}
-    misfits = [Misfit(f"{subject} {problem}", is_standard=False) for problem in refused_attributes(node, attributes, operands)]
+    misfits = [
+        Misfit(f"{subject} {problem}", is_standard=False) for problem in refused_attributes(node, attributes, operands)
+    ]
     inferred = None
     if not misfits and not any(isinstance(value, Graph) for value in node.attributes.values()):
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Mapping, MutableMapping, Sequence
+from collections.abc import Hashable, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
@@ -81,7 +81,7 @@ class _Resolver:
     def nodes(self, graph: Graph, scope: _Scope) -> None:
         for text in graph.refusals:
             self.note(Misfit(text, is_standard=False))
-        self.found.is_exact &= graph.is_as_written
+        self.found.is_exact &= graph.is_as_written and scope.is_main
         values = scope.values
         values.update((name, Operand(Type(w.dtype.label, w.shape), w)) for name, w in graph.constants.items())
         typed = [port for port in graph.outputs if port.container or declared_type(port) != UNKNOWN]
@@ -91,12 +91,13 @@ class _Resolver:
         # What is declared of an output that nothing reads can only earn a warning.
         unread = {port.name for port in graph.outputs} if scope.is_main else set()
         unread.difference_update(name for node in graph.nodes for name in (*node.inputs, *node.captures))
+        returned = {port.name: ("output", slot) for slot, port in enumerate(graph.outputs)}
         for node in graph.nodes:
             operands = [values[name] if name else None for name in node.inputs]
             results = self.node(node, operands, scope)
             for slot, (name, result) in enumerate(zip(node.outputs, results, strict=True)):
                 if name in declared:
-                    site = None if scope.is_main else (node.op_type, slot)
+                    site = None if scope.is_main else returned.get(name, (node.op_type, slot))
                     result = self.declare(node, result, declared[name], site, is_read=name not in unread)
                 if name:
                     values[name] = followed(node, operands, result) if self.follows_shapes else Operand(result)
@@ -140,18 +141,18 @@ class _Resolver:
         except Conflict:
             shape = common(inferred.shape, shape)
         if is_read:
-            self.believe(port.name, inferred.shape, shape, site)
+            self.believe(port.name, inferred.shape, shape, site, node)
         return Type(inferred.label or label, shape)
 
-    def believe(self, name: str, inferred: Shape, believed: Shape, site: Hashable) -> None:
+    def believe(self, name: str, inferred: Shape, believed: Shape, site: Hashable, node: Node | None = None) -> None:
         if believed is None or believed == inferred:
             return
         if inferred is None:
-            self.found.beliefs.append(Belief(name, None, len(believed), site))
+            self.found.beliefs.append(Belief(name, None, len(believed), site, node))
         for axis, size in enumerate(believed):
             before = None if inferred is None else inferred[axis]
             if size is not None and size != before and (before, size) not in self.equated:
-                self.found.beliefs.append(Belief(name, axis, size, site))
+                self.found.beliefs.append(Belief(name, axis, size, site, node))
                 if before is not None and site is None:
                     self.equated.add((before, size))
 
@@ -188,9 +189,11 @@ class _Resolver:
         taken = _only_element(operands[0])
         results = []
         for name, runs_on in (("then_branch", True), ("else_branch", False)):
-            always_runs = scope.always_runs and taken == runs_on
+            always_runs, believed = scope.always_runs and taken == runs_on, len(self.found.beliefs)
             results.append(self.subgraph(node, _graph(node, name), [], scope, always_runs=always_runs)[1])
             _check_count(results[-1], len(node.outputs))
+            if taken == (not runs_on) and node.opset >= 11:  # It never runs, and the If keeps only what both agree on.
+                del self.found.beliefs[believed:]
         for a, b in zip(*results, strict=True):
             if a.label and b.label and a.label != b.label:
                 raise Conflict(f"one branch gives {a.label} and the other {b.label}")
@@ -214,7 +217,6 @@ class _Resolver:
         for before, after in zip([Type("bool"), Type("bool"), *state], [inputs[1], *outputs], strict=False):
             # A body may return the content of an optional that it carries.
             if before.label and after.label and after.label not in before.label:
-                self.found.is_exact = False
                 if before in state:
                     raise Conflict(f"that turns a carried {before.label} into {after.label}")
                 self.fails(
@@ -226,7 +228,9 @@ class _Resolver:
         made = [Type(None, () if x.shape == () else (1,)) for x in inputs[:2]]
         rounds = zip(body.inputs, inputs, [*made, *state], [made[0], *outputs], strict=False)
         for slot, (port, believed, first, later) in enumerate(rounds):
-            self.believe(port.name, _same_rank(common(first.shape, later.shape), believed.shape), believed.shape, slot)
+            self.believe(
+                port.name, _same_rank(common(first.shape, later.shape), believed.shape), believed.shape, ("round", slot)
+            )
         scanned = outputs[1 + len(state) :]
         if (limit and (_only_element(limit) or 0) < 1) or (condition and not _only_element(condition)):
             for x in scanned:
@@ -240,7 +244,6 @@ class _Resolver:
         assert isinstance(count, int)
         if node.opset < 9:  # Its inputs have a batch axis, and no encoding covers it.
             self.subgraph(node, body, [UNKNOWN] * len(body.inputs), scope)
-            self.found.is_exact = False
             return [UNKNOWN] * len(node.outputs)
         given, held = [x.type if x else UNKNOWN for x in operands], len(operands) - count
         if not all(node.inputs) or not all(node.outputs):
@@ -258,7 +261,7 @@ class _Resolver:
         inputs, outputs = self.subgraph(node, body, fed, scope)
         _check_count(outputs, len(node.outputs))
         for slot, (port, believed, x) in enumerate(zip(body.inputs, inputs, fed, strict=False)):
-            self.believe(port.name, x.shape, believed.shape, slot)
+            self.believe(port.name, x.shape, believed.shape, ("round", slot))
         results = [self.receive_state(before, after) for before, after in zip(given[:held], outputs, strict=False)]
         for x, axis in zip(outputs[held:], _scan_axes(node, "output", len(outputs) - held), strict=True):
             if x.shape is not None:
@@ -280,7 +283,12 @@ class _Resolver:
         return Type(before.label, merged(after.shape, before.shape))
 
 
-_CONTROL_FLOW = {"If": _Resolver.if_, "Loop": _Resolver.loop, "Scan": _Resolver.scan, "SequenceMap": _Resolver.sequence_map}
+_CONTROL_FLOW = {
+    "If": _Resolver.if_,
+    "Loop": _Resolver.loop,
+    "Scan": _Resolver.scan,
+    "SequenceMap": _Resolver.sequence_map,
+}
 
 
 def _graph(node: Node, name: str) -> Graph:

@@ -28,7 +28,9 @@ def followed(node: Node, operands: Sequence[Operand | None], result: Type) -> Op
     except (LookupError, ValueError, TypeError):  # It is not such a node, or its operands do not fit.
         return Operand(result)
     is_known = bool((np.abs(elements) < 2**53).all())
-    return Operand(result, Weight.of(DType.INT64, elements.astype(np.int64)) if is_known else None, tuple(elements.flat))
+    return Operand(
+        result, Weight.of(DType.INT64, elements.astype(np.int64)) if is_known else None, tuple(elements.flat)
+    )
 
 
 def _elements(node: Node, operands: Sequence[Operand]) -> NDArray[Any]:
