@@ -8,6 +8,10 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from onnxproof.errors import InputError
     from onnxproof.pipeline.compare import compare
+    from onnxproof.remedy.optimize.api import Optimization, ToolRun, optimize
+    from onnxproof.remedy.optimize.blame import Blame
+    from onnxproof.remedy.reduce.api import Reduction, reduce
+    from onnxproof.remedy.repair.api import Repair, repair
     from onnxproof.result import (
         Boundary,
         Conclusion,
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
     from onnxproof.testing import RejectedError, UndecidedError, assert_equivalent
 
 __all__ = [
+    "Blame",
     "Boundary",
     "Conclusion",
     "CrossCheck",
@@ -34,22 +39,37 @@ __all__ = [
     "InputError",
     "LlmCall",
     "LlmUsage",
+    "Optimization",
     "ProofDetails",
     "Rearrangement",
+    "Reduction",
     "Region",
     "RejectedError",
+    "Repair",
     "Result",
     "Rounding",
+    "ToolRun",
     "UndecidedError",
     "Witness",
     "__version__",
     "assert_equivalent",
     "compare",
+    "optimize",
+    "reduce",
+    "repair",
 ]
 
 # Names load on first use, so that the command line and the certificate checker do not import the prover.
 _MODULES = {
     "compare": "pipeline.compare",
+    "optimize": "remedy.optimize.api",
+    "Optimization": "remedy.optimize.api",
+    "ToolRun": "remedy.optimize.api",
+    "Blame": "remedy.optimize.blame",
+    "repair": "remedy.repair.api",
+    "Repair": "remedy.repair.api",
+    "reduce": "remedy.reduce.api",
+    "Reduction": "remedy.reduce.api",
     "InputError": "errors",
     "assert_equivalent": "testing",
     "RejectedError": "testing",

@@ -22,6 +22,9 @@ from onnxproof.errors import InputError, printable
 # Each names a module of this package, with `-` for `_`.
 COMMANDS = (
     "diff",
+    "optimize",
+    "repair",
+    "reduce",
     "check",
     "replay",
     "rule",

@@ -1,0 +1,1 @@
+"""What to do about a pair that is not proven: `optimize`, `repair` and `reduce`. Each verdict comes from `compare`."""

@@ -1,0 +1,1 @@
+"""Runs optimizers, and turns off the passes whose result is not proven."""

@@ -1,0 +1,1 @@
+"""Cuts a rejected pair down to the few nodes that show its fault."""
