@@ -29,7 +29,7 @@ def rule(*words: object) -> dict[str, Any]:
 def regenerate() -> list[str]:
     """What could not be regenerated."""
     failures = []
-    for file in sorted(PROOFS.glob("rewrites/*.onnxtxt")):
+    for file in sorted([*PROOFS.glob("rewrites/*.onnxtxt"), *PROOFS.glob("families/*.onnxtxt")]):
         summary = rule(file, "--certificate", file.with_suffix(".certificate"))
         if not summary.get("certificate"):
             failures.append(f"{file.name} is not proven: {summary.get('conclusion') or summary}")

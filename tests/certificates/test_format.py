@@ -33,8 +33,9 @@ def test_the_same_inputs_give_the_same_bytes_in_any_process(folded):
     program = """if True:
         import sys
         from onnxproof import compare
-        from onnxproof.cli.rule import prove_rewrite
-        for result in [compare(*sys.argv[1:3]), *map(prove_rewrite, sys.argv[3:])]:
+        from onnxproof.model.rewrite_file import read_rewrites
+        from onnxproof.pipeline.rewrites import prove_rewrite
+        for result in [compare(*sys.argv[1:3]), *(prove_rewrite(*read_rewrites(file)) for file in sys.argv[3:])]:
             print(result.certificate.files())
     """
     names = "lora_merge", "softmax_shift", "split_contraction", "relu_after_max_pool", "sigmoid_as_tanh"

@@ -8,7 +8,7 @@ from certificate_samples import PROOFS, run_json
 
 from onnxproof.certificate.check import SolverBackend, require_unsat
 from onnxproof.certificate.manifest import read_certificate
-from onnxproof.model.rewrite_file import read_rewrite
+from onnxproof.model.rewrite_file import read_rewrites
 
 REWRITES, WRONG = (sorted(PROOFS.glob(f"{kind}/*.onnxtxt")) for kind in ("rewrites", "wrong"))
 
@@ -34,7 +34,7 @@ def test_the_library_is_complete():
     assert sorted(PROOFS.glob("rewrites/*.certificate")) == [file.with_suffix(".certificate") for file in REWRITES]
 
 
-@each(REWRITES)
+@each([*REWRITES, *(folder.with_suffix(".onnxtxt") for folder in sorted(PROOFS.glob("families/*.certificate")))])
 @pytest.mark.parametrize("solver", ["z3", "cvc5"])
 def test_each_certificate_is_valid(file, solver):
     pytest.importorskip(solver)
@@ -52,7 +52,7 @@ def test_a_later_release_could_solve_each_stored_query():
 
 @each(REWRITES)
 def test_onnxruntime_agrees_with_each_proof(file):
-    rewrite, random, sizes, feeds = read_rewrite(file), np.random.default_rng(0), {}, {}
+    rewrite, random, sizes, feeds = read_rewrites(file)[0], np.random.default_rng(0), {}, {}
     for port in rewrite.left.graph.inputs:
         shape = [n if isinstance(n, int) else sizes.setdefault(n, 3 + len(sizes)) for n in port.shape]
         values = random.standard_normal(shape) if port.dtype.is_float else random.integers(0, 2, shape)
@@ -67,4 +67,4 @@ def test_each_wrong_rewrite_is_rejected_and_its_stored_counterexample_shows_it(f
     stored = json.loads(file.with_suffix(".counterexample.json").read_text())
     assert stored["scope"] == "model"
     feeds = {name: np.array(x["values"], x["type"]).reshape(x["shape"]) for name, x in stored["inputs"].items()}
-    assert not agree(*(outputs(proto, feeds) for proto in read_rewrite(file).protos))
+    assert not agree(*(outputs(proto, feeds) for proto in read_rewrites(file)[0].protos))

@@ -57,11 +57,15 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def parse_manifest(data: bytes, label: str) -> dict[str, Any]:
+def read_json(data: bytes, label: str) -> Any:
     try:
-        manifest = json.loads(data, object_pairs_hook=_without_duplicates)
+        return json.loads(data, object_pairs_hook=_without_duplicates)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{label}: is not valid JSON: {printable(str(error))}") from None
+
+
+def parse_manifest(data: bytes, label: str) -> dict[str, Any]:
+    manifest = read_json(data, label)
     if type(manifest) is not dict or manifest.get("format") != FORMAT:
         raise InputError(f"{label}: is not the manifest of an onnxproof certificate")
     version = manifest.get("format_version")
@@ -78,7 +82,7 @@ def parse_manifest(data: bytes, label: str) -> dict[str, Any]:
     return manifest
 
 
-def _read(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
     try:
         if path.exists() and not path.is_file():
             raise OSError(0, "it is not a regular file")
@@ -99,12 +103,12 @@ def read_certificate(path: str | os.PathLike[str]) -> Certificate:
     folder = certificate_folder(path)
     if os.path.isfile(folder):
         raise InputError(f"{printable(folder)}: is a file; a certificate is a folder that holds {MANIFEST}")
-    manifest = parse_manifest(_read(folder / MANIFEST), printable(folder / MANIFEST))
+    manifest = parse_manifest(read_file(folder / MANIFEST), printable(folder / MANIFEST))
     listed = {*manifest["size_queries"], *(name for step in manifest["steps"] for name in step.get("queries", ()))}
     listed |= {file.name for file in folder.glob("[!.]*.smt2")}
-    return Certificate(manifest, {name: _query_text(_read(folder / name)) for name in sorted(listed)})
+    return Certificate(manifest, {name: read_query(folder / name) for name in sorted(listed)})
 
 
-def _query_text(data: bytes) -> str:
+def read_query(path: Path) -> str:
     """As it was before an editor or version control saved it. A byte outside ASCII makes it unlike the kernel's."""
-    return data.removeprefix(codecs.BOM_UTF8).decode("latin-1").replace("\r\n", "\n")
+    return read_file(path).removeprefix(codecs.BOM_UTF8).decode("latin-1").replace("\r\n", "\n")

@@ -5,18 +5,21 @@ from __future__ import annotations
 import argparse
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from onnxproof import __version__
 from onnxproof.cli import options
-from onnxproof.errors import InputError
+from onnxproof.errors import InputError, counted, printable
 
 if TYPE_CHECKING:
+    from onnxproof.analysis.custom import LoadedEncodings
     from onnxproof.certificate.certificate import Certificate
     from onnxproof.certificate.check import SolverBackend
     from onnxproof.model.graph import Model
+    from onnxproof.model.rewrite_file import RewriteFile
 
 HELP = "Re-check a certificate against the two models, with no search."
 
@@ -47,6 +50,20 @@ class _Outcome:
     trusted: list[str] = field(default_factory=list)
     proof_objects: str | None = None
     upgraded: str | None = None
+    members: list[str] = field(default_factory=list)  # Of a family of rewrites.
+
+
+class _Pair(NamedTuple):
+    """Two models, and the certificate that is offered for them."""
+
+    stored: Certificate
+    left: Model
+    right: Model
+    rewrite: RewriteFile | None = None  # If the models come from one.
+
+    @property
+    def member(self) -> str | None:
+        return self.rewrite.member if self.rewrite else None
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +93,6 @@ def run(args: argparse.Namespace) -> int:
         Z3.start()  # It gets ready while the kernel and the models load.
 
     from onnxproof.certificate.check import Outdated, Unconfirmed
-    from onnxproof.errors import printable
     from onnxproof.kernel.steps import Refused
 
     if args.proof_objects and args.solver == "z3":
@@ -101,36 +117,56 @@ def run(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace, judge: SolverBackend) -> _Outcome:
     import numpy
 
-    from onnxproof.analysis.assumptions import Claim
     from onnxproof.analysis.custom import load_registry
-    from onnxproof.certificate.check import Outdated, check, other_writer
-    from onnxproof.certificate.manifest import read_certificate
+    from onnxproof.certificate.check import other_writer
 
-    stored, settings = read_certificate(args.certificate), options.claim_options(args)
-    left, right, assumed = _models(args)
-    settings["assume"] += assumed
-    encodings = load_registry(settings.pop("encodings"))
-    claim, outcome = Claim(**settings), _Outcome("valid", solver=judge.name)
-    try:
-        certificate = check(stored, left, right, claim, encodings, judge)
-    except Outdated:
-        if not args.upgrade:
-            raise
-        certificate = check(_prove_again(stored, args, judge), left, right, claim, encodings, judge)
-    if writer := other_writer(stored, encodings):
+    pairs, encodings = _pairs(args), load_registry(args.encodings)
+    judge = replace(judge, ask=cache(judge.ask))  # The members of a family share most of their queries.
+    certificates = [_checked(pair, args, encodings, judge) for pair in pairs]
+    outcome = _Outcome("valid", solver=judge.name)
+    if writer := next(filter(None, (other_writer(pair.stored, encodings) for pair in pairs)), None):
         outcome.reason = f"written by {writer}"
-        outcome.upgraded = str(_write_beside(certificate, args.certificate)) if args.upgrade else None
-    manifest = certificate.manifest
-    outcome.grade, outcome.assumptions = manifest["grade"], manifest["assumptions"]
-    outcome.worst_deviation = certificate.worst_deviation
-    outcome.steps, outcome.queries = len(manifest["steps"]), list(certificate.queries)
+        outcome.upgraded = str(_write_beside(pairs, certificates, args.certificate)) if args.upgrade else None
+    manifests = [certificate.manifest for certificate in certificates]
+    outcome.grade = next((manifest["grade"] for manifest in manifests if manifest["grade"] != "exact"), "exact")
+    outcome.assumptions = list(dict.fromkeys(text for manifest in manifests for text in manifest["assumptions"]))
+    deviations = [one.worst_deviation for one in certificates if one.worst_deviation is not None]
+    outcome.worst_deviation = max(deviations, default=None)
+    outcome.steps = sum(len(manifest["steps"]) for manifest in manifests)
+    outcome.queries = list(dict.fromkeys(name for certificate in certificates for name in certificate.queries))
+    outcome.members = [pair.member for pair in pairs if pair.member is not None]
+    used = {name for manifest in manifests for name in manifest["encodings"]["used"]}
     outcome.trusted = [
         f"the model reader, algebra, analysis and kernel of onnxproof {__version__}, with its axioms",
-        f"the encodings of {len(manifest['encodings']['used'])} operators (SHA-256 of all: {encodings.digest[:16]})",
+        f"the encodings of {counted(len(used), 'operator')} (SHA-256 of all: {encodings.digest[:16]})",
         f"numpy {numpy.__version__}, for facts about stored constants",
         judge.name,
     ]
     return outcome
+
+
+def _checked(pair: _Pair, args: argparse.Namespace, encodings: LoadedEncodings, judge: SolverBackend) -> Certificate:
+    """The pair's certificate as this kernel writes it. Raises unless it is valid."""
+    from onnxproof.analysis.assumptions import Claim
+    from onnxproof.certificate.check import Outdated, Unconfirmed, check
+    from onnxproof.kernel.steps import Refused
+
+    settings = options.claim_options(args)
+    del settings["encodings"]
+    if pair.rewrite:
+        settings["assume"] += pair.rewrite.assume
+    claim = Claim(**settings)
+    try:
+        try:
+            return check(pair.stored, pair.left, pair.right, claim, encodings, judge)
+        except Outdated:
+            if not args.upgrade:
+                raise
+            return check(_prove_again(pair, args, judge), pair.left, pair.right, claim, encodings, judge)
+    except (Refused, Outdated, Unconfirmed) as cause:
+        if pair.member is not None:
+            cause.args = (f"the member {pair.member}: {cause}",)
+        raise
 
 
 def _check_with_z3(args: argparse.Namespace) -> _Outcome:
@@ -165,47 +201,65 @@ def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
     return outcome
 
 
-def _models(args: argparse.Namespace) -> tuple[Model, Model, tuple[str, ...]]:
-    """The two models, and what the file of a rewrite assumes."""
+def _pairs(args: argparse.Namespace) -> list[_Pair]:
+    from onnxproof.certificate.manifest import read_certificate
     from onnxproof.model.load import load_model
 
     if args.right is None:
-        from onnxproof.model.rewrite_file import read_rewrite
-
-        try:
-            rewrite = read_rewrite(args.left)
-        except InputError as error:
-            raise InputError(f"RIGHT is missing, and LEFT is not a rewrite: {error}") from None
-        return rewrite.left, rewrite.right, rewrite.assume
+        return _rewrites(args)
+    stored = read_certificate(args.certificate)
     left, right = load_model(args.left), load_model(args.right)
     for model in (left, right):
         model.prefetch()
-    return left, right, ()
+    return [_Pair(stored, left, right)]
 
 
-def _prove_again(stored: Certificate, args: argparse.Namespace, judge: SolverBackend) -> Certificate:
+def _rewrites(args: argparse.Namespace) -> list[_Pair]:
+    from onnxproof.certificate.family import read_family
+    from onnxproof.certificate.manifest import read_certificate
+    from onnxproof.kernel.steps import Refused
+    from onnxproof.model.rewrite_file import read_rewrites
+
+    try:
+        rewrites = read_rewrites(args.left)
+    except InputError as error:
+        raise InputError(f"RIGHT is missing, and LEFT is not a rewrite: {error}") from None
+    if rewrites[0].member is None:
+        certificates = [read_certificate(args.certificate)]
+    else:
+        stored = read_family(args.certificate)
+        # The file says what the members are. A certificate that leaves one out proves less than the file claims.
+        if [name for name, _ in stored] != [rewrite.member for rewrite in rewrites]:
+            raise Refused("the certificate does not list the members that the file states")
+        certificates = [certificate for _, certificate in stored]
+    return [_Pair(found, one.left, one.right, one) for found, one in zip(certificates, rewrites, strict=True)]
+
+
+def _prove_again(pair: _Pair, args: argparse.Namespace, judge: SolverBackend) -> Certificate:
     """The one place where `check` runs the search. What it finds is checked like any other certificate."""
     from onnxproof.certificate.check import Outdated, require_unsat
-    from onnxproof.cli.rule import prove_rewrite
     from onnxproof.kernel.steps import Refused
     from onnxproof.pipeline.compare import compare
+    from onnxproof.pipeline.rewrites import prove_rewrite
 
-    require_unsat(stored, judge)
+    require_unsat(pair.stored, judge)
     settings = options.claim_options(args)
-    result = prove_rewrite(args.left, **settings) if args.right is None else compare(args.left, args.right, **settings)
+    result = prove_rewrite(pair.rewrite, **settings) if pair.rewrite else compare(args.left, args.right, **settings)
     if result.certificate is None:
         failure = Refused if result.conclusion.code == "rejected" else Outdated
         raise failure(f"the stored queries hold, but this release does not prove the claim: {result.conclusion.detail}")
     return result.certificate
 
 
-def _write_beside(certificate: Certificate, stored: str) -> Path:
+def _write_beside(pairs: list[_Pair], certificates: list[Certificate], stored: str) -> Path:
     from onnxproof.certificate.manifest import certificate_folder
+    from onnxproof.cli.rule import certificate_files
     from onnxproof.output.writer import Writer
 
+    rewrites = [pair.rewrite for pair in pairs if pair.rewrite]
     folder = Path(os.path.abspath(certificate_folder(stored)) + ".upgraded")
     with Writer() as writer:
-        writer.certificate(folder, certificate.files())
+        writer.certificate(folder, certificate_files(rewrites, certificates) if rewrites else certificates[0].files())
     return folder
 
 
@@ -218,6 +272,8 @@ def _lines(outcome: _Outcome, args: argparse.Namespace) -> list[str]:
             lines.append("That refutes nothing. Try the other --solver.")
         return lines
     claim = f"the rewrite {args.left} holds" if args.right is None else f"{args.right} computes what {args.left} does"
+    if outcome.members:
+        claim += f" for each of its {counted(len(outcome.members), 'member')}"
     worst = outcome.worst_deviation
     rounding = "" if worst is None else f" (the worst constant is off by {worst:.2g} units of roundoff)"
     lines = [

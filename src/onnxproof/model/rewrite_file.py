@@ -1,4 +1,4 @@
-"""A rewrite as one file of ONNX text: the graph before, then the graph after."""
+"""A rewrite as one file of ONNX text: the graph before, then the graph after. Or a family of them."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|#.*')
 _ASSUMPTION = re.compile(r"#\s*assume\s*:(.*)", re.IGNORECASE)
+_FOR = re.compile(r"^\s*#\s*for\s*:", re.IGNORECASE | re.MULTILINE)
 _HEADER = re.compile(r"\s*<[^<>]*>")
 _EXAMPLE_HEADER = '<ir_version: 10, opset_import: ["": 18]>'
 
@@ -30,10 +31,22 @@ class RewriteFile:
     left: Model  # Both models have the digest of the text, which unlike a parser's output never changes.
     right: Model
     assume: tuple[str, ...]  # From lines such as `# assume: variance >= 0`.
+    label: str  # Names the file, and the member, in messages.
+    member: str | None = None  # Its name in a family, such as `rank=2, perm=[1, 0]`.
 
 
-def read_rewrite(path: str | os.PathLike[str]) -> RewriteFile:
+def read_rewrites(path: str | os.PathLike[str]) -> list[RewriteFile]:
+    """The file's one rewrite, or the members of its family."""
     label, text = printable(path), read_text(path)
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    if not (_FOR.search(text) and "${" in text):
+        return [_parse(text, label, digest)]
+    from onnxproof.model.rewrite_family import members
+
+    return [replace(_parse(own, f"{label}, with {name}", digest), member=name) for name, own in members(text, label)]
+
+
+def _parse(text: str, label: str, digest: str) -> RewriteFile:
     code = _STRING_OR_COMMENT.sub(lambda found: _blank(found[0]), text)
     starts = _graph_starts(code)
     if len(starts) != 2:
@@ -45,7 +58,7 @@ def read_rewrite(path: str | os.PathLike[str]) -> RewriteFile:
     # What the second graph does not need is blanked, so that an error has the line number of the file.
     shared = 0 if _HEADER.match(code, middle) else header.end()
     sources = text[:middle], text[:shared] + _blank(text[shared:middle]) + text[middle:]
-    digests = {"": hashlib.sha256(text.encode()).hexdigest()}
+    digests = {"": digest}
     protos, models = [], []
     for source, which in zip(sources, ("first", "second"), strict=True):
         try:
@@ -57,7 +70,7 @@ def read_rewrite(path: str | os.PathLike[str]) -> RewriteFile:
         models.append(replace(model, read_digests=lambda: digests))
     directives = (_ASSUMPTION.fullmatch(found) for found in _STRING_OR_COMMENT.findall(text))
     assume = tuple(found[1].strip() for found in directives if found)
-    return RewriteFile((protos[0], protos[1]), models[0], models[1], assume)
+    return RewriteFile((protos[0], protos[1]), models[0], models[1], assume, label)
 
 
 def _blank(text: str) -> str:

@@ -58,7 +58,7 @@ def is_model(path: Path) -> bool:
 
 
 MODEL = Kind("a model", also_replaces="all")
-MANIFEST = Kind("the manifest of a certificate", head_matches(rb'"format"\s*:\s*"onnxproof-certificate"'))
+MANIFEST = Kind("the manifest of a certificate", head_matches(rb'"format"\s*:\s*"onnxproof-(family-)?certificate"'))
 # These two are named by a digest of the query, so a file of such a name is ours.
 QUERY = Kind("a query", lambda path: b"(set-logic ALL)" in head(path) or not is_model(path))
 PROOF_OBJECT = Kind("a proof object", lambda path: not is_model(path))
