@@ -86,5 +86,5 @@ def _rows(outcome: Reduction) -> list[remedy_output.Row]:
         ),
         ("Witness", _CONFIRMATIONS[outcome.confirmation]),
         *(("Kept", text) for text in outcome.kept),
-        ("Next", command_line(["python", str(outcome.output / "reproduce.py")])),
+        ("Next", command_line(["python", outcome.output / "reproduce.py"])),
     ]

@@ -6,11 +6,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxproof.cli import options
 from onnxproof.errors import printable
-from onnxproof.output.commands import command_line
+from onnxproof.output.commands import claim_words, command_line
 
 if TYPE_CHECKING:
     from onnxproof.remedy.optimize.api import Optimization
@@ -87,19 +88,19 @@ def restored_rows(regions: Sequence[Region]) -> list[Row]:
 def print_proven(outcome: Optimization | Repair, baseline: str, rows: Sequence[Row]) -> None:
     """`rows` say what was done to get there."""
     from onnxproof.report.terminal import Screen, warning_text
-    from onnxproof.report.verdict import claim_flags, grade
+    from onnxproof.report.verdict import grade
 
     proof = outcome.comparison
     if proof is None or outcome.before is None or outcome.after is None:
         print_summary("NOTHING WRITTEN", "undecided", baseline, outcome.detail, rows)
         return
-    report = proof.to_dict()
-    check = ["onnxproof", "check", str(outcome.certificate), baseline, str(outcome.output), *claim_flags(report)]
+    claim = claim_words(*(proof.configuration[key] for key in ("dims", "assume", "mapping", "outputs", "encodings")))
+    check = ["onnxproof", "check", outcome.certificate, Path(baseline), outcome.output, *claim]
     rows = [
         *rows,
         ("Gain", _gain(outcome.before, outcome.after)),
         *(("Assumes", text) for text in proof.assumptions),
-        ("Grade", grade(report)),
+        ("Grade", grade(proof.to_dict())),
         ("Next", command_line(check)),
     ]
     sys.stderr.write(warning_text(list(proof.warnings), Screen.of(sys.stderr)))
