@@ -14,7 +14,7 @@ from onnxproof.errors import InputError, cause, printable
 from onnxproof.files import decode_text
 from onnxproof.model import limits
 from onnxproof.model.protos import new_model
-from onnxproof.model.storage import Span, StoredFile, check_parsed_size
+from onnxproof.model.storage import LFS_POINTER, Span, StoredFile, check_parsed_size
 from onnxproof.model.wire import WireError, cut_weights
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _LONGEST_CAUSE = 300
 _DEEPEST_BRACKETS = 200  # The parser of ONNX text recurses in C++, where an overflow ends the process.
 
 _OTHER_FILES = {
-    rb"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to fetch the model",
+    LFS_POINTER: "a Git LFS pointer; run `git lfs pull` to fetch the model",
     rb"(?i)\s*<(!doctype\s+html|html|head|body)\b": "an HTML page, as a failed download leaves",
     rb"\s*<\?xml": "an XML document",
     rb"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint; unpack it or export it to ONNX",
@@ -55,7 +55,7 @@ def open_model(path: Path) -> StoredFile:
 
 def parse_model(file: StoredFile, label: str) -> tuple[ModelProto, dict[bytes, Span]]:
     """The model, and the raw data that was cut out of it. The content decides the format, not the extension."""
-    head = bytes(file.content()[:_HEAD_BYTES])
+    head = bytes(file.read(0, _HEAD_BYTES))
     try:
         if not head:
             raise _NotAModelError("the file is empty (0 bytes)")
@@ -68,7 +68,7 @@ def parse_model(file: StoredFile, label: str) -> tuple[ModelProto, dict[bytes, S
             if not _is_text(head):
                 raise
         check_parsed_size(file.size)
-        return _parse_text(decode_text(bytes(file.content()), label)), {}
+        return _parse_text(decode_text(bytes(file.read(0, file.size)), label)), {}
     except (_NotAModelError, limits.LimitError) as error:
         raise InputError(f"{label}: {error}") from None
 

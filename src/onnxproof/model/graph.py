@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 
 from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
+from onnxproof.model.extremes import extremes_of
 from onnxproof.model.once import Once
-from onnxproof.model.storage import Span
+from onnxproof.model.storage import HASH_CHUNK, Span
 
+_CACHED_CHUNK = 1 << 20  # Bytes that stay in the processor's cache for a second pass.
 _WORTH_A_THREAD = 1 << 16  # Bytes. Less is hashed sooner than the interpreter lock changes hands.
 
 
@@ -39,14 +41,28 @@ class Weight:
         once: Once[str] = self.__dict__.get("_digest") or self.__dict__.setdefault("_digest", Once(self._hash))
         return once()
 
+    @property
+    def extremes(self) -> tuple[Any, Any]:
+        """The least and the greatest element of a numeric tensor: NaN if one is NaN, and 0 if there is none."""
+        if "_extremes" not in self.__dict__:
+            self.__dict__["_extremes"] = extremes_of(self.chunks(_CACHED_CHUNK))
+        found: tuple[Any, Any] = self.__dict__["_extremes"]
+        return found
+
+    def chunks(self, size: int) -> Iterator[NDArray[Any]]:
+        """The elements, in order: from a file in flat pieces of `size` bytes, each overwritten by the next."""
+        if self.span is None:
+            yield self.read()
+        else:
+            yield from (np.frombuffer(chunk, self.dtype.numpy) for chunk in self.span.chunks(size))
+
     def _hash(self) -> str:
         digest = hashlib.sha256(f"{self.dtype.label}{list(self.shape)}".encode())
-        if self.span:
-            self.span.feed(digest)
-        elif self.dtype is DType.STRING:
+        if self.dtype is DType.STRING:
             digest.update(ascii(self.read().tolist()).encode())
         else:
-            digest.update(np.ascontiguousarray(self.read()).reshape(-1).view(np.uint8).data)
+            for chunk in self.chunks(HASH_CHUNK):
+                digest.update(np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data)
         return digest.hexdigest()
 
 
@@ -120,7 +136,7 @@ class Model:
         return self.read_digests()
 
     def prefetch(self) -> threading.Thread:
-        """Start hashing the mapped weights, then the files. Whoever needs a digest first computes it, once."""
+        """Start hashing the large weights, then the files. Whoever needs a digest first computes it, once."""
         thread = threading.Thread(target=self._hash_all, name="onnxproof-digests", daemon=True)
         thread.start()
         return thread

@@ -3,9 +3,9 @@
 MAX_NODES = 2_000_000  # In the file, and again once functions are inlined.
 MAX_NESTING = 24  # Subgraphs within subgraphs.
 MAX_CALL_DEPTH = 64  # Functions that call functions.
-MAX_RANK = 64
+MAX_RANK = 64  # Of a stored tensor, and of a declared shape.
 MAX_SPARSE_BYTES = 2**31  # Of one sparse tensor, once dense.
-MAX_PARSED_BYTES = 2**31 - 1  # Of a text, or of a binary file without its raw tensor data.
+MAX_PARSED_BYTES = 2**31 - 1  # Of a text, of a pipe, or of a binary file without its raw tensor data.
 
 
 class LimitError(Exception):

@@ -26,4 +26,5 @@ class Once(Generic[T]):
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 if self._value is None:
                     self._value = (self._compute(),)
+                    del self._compute  # It may refer to the object that holds this one, or to a file.
         return self._value[0]

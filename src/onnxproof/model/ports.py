@@ -50,6 +50,8 @@ def _contained(declared: TypeProto) -> tuple[str, Shape]:
 
 
 def _shape(tensor: TypeProto.Tensor | TypeProto.SparseTensor, no_names: tuple[str, ...] = _NO_NAMES) -> Shape:
+    if len(tensor.shape.dim) > limits.MAX_RANK:
+        raise limits.LimitError(f"a declared shape has more axes than the limit of {limits.MAX_RANK}")
     return tuple(_axis(dim, no_names) for dim in tensor.shape.dim) if tensor.HasField("shape") else None
 
 

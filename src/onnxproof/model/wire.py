@@ -9,6 +9,8 @@ from onnxproof.model.storage import Span, StoredFile, check_parsed_size
 
 TICKET_BYTES = 16
 _WORTH_CUTTING = 4096
+_WINDOW_BYTES = 1 << 14
+_LONGEST_VARINT = 10
 
 # The fields, by number, that lead from a model to raw tensor data.
 _ROUTES = {
@@ -36,19 +38,18 @@ def cut_weights(file: StoredFile) -> tuple[bytes, dict[bytes, Span]]:
     cutter = _Cutter(file)
     pieces = cutter.message("model", 0, file.size, -1)
     check_parsed_size(sum(map(len, pieces)))
-    content = b"".join(pieces)
-    file.release(0, file.size)
-    return content, cutter.spans
+    return b"".join(file.read(x.start, len(x)) if isinstance(x, range) else x for x in pieces), cutter.spans
 
 
 class _Cutter:
     def __init__(self, file: StoredFile) -> None:
         self.file = file
-        self.data = memoryview(file.content())
+        self.window, self.window_start = b"", 0  # The bytes that are being looked at.
         self.spans: dict[bytes, Span] = {}
         self.nodes = 0
 
-    def message(self, kind: str, start: int, end: int, nesting: int) -> list[bytes | memoryview]:
+    def message(self, kind: str, start: int, end: int, nesting: int) -> list[bytes | range]:
+        """New bytes, and ranges of the file that are kept."""
         if kind == "raw_data":
             ticket = os.urandom(TICKET_BYTES)
             self.spans[ticket] = Span(self.file, start, end - start)
@@ -56,7 +57,7 @@ class _Cutter:
         nesting += kind == "graph"
         limits.check_nesting(nesting)
         routes = _ROUTES[kind]
-        pieces: list[bytes | memoryview] = []
+        pieces: list[bytes | range] = []
         copied = position = start
         while position < end:
             tag, after_tag = self.varint(position, end)
@@ -67,9 +68,9 @@ class _Cutter:
                 limits.check_node_count(self.nodes)
             if inner and position - body >= _WORTH_CUTTING:
                 shorter = self.message(inner, body, position, nesting)
-                pieces += [self.data[copied:after_tag], _encode_varint(sum(map(len, shorter))), *shorter]
+                pieces += [range(copied, after_tag), _encode_varint(sum(map(len, shorter))), *shorter]
                 copied = position
-        return [*pieces, self.data[copied:end]]
+        return [*pieces, range(copied, end)]
 
     def extent(self, tag: int, position: int, end: int) -> tuple[int, int]:
         """Where the value of a field begins and ends."""
@@ -87,9 +88,11 @@ class _Cutter:
         return position, position + length
 
     def varint(self, position: int, end: int) -> tuple[int, int]:
+        if position + _LONGEST_VARINT > self.window_start + len(self.window):  # Positions only grow.
+            self.window, self.window_start = bytes(self.file.read(position, _WINDOW_BYTES)), position
         value = shift = 0
-        while position < end and shift < 70:
-            byte = self.data[position]
+        while position < end and shift < 7 * _LONGEST_VARINT:
+            byte = self.window[position - self.window_start]
             position += 1
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
