@@ -1,0 +1,1 @@
+"""The bug hunt: its models, and what it does with each."""
