@@ -43,17 +43,17 @@ from onnxproof_encodings.operand_checks import is_positive
 _LARGEST_WRITTEN_POWER = 16
 
 
-@encoding("Add", since=7, any_rank=True)
+@encoding("Add", since=7, any_rank=True, correctly_rounded=True)
 def add(a: Tensor, b: Tensor) -> Tensor:
     return a + b
 
 
-@encoding("Sub", since=7, any_rank=True)
+@encoding("Sub", since=7, any_rank=True, correctly_rounded=True)
 def sub(a: Tensor, b: Tensor) -> Tensor:
     return a - b
 
 
-@encoding("Mul", since=7, any_rank=True)
+@encoding("Mul", since=7, any_rank=True, correctly_rounded=True)
 def mul(a: Tensor, b: Tensor) -> Tensor:
     return a * b
 
@@ -65,7 +65,7 @@ def _require_divisor(a: Tensor, b: Tensor) -> None:
     require_each(b.shape, lambda *i: ~unused | ~equal(b[i], 0), "an unused integer divisor is not 0", necessary=False)
 
 
-@encoding("Div", since=7, any_rank=True)
+@encoding("Div", since=7, any_rank=True, correctly_rounded=True)
 def div(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype.is_float:
         return a / b
@@ -115,7 +115,7 @@ def abs_(x: Tensor) -> Tensor:
     return x.map(absolute)
 
 
-@encoding("Reciprocal", since=6, any_rank=True)
+@encoding("Reciprocal", since=6, any_rank=True, correctly_rounded=True)
 def reciprocal_(x: Tensor) -> Tensor:
     return x.map(reciprocal)
 

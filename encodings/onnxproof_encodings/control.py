@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from onnxproof.encoding import (
@@ -16,18 +16,23 @@ from onnxproof.encoding import (
     encoding,
     equal,
     given,
+    intermediate,
     known,
     lift,
     narrow,
+    recurrence,
     require,
-    settle,
-    unknown_size,
+    simplify,
+    transpose,
     where,
 )
 from onnxproof_encodings.sequences import stack
 from onnxproof_encodings.shapes import squeeze
 
+# Rounds. Up to here, a loop can be proven equal to its cells written out. Each round costs an analysis of the body.
 _MOST_UNROLLED = 16
+_ENDS_A_COUNTED_LOOP = "a body that ends a counted loop, on which ONNX and onnxruntime disagree"
+Step = Callable[[Term, list[Tensor]], tuple[list[Tensor], list[Tensor]]]
 
 
 def _truth(condition: Tensor) -> Term:
@@ -70,39 +75,27 @@ def _fed_ranks(body: Body, condition: Tensor | None) -> tuple[int, int]:
     return min(counter, 1), min(flag, 1)
 
 
-def _any_round(body: Body, inputs: Sequence[Any], carried: slice, results: slice) -> list[Tensor]:
-    """The body's outputs after any round, without values. A carried tensor may change its sizes; no other may."""
-    if not all(isinstance(x, Tensor) for x in inputs):
-        raise Unsupported("a sequence in a loop that is not unrolled")
-    forms: list[tuple[DType, tuple[Term | None, ...]]] = [(x.dtype, x.shape) for x in inputs]
-    while True:
-        outputs, widened = body.any_round(forms), []
-        for (dtype, before), (other, after) in zip(forms[carried], outputs[results], strict=True):
-            if dtype is not other or len(before) != len(after):
-                raise Unsupported("a carried value whose type or rank changes")
-            widened.append((dtype, tuple(m if m is n else None for m, n in zip(before, after, strict=True))))
-        if widened == forms[carried]:
-            break
-        forms[carried] = widened
-    if any(n is None for _, shape in outputs[results.stop :] for n in shape):
-        raise Unsupported("shapes that depend on the round")
-    outputs[results] = widened
-    return [Tensor(dtype, [unknown_size() if n is None else n for n in shape]) for dtype, shape in outputs]
-
-
 @encoding("Loop")
 def loop(limit: Tensor | None = None, condition: Tensor | None = None, *state: Any, body: Body) -> tuple[Any, ...]:
-    rounds = None if limit is None else settle(limit.item())
+    rounds = None if limit is None else simplify(limit.item())
     going = TRUE if condition is None else _truth(condition)
-    ranks = _fed_ranks(body, condition)
+    counter_rank, flag_rank = ranks = _fed_ranks(body, condition)
     if rounds is not None and rounds.is_const and rounds.data <= _MOST_UNROLLED:
         return _unrolled_loop(rounds.data, going, list(state), body, ranks, obeys=condition is not None)
-    inputs = [_single(DType.INT64, 0, ranks[0]), _single(DType.BOOL, going, ranks[1]), *state]
-    outputs = _any_round(body, inputs, slice(1, None), slice(1 + len(state)))[1:]
-    if len(outputs) > len(state):
+
+    def step(number: Term, carried: list[Tensor]) -> tuple[Term, list[Tensor], list[Tensor]]:
+        fed = [_single(DType.INT64, number, counter_rank), _single(DType.BOOL, TRUE, flag_rank), *carried]
+        again, *results = body.run(fed)
+        if again.rank != flag_rank:
+            raise Unsupported("a condition whose rank changes")  # The next round gets it as it was returned.
+        if condition is None and _truth(again) is not TRUE:
+            raise Unsupported(_ENDS_A_COUNTED_LOOP)
+        return _truth(again), results[: len(carried)], results[len(carried) :]
+
+    finals, stacked = recurrence(state, step, limit=rounds, start=going)
+    if stacked:
         given(going & (TRUE if rounds is None else rounds >= 1), "scan outputs of a loop that may run no round")
-    count = unknown_size() if len(outputs) > len(state) else lift(0)
-    return (*outputs[: len(state)], *(Tensor(x.dtype, [count, *x.shape]) for x in outputs[len(state) :]))
+    return (*finals, *stacked)
 
 
 def _unrolled_loop(
@@ -121,7 +114,7 @@ def _unrolled_loop(
         state = _either(going, results[: len(state)], state)
         going, flag_rank = going & _truth(again), again.rank  # The next round gets the condition as it was returned.
         if not obeys and going is not TRUE:
-            raise Unsupported("a body that ends a counted loop, on which ONNX and onnxruntime disagree")
+            raise Unsupported(_ENDS_A_COUNTED_LOOP)
     return (*state, *(stack(column, 0) for column in zip(*history, strict=True)))
 
 
@@ -146,21 +139,34 @@ def scan(
         require(equal(x.shape[axis], length), "the scanned inputs are equally long")
     given(length >= 1, "a scan that may be empty")
 
-    def slices(step: int) -> list[Tensor]:
+    def step(number: Term, carried: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         ways = zip(scanned, axes, scan_input_directions or [0] * len(scanned), strict=True)
-        return [squeeze(narrow(x, a, length - 1 - step if back else step, 1), axes=[a]) for x, a, back in ways]
-
-    out_axes = scan_output_axes or [0] * (outputs - held)
-    if not length.is_const or length.data > _MOST_UNROLLED:
-        results = _any_round(body, state + slices(0), slice(held), slice(held))
-        stacked = [stack([x], axis) for x, axis in zip(results[held:], out_axes, strict=True)]
-        return (*results[:held], *(narrow(x, x.axis(a), 0, length) for x, a in zip(stacked, out_axes, strict=True)))
-    history = []
-    for step in range(length.data):
-        results = body.run(state + slices(step))
-        if any(before.shape != after.shape for before, after in zip(state, results, strict=False)):
+        slices = [squeeze(narrow(x, a, length - 1 - number if back else number, 1), axes=[a]) for x, a, back in ways]
+        results = body.run(carried + slices)
+        if any(before.shape != after.shape for before, after in zip(carried, results, strict=False)):
             raise Unsupported("a carried value whose shape changes")
-        state = results[:held]
-        history.append(results[held:])
-    ways = zip(zip(*history, strict=True), out_axes, scan_output_directions or [0] * len(out_axes), strict=True)
-    return (*state, *(stack(column[::-1] if back else column, axis) for column, axis, back in ways))
+        return results[:held], results[held:]
+
+    finals, stacked = iterate(state, step, length)
+    none = [0] * (outputs - held)
+    ways = zip(stacked, scan_output_axes or none, scan_output_directions or none, strict=True)
+    return (*finals, *(_along(x, x.axis(axis), backwards=bool(back)) for x, axis, back in ways))
+
+
+def _along(stacked: Tensor, axis: int, *, backwards: bool) -> Tensor:
+    """With the rounds, which are along the first axis, moved to another."""
+    length = stacked.shape[0]
+    ordered = narrow(stacked, 0, length - 1, length, -1) if backwards else stacked
+    return transpose(ordered, [*range(1, axis + 1), 0, *range(axis + 1, stacked.rank)])
+
+
+def iterate(initial: Sequence[Tensor], step: Step, length: Term) -> tuple[list[Tensor], list[Tensor]]:
+    """The states after `length` rounds, and what the rounds emit, stacked. A few rounds are written out."""
+    if not (length.is_const and 1 <= length.data <= _MOST_UNROLLED):
+        return recurrence(initial, lambda number, states: (TRUE, *step(number, states)), limit=length)
+    states, history = list(initial), []
+    for number in range(length.data):
+        following, emitted = step(lift(number), states)
+        states = [intermediate(state) for state in following]
+        history.append(emitted)
+    return states, [stack(column, 0) for column in zip(*history, strict=True)]

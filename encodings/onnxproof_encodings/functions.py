@@ -33,7 +33,7 @@ def _of_kind(x: Float, finite_value: Float | Term) -> Float:
     return Float(as_float(finite_value).real, x.nan, x.plus_inf, x.minus_inf)
 
 
-@encoding("Sqrt", since=6, any_rank=True)
+@encoding("Sqrt", since=6, any_rank=True, correctly_rounded=True)
 def sqrt_(x: Tensor) -> Tensor:
     return x.map(sqrt)
 

@@ -12,6 +12,7 @@ from onnxproof.encoding import (
     encoding,
     exists,
     exp,
+    is_clear,
     is_masked,
     log,
     reciprocal,
@@ -50,8 +51,12 @@ def _over_rows(x: Tensor, first: int, stop: int, finish: Finish) -> Tensor:
     return Tensor(x.dtype, x.shape, element)
 
 
+def _is_kept(score: Float) -> Term:
+    return is_clear(score.real) & ~score.minus_inf
+
+
 def _softmax(x: Tensor, first: int, stop: int) -> Tensor:
-    """Where masks are assumed to saturate they count as -inf, but only in a row that keeps an entry."""
+    """Where masks are assumed to saturate they count as -inf, but only in a row that keeps an entry far above them."""
     plain = _over_rows(x, first, stop, _share)
     masked = x.map(lambda value: where(is_masked(value.real), float("-inf"), value))
     saturated = _over_rows(masked, first, stop, _share)
@@ -59,7 +64,7 @@ def _softmax(x: Tensor, first: int, stop: int) -> Tensor:
     def element(*index: Term) -> Float:
         if is_masked(x[index].real) is FALSE:
             return Float(*plain[index].parts)
-        keeps = exists(x.shape[first:stop], lambda *k: ~masked[[*index[:first], *k, *index[stop:]]].minus_inf)
+        keeps = exists(x.shape[first:stop], lambda *k: _is_kept(x[[*index[:first], *k, *index[stop:]]]))
         return Float(where(keeps, saturated[index].real, plain[index].real), plain[index].nan)
 
     return Tensor(x.dtype, x.shape, element)

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from onnxproof.algebra.elements import Element, absolute, cast, equal, maximum, minimum, truncated_quotient, where
+from onnxproof.algebra.elements import (
+    Element,
+    absolute,
+    as_computed,
+    cast,
+    equal,
+    maximum,
+    minimum,
+    truncated_quotient,
+    where,
+)
 from onnxproof.algebra.floats import (
     Float,
     as_float,
@@ -46,11 +56,14 @@ from onnxproof.algebra.scope import (
     Unsupported,
     draws,
     given,
+    intermediate,
+    is_clear,
     is_masked,
     known,
+    recurrence,
     require,
     require_each,
-    settle,
+    simplify,
     unknown_size,
 )
 from onnxproof.algebra.tensors import NoSuchAxis, Tensor, broadcast_shape, broadcast_to, elementwise, size_of, static
@@ -60,6 +73,7 @@ from onnxproof.analysis.values import Body
 from onnxproof.model.dtypes import DType
 
 PI = Float(apply("pi"))
+settle = simplify  # Its name in release 0.1.0.
 
 
 def f32(value: float) -> Float:
@@ -82,6 +96,7 @@ __all__ = [
     "absolute",
     "all_of",
     "any_of",
+    "as_computed",
     "as_float",
     "asin",
     "atan",
@@ -106,6 +121,8 @@ __all__ = [
     "given",
     "implies",
     "in_range",
+    "intermediate",
+    "is_clear",
     "is_masked",
     "is_stored_as",
     "known",
@@ -119,12 +136,14 @@ __all__ = [
     "position_of_largest",
     "product_of",
     "reciprocal",
+    "recurrence",
     "replaced",
     "require",
     "require_each",
     "reshape",
     "settle",
     "sigmoid",
+    "simplify",
     "sin",
     "size_of",
     "sqrt",

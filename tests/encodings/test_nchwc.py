@@ -15,7 +15,9 @@ pytestmark = pytest.mark.skipif(BLOCK is None, reason="onnxruntime has no NCHWc 
 
 
 def assume_block_size(monkeypatch, block):
-    monkeypatch.setattr(evaluate, "World", lambda registry, facts, *_, **__: AnalysisContext(registry, facts, block))
+    monkeypatch.setattr(
+        evaluate, "AnalysisContext", lambda registry, facts, *_, **__: AnalysisContext(registry, facts, block)
+    )
 
 
 def image(rng, channels, least=1):

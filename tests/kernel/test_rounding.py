@@ -9,8 +9,9 @@ from proof_samples import compared, is_proven, kernel_for, normal
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scalars import apply, equal, ite, maximum, to_real
 from onnxproof.algebra.terms import const, read
+from onnxproof.kernel.allowance import check_rounding
 from onnxproof.kernel.steps import Enter, Equal, Match, Proof, Refused
-from onnxproof.kernel.stored import check_fact, check_rounding
+from onnxproof.kernel.stored import check_fact
 
 WIDE = "(float[N, 8] x) => (float[?, ?] y)"
 A, B = normal(0, 8), normal(1, 8)
@@ -29,7 +30,7 @@ def stored(c, a=A, b=B):
     """The use of `c`, reads of the three stored tensors, and their types."""
     kernel = kernel_for("y = Sum (a, b, c)", "y = Neg (x)", a=a, b=b, c=c)
     uses = [kernel.context.symbols[f"L0<{slot}"] for slot in range(3)]
-    return uses[2], *(read(use.stored, axes(use.shape)) for use in uses), kernel.context.constants.types
+    return uses[2], *(read(use.stored, axes(use.shape)) for use in uses)
 
 
 def test_a_folded_product_is_graded_with_its_deviation():
@@ -45,18 +46,18 @@ def test_a_constant_that_was_computed_in_double_and_cast():
 
 
 def test_the_allowance_is_one_roundoff_an_operation():
-    use, a, b, _, types = stored(A * B)
-    assert 0 < check_rounding(use, a * b, types).units <= 1
-    use, a, b, _, types = stored(nudged(A * B, 2))
+    use, a, b, _ = stored(A * B)
+    assert 0 < check_rounding(use, a * b).units <= 1
+    use, a, b, _ = stored(nudged(A * B, 2))
     with pytest.raises(Refused, match=r"more than rounding.*\[3\]"):
-        check_rounding(use, a * b, types)
+        check_rounding(use, a * b)
 
 
 def test_a_copy_must_be_exact():
-    use, a, _, c, types = stored(nudged(A, 1))
-    assert check_rounding(use, c, types).exact
+    use, a, _, c = stored(nudged(A, 1))
+    assert check_rounding(use, c).exact
     with pytest.raises(Refused, match="more than rounding"):
-        check_rounding(use, a, types)
+        check_rounding(use, a)
 
 
 def test_a_tiny_weight_is_not_zero():
@@ -66,9 +67,9 @@ def test_a_tiny_weight_is_not_zero():
 
 
 def test_the_allowance_is_capped():
-    use, a, _, _, types = stored(A + np.float32(1e-3))
+    use, a, _, _ = stored(A + np.float32(1e-3))
     with pytest.raises(Refused, match="more than rounding"):
-        check_rounding(use, a + 10**8 - 10**8, types)
+        check_rounding(use, a + 10**8 - 10**8)
 
 
 @pytest.mark.parametrize(
@@ -76,36 +77,36 @@ def test_the_allowance_is_capped():
     [lambda t: t, lambda t: apply("inv", apply("inv", t)), lambda t: maximum(t, t * 2), lambda t: apply("erf", t)],
 )
 def test_our_own_float64_is_not_trusted_to_cancel(disguise):
-    use, a, _, c, types = stored(normal(2, 8))
+    use, a, _, c = stored(normal(2, 8))
     with pytest.raises(Refused, match="cancels too much"):
-        check_rounding(use, disguise(a - c + 2**100 - 2**100) + c, types)
+        check_rounding(use, disguise(a - c + 2**100 - 2**100) + c)
 
 
 def test_our_own_float64_is_not_trusted_to_underflow():
-    use, a, _, c, types = stored(normal(2, 8))
+    use, a, _, c = stored(normal(2, 8))
     tiny, huge = real(Fraction(1, 2**600)), real(2**600)
     with pytest.raises(Refused, match="cancels too much"):
-        check_rounding(use, (a - c) * tiny * tiny * huge * huge + c, types)
+        check_rounding(use, (a - c) * tiny * tiny * huge * huge + c)
 
 
 def test_a_constant_fact_holds_no_arithmetic_that_rounds():
-    use, a, b, _, types = stored(A * B)
+    use, a, b, _ = stored(A * B)
     index = axes(use.shape)
     tiny = ite(a > 0, real(Fraction(1, 2**299)), real(Fraction(1, 2**298)))
     square = ite(b > 0, tiny * tiny, tiny)
     for claim in (equal(a + 2**100, 2**100), square * square <= tiny, apply("sqrt", a * a) > a):
         with pytest.raises(Refused, match="arithmetic that rounds"):
-            check_fact(index, claim, types)
-    check_fact(index, to_real(index[0]) * 3 + ite(a > 0, real(1), 0) <= 22, types)
+            check_fact(index, claim)
+    check_fact(index, to_real(index[0]) * 3 + ite(a > 0, real(1), 0) <= 22)
     with pytest.raises(Refused, match=r"index \[7\]"):
-        check_fact(index, to_real(index[0]) * 3 + ite(a > 0, real(1), 0) <= 20, types)
+        check_fact(index, to_real(index[0]) * 3 + ite(a > 0, real(1), 0) <= 20)
 
 
 def test_the_exact_value_has_the_stored_signs():
     a, b = np.array([2, 1], "f"), np.array([-1.25, -1], "f")
-    use, a, b, _, types = stored(np.array([0.75, 1e-8], "f"), a, b)
+    use, a, b, _ = stored(np.array([0.75, 1e-8], "f"), a, b)
     with pytest.raises(Refused, match="another sign"):
-        check_rounding(use, a + b, types)
+        check_rounding(use, a + b)
 
 
 def test_a_use_is_replaced_once():

@@ -7,7 +7,7 @@ from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.terms import FALSE, lift
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.errors import InputError
-from onnxproof.kernel.steps import Citation, Enter, Equal, Lemma, Match, Proof, Refused, Runs, View
+from onnxproof.kernel.steps import Admit, Citation, Enter, Equal, Lemma, Match, Proof, Refused, Runs, View
 
 MATRIX = "(float[M, N] x) => (float[?, ?] y)"
 
@@ -26,13 +26,13 @@ def refuses(kernel, cause, *steps):
     applied(kernel, *steps[:-1])
     with pytest.raises(Refused, match=cause):
         kernel.apply(steps[-1])
-    assert kernel.outstanding()
+    assert kernel.open_obligations()
 
 
 def test_identical_models_need_their_steps_too():
     kernel = kernel_for("a = Relu (x) y = Neg (a)", "a = Relu (x) y = Neg (a)")
-    assert "not covered" in applied(kernel, Match(0, 0)).outstanding()[0]
-    assert applied(kernel, Match(1, 1)).outstanding() == []
+    assert "not covered" in applied(kernel, Match(0, 0)).open_obligations()[0]
+    assert applied(kernel, Match(1, 1)).open_obligations() == []
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_congruence_takes_each_model_s_opset():
         return model("(float[A, B, C] x) => (float[A, B, C] y)", "y = Softmax <axis = 1> (x)", opset)
 
     refuses(kernel_for(softmax(11), softmax(13)), "do not mean the same", Match(0, 0))
-    assert applied(kernel_for(softmax(13), softmax(20)), Match(0, 0)).outstanding() == []
+    assert applied(kernel_for(softmax(13), softmax(20)), Match(0, 0)).open_obligations() == []
 
 
 def test_congruence_counts_outputs():
@@ -71,13 +71,15 @@ def test_congruence_covers_what_a_body_captures():
 
     signature = "(float[N] x, float[N] z, bool c) => (float[N] y)"
     refuses(kernel_for(choosing("a"), choosing("z"), signature), "not known to equal", Match(0, 0), Match(1, 1))
-    assert applied(kernel_for(choosing("a"), choosing("a"), signature), Match(0, 0), Match(1, 1)).outstanding() == []
+    assert (
+        applied(kernel_for(choosing("a"), choosing("a"), signature), Match(0, 0), Match(1, 1)).open_obligations() == []
+    )
 
 
 def test_a_draw_pairs_with_one_draw():
     twice = "a = RandomNormalLike (x) b = RandomNormalLike (x) y = Sub (a, b)"
     refuses(kernel_for("a = RandomNormalLike (x) y = Sub (a, a)", twice), "one draw", Match(0, 0), Match(1, 0))
-    assert applied(kernel_for(twice, twice), Match(0, 0), Match(1, 1), Match(2, 2)).outstanding() == []
+    assert applied(kernel_for(twice, twice), Match(0, 0), Match(1, 1), Match(2, 2)).open_obligations() == []
 
 
 def test_right_nodes_are_taken_in_order():
@@ -90,11 +92,11 @@ def test_right_nodes_are_taken_in_order():
 
 def test_an_equality_is_shown_by_the_solver_from_both_definitions():
     kernel = kernel_for("y = Add (x, x)", "y = Mul (x, two)", two=2.0)
-    assert "output y" in applied(kernel, Enter(0)).outstanding()[0]
+    assert "output y" in applied(kernel, Enter(0)).open_obligations()[0]
     refuses(kernel, "refutes", by_unfolding("R0.0", "L0.0", "R0.0"))
     (query,) = kernel.apply(by_unfolding("R0.0", "L0.0")).queries
     assert "(+ t1 t1)" in query and "(* t1 2.0)" in query
-    assert kernel.outstanding() == []
+    assert kernel.open_obligations() == []
 
 
 @pytest.mark.parametrize(
@@ -125,12 +127,12 @@ def test_a_view_relates_values_without_making_them_equal():
     refuses(kernel, "refutes", by_unfolding("R1.0", "L0.0", *through, view=View((n, m), (1, 0), (m, n + 1))))
     refuses(kernel, "malformed", by_unfolding("R1.0", "L0.0", *through, view=View((n, m), (1, 1), (m, n))))
     kernel.apply(by_unfolding("R1.0", "L0.0", *through, view=View((n, m), (1, 0), (m, n))))
-    assert kernel.outstanding() == ["the output y is not shown to be the same"]
+    assert kernel.open_obligations() == ["the output y is not shown to be the same"]
 
 
 def test_a_right_node_must_run_even_if_nothing_reads_it():
     kernel = applied(kernel_for("y = Neg (x)", "y = Neg (x) z = Reshape (x, four)", four=[4]), Match(0, 0), Enter(1))
-    assert "not known to run" in kernel.outstanding()[0]
+    assert "not known to run" in kernel.open_obligations()[0]
     refuses(kernel, "refutes", Runs(1, Proof(citations=((),))))
     refuses(kernel, "malformed", Runs(1, Proof()))
 
@@ -148,7 +150,7 @@ def test_only_the_left_model_s_conditions_are_given():
         (index,) = kernel.not_known_to_run[1][0].variables
         return kernel, Runs(1, Proof(lemmas=(Lemma("given", (), name="0"),), citations=((Citation(0, (index,)),),)))
 
-    assert applied(*runs(lookup)).outstanding() == []
+    assert applied(*runs(lookup)).open_obligations() == []
     kernel, step = runs("y = Neg (x)")
     refuses(kernel, "malformed", step)
 
@@ -160,8 +162,8 @@ def test_a_false_lemma_is_refused_whatever_the_goal():
 
 def test_going_on_past_a_difference_proves_nothing():
     kernel = applied(kernel_for("a = Neg (x) y = Exp (a)", "a = Abs (x) y = Exp (a)"), Enter(0))
-    kernel.take_as_equal(kernel.context.values["R0.0"], kernel.context.values["L0.0"])
-    assert applied(kernel, Match(1, 1)).outstanding() == ["a is not shown to equal a"]
+    kernel.apply(Admit("R0.0", "L0.0"))
+    assert applied(kernel, Match(1, 1)).open_obligations() == ["a is not shown to equal a"]
 
 
 def test_a_value_in_a_branch_is_no_cut():
@@ -187,4 +189,4 @@ def test_a_branch_s_condition_keeps_its_guard():
 
 
 def test_the_block_size_is_one_that_a_runtime_has():
-    assert "block size 1" in kernel_for("y = Neg (x)", "y = Neg (x)", claim=Claim(block_size=1)).outstanding()[0]
+    assert "block size 1" in kernel_for("y = Neg (x)", "y = Neg (x)", claim=Claim(block_size=1)).open_obligations()[0]

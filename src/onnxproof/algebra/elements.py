@@ -7,9 +7,11 @@ from functools import cache
 from typing import Any
 
 from onnxproof.algebra import floats, integers, scalars
+from onnxproof.algebra.exactness import exactly, is_constant
 from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.functions import ROUNDED_TYPES
 from onnxproof.algebra.ranges import bounds
+from onnxproof.algebra.representable import is_computed_exactly
 from onnxproof.algebra.scope import Unsupported, known
 from onnxproof.algebra.terms import FALSE, Term, const, lift
 from onnxproof.model.dtypes import DType
@@ -106,11 +108,24 @@ def cast(value: Element, source: DType, target: DType) -> Element:
     x = as_float(value)
     if x.real.op == "read" and f"round_{target.label}" in x.real.data.widened_from:
         return x
-    above, below = _overflows(x, target)
+    above, below = overflows(x, target)
     return Float(scalars.apply(f"round_{target.label}", x.real), x.nan, x.plus_inf | above, x.minus_inf | below)
 
 
-def _overflows(x: Float, target: DType) -> tuple[Term, Term]:
+def as_computed(x: Float, dtype: DType) -> Float:
+    """The result of one `+`, `-`, `*`, `/` or `sqrt` that an operator makes in a type, and then decides by.
+
+    If it follows from constants and sizes alone, it is rounded as the type rounds. Otherwise it stays a real.
+    """
+    if not is_constant([x.real]):
+        return x
+    real = exactly(x.real)
+    if not is_computed_exactly(real, dtype):
+        real = scalars.apply(f"round_{dtype.label}", real)
+    return Float(real, *x.parts[1:])
+
+
+def overflows(x: Float, target: DType) -> tuple[Term, Term]:
     """Whether a constant rounds to plus or minus infinity. For a computed value that is outside the claim."""
     if not (x.real.is_const or (x.real.op == "read" and x.real.data.kind != "value")):
         return FALSE, FALSE

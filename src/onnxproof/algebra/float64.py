@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from fractions import Fraction
 from math import inf, prod
 
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.rewriting import build
 from onnxproof.algebra.scalars import absolute, apply, equal, ite, maximum
-from onnxproof.algebra.terms import FALSE, Symbol, Term, const, subterms
-from onnxproof.model.dtypes import DType
+from onnxproof.algebra.terms import FALSE, Term, const, subterms
 
-Types = Mapping[Symbol, DType]
-
-_BITS = 53
+_BITS, _SINGLE_BITS = 53, 24
 _UNKNOWN = const(2**1100, "real")  # Evaluates to infinity.
 _FLOOR = Fraction(1, 2**60)  # With at most `_MOST_FACTORS` factors, no product of sizes underflows.
 _MOST_FACTORS = 16
@@ -34,34 +30,55 @@ def _whole_up_to(term: Term) -> float:
     return min(sum(parts) if term.op == "add" else prod(parts) if term.op == "mul" else max(parts), 2 << _BITS)
 
 
-def _bits(term: Term, types: Types) -> float:
+def _bits(term: Term) -> float:
     """A bound on the significant bits of a real term's values."""
     if term.op == "const":
         top, bottom = abs(term.data.numerator), term.data.denominator
         is_dyadic = bottom & (bottom - 1) == 0 and max(top, bottom) < 2**300
         return (top // (top & -top or 1)).bit_length() if is_dyadic else inf
     if term.op == "read":
-        return types[term.data.stored or term.data].precision
+        dtype = (term.data.stored or term.data).dtype
+        return dtype.precision if dtype else inf
     if term.op in ("ite", "max", "min"):
-        return max(_bits(arg, types) for arg in term.args[-2:])
+        return max(_bits(arg) for arg in term.args[-2:])
     if term.op == "apply" and term.data.startswith("round_"):
-        return _bits(term.args[0], types)
+        is_single = term.data == "round_float32" and _is_one_operation(term.args[0])
+        return _SINGLE_BITS if is_single else _bits(term.args[0])
     if (whole := _whole_up_to(term)) < 2**_BITS:
         return int(whole).bit_length()
+    if term.op == "mul" and term.args[1].is_const and term.args[1].data == -1:
+        return _bits(term.args[0])
     if term.op == "mul" and _factors(term) == 2:  # Two factors cannot underflow.
-        return sum(_bits(arg, types) for arg in term.args)
+        return sum(_bits(arg) for arg in term.args)
     return inf
 
 
-def is_exact(term: Term, types: Types) -> bool:
+def _is_one_operation(term: Term) -> bool:
+    """Whether it is one operation on float32 numbers, whose result is then too far from a tie for float64 to cross."""
+
+    def is_single(operand: Term) -> bool:
+        return _bits(operand) <= _SINGLE_BITS
+
+    def is_reciprocal(factor: Term) -> bool:
+        if factor.is_const:
+            return is_single(apply("inv", factor))
+        return factor.op == "apply" and factor.data == "inv" and is_single(factor.args[0])
+
+    if term.op == "mul":
+        return any(is_single(a) and (is_single(b) or is_reciprocal(b)) for a, b in (term.args, term.args[::-1]))
+    is_operation = term.op == "add" or (term.op == "apply" and term.data in ("inv", "sqrt"))
+    return is_operation and all(map(is_single, term.args))
+
+
+def is_exact(term: Term) -> bool:
     """Whether a real term is evaluated without rounding, given that its conditions are."""
-    return _bits(term, types) <= _BITS
+    return _bits(term) <= _BITS
 
 
-def is_decidable(term: Term, types: Types) -> bool:
+def is_decidable(term: Term) -> bool:
     """Whether every real that is compared, floored or ranked is evaluated without rounding."""
     deciding = (part for part in subterms([term]) if part.sort != "real")
-    return all(is_exact(arg, types) for part in deciding for arg in part.args if arg.sort == "real")
+    return all(is_exact(arg) for part in deciding for arg in part.args if arg.sort == "real")
 
 
 def _factors(term: Term) -> int:
@@ -77,29 +94,29 @@ def _operations(term: Term) -> float:
     return own + (sum(counts) if term.op == "mul" else max(counts, default=0))
 
 
-def error_bound(term: Term, types: Types) -> Term:
+def error_bound(term: Term) -> Term:
     """A term that evaluates to at least the error of evaluating this one; to infinity or NaN if that is not known."""
     operations = _operations(term)
     if _factors(term) > _MOST_FACTORS or operations > _MOST_OPERATIONS:
         return _UNKNOWN
-    return _size(term, types, roughly=True) * Fraction(int(operations), 2 ** (_BITS - 1))
+    return _size(term, roughly=True) * Fraction(int(operations), 2 ** (_BITS - 1))
 
 
-def _size(term: Term, types: Types, *, roughly: bool) -> Term:
+def _size(term: Term, *, roughly: bool) -> Term:
     """What each rounding is relative to. `roughly` takes a tensor's largest element for all, which is quick."""
     op, args = term.op, term.args
     if op in ("add", "mul", "max", "min"):
-        return build("max" if op == "min" else op, [_size(arg, types, roughly=roughly) for arg in args], None)
+        return build("max" if op == "min" else op, [_size(arg, roughly=roughly) for arg in args], None)
     if op == "sum":
-        return build("sum", [args[0], _size(args[1], types, roughly=roughly)], None)
+        return build("sum", [args[0], _size(args[1], roughly=roughly)], None)
     if op == "ite":
-        return ite(args[0], *(_size(arg, types, roughly=roughly) for arg in args[1:]))
+        return ite(args[0], *(_size(arg, roughly=roughly) for arg in args[1:]))
     if op == "read" and roughly:
         return const(max(*(abs(Fraction(end)) for end in (term.data.stored or term.data).bounds), _FLOOR), "real")
     own = maximum(absolute(term), _FLOOR)
-    if op != "apply" or not args or is_exact(args[0], types):
+    if op != "apply" or not args or is_exact(args[0]):
         return own
-    operand = _size(args[0], types, roughly=False)
+    operand = _size(args[0], roughly=False)
     if term.data in ("sin", "cos", "erf", "atan"):
         return own + 2 * operand
     if term.data == "exp":

@@ -8,8 +8,9 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 from onnxproof.algebra import scalars
-from onnxproof.algebra.exactness import exactly
+from onnxproof.algebra.exactness import exactly, is_constant
 from onnxproof.algebra.scalars import apply, equal, implies, ite
+from onnxproof.algebra.scope import current
 from onnxproof.algebra.terms import FALSE, TRUE, Term, const
 
 Floatish: TypeAlias = "Float | int | float | Fraction"
@@ -106,19 +107,26 @@ def _is_negative(x: Float) -> Term:
     return x.minus_inf | (~x.infinite & (x.real < 0))
 
 
+def _noted(real: Term) -> Term:
+    if real.is_const:
+        current().note_folded(real.data)
+    return real
+
+
 def add(a: Float, b: Float) -> Float:
     clash = (a.plus_inf & b.minus_inf) | (a.minus_inf & b.plus_inf)
-    return Float(a.real + b.real, a.nan | b.nan | clash, a.plus_inf | b.plus_inf, a.minus_inf | b.minus_inf)
+    return Float(_noted(a.real + b.real), a.nan | b.nan | clash, a.plus_inf | b.plus_inf, a.minus_inf | b.minus_inf)
 
 
 def multiply(a: Float, b: Float) -> Float:
     infinite = a.infinite | b.infinite
+    real = _noted(a.real * b.real)
     if infinite is FALSE:
-        return Float(a.real * b.real, a.nan | b.nan)
+        return Float(real, a.nan | b.nan)
     nan = a.nan | b.nan | (a.infinite & _is_zero(b)) | (b.infinite & _is_zero(a))
     positive = (_is_positive(a) & _is_positive(b)) | (_is_negative(a) & _is_negative(b))
     negative = (_is_positive(a) & _is_negative(b)) | (_is_negative(a) & _is_positive(b))
-    return Float(a.real * b.real, nan, infinite & positive, infinite & negative & const(a is not b, "bool"))
+    return Float(real, nan, infinite & positive, infinite & negative & const(a is not b, "bool"))
 
 
 def reciprocal(x: Float) -> Float:
@@ -215,8 +223,8 @@ def floor(x: Float) -> Term:
 
 
 def literal(x: Float) -> float | None:
-    """The value of a float that is a constant, which is pinned by this."""
-    if any(symbol.kind not in ("constant_use", "stored") for part in x.parts for symbol in part.symbols):
+    """The value of a float that is a constant, which must then be exact."""
+    if not is_constant(x.parts) or any(symbol.kind == "size" for part in x.parts for symbol in part.symbols):
         return None
     real, nan, plus_inf, minus_inf = (exactly(part) for part in x.parts)
     if not all(part.is_const for part in (real, nan, plus_inf, minus_inf)):
@@ -225,6 +233,6 @@ def literal(x: Float) -> float | None:
 
 
 def is_stored_as(x: Float, value: float) -> bool:
-    """Whether a float is a constant of that value. Unlike `literal`, this pins it only if so."""
+    """Whether a float is a constant of that value. Unlike `literal`, this makes it exact only if so."""
     stored = x.real.data.stored if x.real.op == "read" else None
     return (x.real.is_const or (stored is not None and stored.uniform == value)) and literal(x) == value

@@ -45,12 +45,17 @@ def _round_to(dtype: DType, x: Any) -> Any:
     return np.where(np.isinf(rounded), np.copysign(_OVERFLOWED, x), rounded)
 
 
-def _exact_rounding(dtype: DType, x: Fraction) -> Fraction | None:
-    if abs(x) > 2**1000 or Fraction(float(x)) != x:
-        return None
-    with np.errstate(all="ignore"):
-        rounded = float(_round_to(dtype, float(x)))
-    return None if abs(rounded) == _OVERFLOWED else Fraction(rounded)
+def nearest(dtype: DType, x: Fraction) -> Fraction | None:
+    """The number of a float type that is nearest, with a tie going to the even one. None if it overflows."""
+    if not x:
+        return x
+    info = dtype.float_info
+    exponent = abs(x.numerator).bit_length() - x.denominator.bit_length()
+    if abs(x) < Fraction(2) ** exponent:
+        exponent -= 1
+    spacing = Fraction(2) ** int(max(exponent, info.minexp) - info.nmant)
+    rounded = round(x / spacing) * spacing
+    return rounded if abs(rounded) <= float(info.max) else None
 
 
 def _erf(x: Any) -> Any:
@@ -75,10 +80,11 @@ FUNCTIONS: dict[str, Function] = {
     "cos": Function(1, np.cos, exact=_at(0, 1)),
     "atan": Function(1, np.arctan, _same, _at(0, 0)),
     "asin": Function(1, _within(lambda x: np.abs(x) <= 1, np.arcsin), exact=_at(0, 0)),
+    # What a runtime makes of a real that it need not round correctly. Not even its sign is known, since it may cancel
+    # or underflow. The other operands name the node and the element, as no two computations of it need agree.
+    "approximate": Function(3, lambda x, node, element: x),
     **{
-        f"round_{dtype.label}": Function(
-            1, partial(_round_to, dtype), lambda s: s | ZERO, partial(_exact_rounding, dtype)
-        )
+        f"round_{dtype.label}": Function(1, partial(_round_to, dtype), lambda s: s | ZERO, partial(nearest, dtype))
         for dtype in ROUNDED_TYPES
     },
 }

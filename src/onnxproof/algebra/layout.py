@@ -8,7 +8,7 @@ from onnxproof.algebra.elements import Element, where
 from onnxproof.algebra.polynomials import collect, expand, long_division
 from onnxproof.algebra.reductions import unflatten
 from onnxproof.algebra.scalars import all_of, equal, is_number
-from onnxproof.algebra.scope import Unsupported, known, require, settle
+from onnxproof.algebra.scope import Unsupported, known, require, simplify
 from onnxproof.algebra.tensors import Shape, Tensor, size_of
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.model.dtypes import DType
@@ -42,7 +42,7 @@ def reshaped_index(index: Sequence[Term], shape: Sequence[Term], source: Sequenc
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     """Requires that the number of elements stays the same."""
-    target = tuple(map(settle, shape))
+    target = tuple(map(simplify, shape))
     require(equal(size_of(target), size_of(x.shape)), "a reshape keeps the number of elements")
     return Tensor(x.dtype, target, lambda *index: x[reshaped_index(index, target, x.shape)])
 
@@ -69,7 +69,7 @@ def replaced(items: Sequence[Term], axis: int, item: Term | int) -> list[Term]:
 
 def narrow(x: Tensor, axis: int, start: Term | int, length: Term | int, step: int = 1) -> Tensor:
     """A strided part of an axis, which the caller knows to lie within it."""
-    first = settle(start)
+    first = simplify(start)
     return Tensor(
         x.dtype, replaced(x.shape, axis, length), lambda *index: x[replaced(index, axis, first + step * index[axis])]
     )

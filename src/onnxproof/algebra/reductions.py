@@ -13,7 +13,7 @@ from onnxproof.algebra.exactness import exactly
 from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.rewriting import bind, sum_over
-from onnxproof.algebra.scope import Unsupported, known, settle
+from onnxproof.algebra.scope import Unsupported, known, simplify
 from onnxproof.algebra.terms import FALSE, TRUE, Term, const, lift, var
 
 Extents = Sequence[Term | int]
@@ -24,7 +24,7 @@ _serial = count()
 
 
 def _extent(size: Term | int) -> Term:
-    extent = settle(size)
+    extent = simplify(size)
     # Makes a known fact visible in the term, where the sign of a sum can use it.
     return scalars.maximum(extent, 1) if bounds(extent)[0] < 1 and known(extent >= 1) else extent
 
@@ -83,7 +83,7 @@ def total(extents: Extents, body: Callable[..., Element]) -> Element:
 
 def product_of(extents: Extents, body: Callable[..., Element], one: Element) -> Element:
     """The product, written out. `one` is the product of nothing."""
-    sizes = [settle(n) for n in extents]
+    sizes = [simplify(n) for n in extents]
     if not all(n.is_const for n in sizes) or prod(n.data for n in sizes) > _LONGEST_PRODUCT:
         raise Unsupported("a product over a long or dynamic range")
     return prod((body(*map(lift, place)) for place in product(*(range(n.data) for n in sizes))), start=one)

@@ -159,6 +159,26 @@ def bind(op: str, variable: Term, *parts: Term) -> Term:
     return _binder(op, variable.args[0], *(substitute(part, {variable: index}) for part in parts))
 
 
+def check_binders(term: Term) -> dict[int, Term]:
+    """Raises ValueError if a bound index has another extent than its binder, since terms are simplified by that extent.
+
+    Gives the extents that the term takes its enclosing binders to have, by depth.
+    """
+    found: dict[int, Term] | None = term.cache.get("outer extents")
+    if found is None:
+        is_binder = term.op in BINDERS
+        if is_binder or term.op == "bound":
+            if term.args[0].sort != "int" or term.args[0].free or term.args[0].loose_bound_depth:
+                raise ValueError("an extent must be a closed integer term")
+        found = {0: term.args[0]} if is_binder else {term.data: term.args[0]} if term.op == "bound" else {}
+        for arg in term.args:
+            for depth, extent in check_binders(arg).items():
+                if found.setdefault(depth, extent) is not extent:
+                    raise ValueError("a bound index has another extent than its binder")
+        found = term.cache["outer extents"] = {d - 1: n for d, n in found.items() if d} if is_binder else found
+    return found
+
+
 def parts_at(binder: Term, index: Term) -> tuple[Term, ...]:
     """A closed binder's body, or its guard and score, at an index. They mean something only if it is in range."""
     if binder.op not in BINDERS or binder.loose_bound_depth or index.loose_bound_depth:
@@ -199,7 +219,7 @@ def at(body: Term, shape: Sequence[Term], index: Sequence[Term], tally: list[int
 
 
 def unfolder(definition: Callable[[Symbol], Term | None]) -> Rewriter:
-    """Replaces each read of a source that has a definition, and so on within the definitions."""
+    """Replaces each read of a symbol that has a definition, and so on within the definitions."""
     bodies: dict[Symbol, tuple[Term, list[Term]] | None] = {}
     copied = [0]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from fractions import Fraction
 from functools import reduce
 
 from onnxproof.algebra import integers
@@ -65,11 +66,20 @@ def apply(name: str, *operands: Term) -> Term:
         value = function.exact(*(operand.data for operand in operands))
         if value is not None:
             return const(value, "real")
-    if name.startswith("round_") and operands[0].op == "apply" and operands[0].data == name:
-        return operands[0]
+    if name.startswith("round_") and operands[0].op == "apply":
+        if operands[0].data == name:
+            return operands[0]
+        if operands[0].data == "sqrt" and operands[0].args[0].is_const:
+            return apply(name, const(_near_root(operands[0].args[0].data), "real"))
     if operands and operands[0].op == "read" and name in operands[0].data.roundings:
         return operands[0]
     return make("apply", "real", operands, name)
+
+
+def _near_root(x: Fraction) -> Fraction:
+    """A rational that every float type rounds as it does the irrational root: no tie lies between the two."""
+    scale = 2**1100  # Finer than half the least float64.
+    return Fraction(2 * math.isqrt(math.floor(x * scale * scale)) + 1, 2 * scale)
 
 
 def to_real(x: Term) -> Term:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Protocol
+from fractions import Fraction
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from onnxproof.algebra.rewriting import axes
-from onnxproof.algebra.terms import TRUE, Term, lift
+from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term, lift
+
+if TYPE_CHECKING:
+    from onnxproof.algebra.tensors import Tensor
 
 
 class Unsupported(Exception):
@@ -26,16 +30,54 @@ class Condition:
     necessary: bool = True  # If not, it is a goal for a right node but no hypothesis from a left one.
 
 
-class Scope(Protocol):
-    def require(self, condition: Condition) -> None: ...
-    def known(self, claim: Term) -> bool: ...
-    def settle(self, term: Term) -> Term: ...
-    def unknown_size(self) -> Term: ...
-    def draw(self) -> None: ...
-    def is_masked(self, real: Term) -> Term: ...
+class Rounds(NamedTuple):
+    """How often a recurrence goes round: while it is told to go on, and at most `limit` times."""
+
+    limit: Term | None
+    start: Term = TRUE  # Whether there is a first round.
 
 
-_current: ContextVar[Scope] = ContextVar("scope")
+# From a round's number and states: whether to go on, the next states, and the tensors that the round emits.
+Round: TypeAlias = "Callable[[Term, list[Tensor]], tuple[Term, Sequence[Tensor], Sequence[Tensor]]]"
+
+
+class Scope:
+    """This one knows nothing, and refuses all that would have to be recorded."""
+
+    def require(self, condition: Condition) -> None:
+        raise Unsupported("run conditions")
+
+    def known(self, claim: Term) -> bool:
+        return False
+
+    def simplify(self, term: Term) -> Term:
+        return term
+
+    def unknown_size(self) -> Term:
+        raise Unsupported("unknown sizes")
+
+    def draw(self) -> None:
+        raise Unsupported("random draws")
+
+    def mask(self, real: Term) -> tuple[Term, Term]:
+        """Where a score holds a mask, and where it is clear of any."""
+        return FALSE, TRUE
+
+    def require_exact(self, symbols: Iterable[Symbol]) -> None:
+        """Told of the floats that reach a discontinuous function."""
+
+    def note_folded(self, number: Fraction) -> None:
+        """Told of each sum or product of two numbers, since the term that results no longer shows it."""
+
+    def intermediate(self, tensor: Tensor) -> Tensor:
+        return tensor
+
+    def recur(self, rounds: Rounds, initial: Sequence[Tensor], step: Round) -> tuple[list[Tensor], list[Tensor]]:
+        raise Unsupported("recurrences")
+
+
+_current: ContextVar[Scope] = ContextVar("scope", default=Scope())  # noqa: B039 - it has no state
+current = _current.get
 
 
 @contextmanager
@@ -54,7 +96,7 @@ def require(claim: Term | bool, text: str, *, necessary: bool = True) -> None:
     differ on that, pass `necessary=False`; the values must then be right whenever the node does run.
     """
     if lift(claim) is not TRUE:
-        _current.get().require(Condition((), lift(claim), text, necessary))
+        current().require(Condition((), lift(claim), text, necessary))
 
 
 def require_each(shape: Sequence[Term | int], claim: Callable[..., Term], text: str, *, necessary: bool = True) -> None:
@@ -62,14 +104,13 @@ def require_each(shape: Sequence[Term | int], claim: Callable[..., Term], text: 
     index = axes([lift(n) for n in shape])
     term = claim(*index)
     if term is not TRUE:
-        _current.get().require(Condition(tuple(i for i in index if i.op == "var"), term, text, necessary))
+        current().require(Condition(tuple(i for i in index if i.op == "var"), term, text, necessary))
 
 
 def known(claim: Term | bool) -> bool:
     """True only if a claim about sizes holds whenever the left model runs. False means nothing."""
     term = lift(claim)
-    scope = _current.get(None)
-    return bool(term.data) if term.is_const else scope is not None and scope.known(term)
+    return bool(term.data) if term.is_const else current().known(term)
 
 
 def given(claim: Term | bool, text: str) -> None:
@@ -78,23 +119,43 @@ def given(claim: Term | bool, text: str) -> None:
         raise Unsupported(text)
 
 
-def settle(size: Term | int) -> Term:
+def simplify(size: Term | int) -> Term:
     """An integer term, simplified by what is known of sizes."""
     term = lift(size)
-    scope = _current.get(None)
-    return term if term.is_const or scope is None else scope.settle(term)
+    return term if term.is_const else current().simplify(term)
 
 
 def unknown_size() -> Term:
     """A size, 0 or more, that depends on the data in a way that the encoding does not state."""
-    return _current.get().unknown_size()
+    return current().unknown_size()
 
 
 def is_masked(real: Term) -> Term:
     """Where a Softmax's operand counts as minus infinity under `masks saturate`. FALSE without that assumption."""
-    return _current.get().is_masked(real)
+    return current().mask(real)[0]
+
+
+def is_clear(real: Term) -> Term:
+    """Where a Softmax's operand is so far above any mask that, beside it, a masked entry has no weight."""
+    return current().mask(real)[1]
+
+
+def intermediate(tensor: Tensor) -> Tensor:
+    """The same tensor as a value of its own, at which a proof can cut. It keeps the terms of a long chain short."""
+    return current().intermediate(tensor)
+
+
+def recurrence(
+    initial: Sequence[Tensor], step: Round, *, limit: Term | int | None, start: Term = TRUE
+) -> tuple[list[Tensor], list[Tensor]]:
+    """The last states of a loop, and what its rounds emit, stacked along a new first axis.
+
+    `step(number, states)` gives whether to go on, the next states and the emitted tensors. It is called on symbols
+    that stand for any round, perhaps several times. There are at most `limit` rounds, and none unless `start` holds.
+    """
+    return current().recur(Rounds(None if limit is None else simplify(limit), start), initial, step)
 
 
 def draws() -> None:
     """Says that the node draws random numbers, so that two runs of it need not agree."""
-    _current.get().draw()
+    current().draw()

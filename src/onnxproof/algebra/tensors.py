@@ -10,7 +10,7 @@ from onnxproof.algebra import floats, scalars
 from onnxproof.algebra.elements import Element, as_element
 from onnxproof.algebra.floats import Float
 from onnxproof.algebra.scalars import equal, is_number
-from onnxproof.algebra.scope import Unsupported, known, require, settle
+from onnxproof.algebra.scope import Unsupported, known, require, simplify
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.model.dtypes import DType
 
@@ -38,7 +38,7 @@ class Tensor:
 
     def __init__(self, dtype: DType, shape: Shape, element: Callable[..., Element] | None = None) -> None:
         self.dtype = dtype
-        self.shape: tuple[Term, ...] = tuple(settle(n) for n in shape)
+        self.shape: tuple[Term, ...] = tuple(simplify(n) for n in shape)
         self._element = element
         self._elements: dict[tuple[Term, ...], Element] = {}
 
@@ -119,7 +119,7 @@ class Tensor:
 
 def static(size: Element, problem: str) -> int:
     """The value of an integer term that must be a constant for the encoding to apply."""
-    term = None if isinstance(size, Float) else settle(size)
+    term = None if isinstance(size, Float) else simplify(size)
     if term is None or not term.is_const:
         raise Unsupported(problem)
     return int(term.data)
@@ -151,13 +151,13 @@ def broadcast_shape(*shapes: Shape) -> tuple[Term, ...]:
     result = [lift(1)] * rank
     for shape in shapes:
         for axis, n in enumerate(shape, rank - len(shape)):
-            result[axis] = _broadcast_size(result[axis], settle(n))
+            result[axis] = _broadcast_size(result[axis], simplify(n))
     return tuple(result)
 
 
 def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
     """`x` repeated to a shape. Requires that each of its axes is 1 or already of that size."""
-    target = tuple(map(settle, shape))
+    target = tuple(map(simplify, shape))
     if x.shape == target:
         return x
     if x.rank > len(target):

@@ -30,7 +30,12 @@ from weakref import KeyedRef
 
 from numpy.typing import NDArray
 
+from onnxproof.algebra.origin import Origin, Side
+from onnxproof.model.dtypes import DType
+
 Sort: TypeAlias = Literal["bool", "int", "real"]
+# What a symbol says of its tensor. `padding` is what a view leaves out; `length` counts the ones in a row of a mask.
+Part: TypeAlias = Literal["value", "nan", "+inf", "-inf", "padding", "length"]
 Number: TypeAlias = bool | int | Fraction
 Operand: TypeAlias = "Term | bool | int | Fraction"
 
@@ -40,15 +45,15 @@ MAX_SIZE = 2**63 - 1
 BINDERS = ("sum", "best")
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Symbol:
     """A tensor that terms read, with what is known of all its elements.
 
     A `size` is a dynamic axis, a `value` is an input or computed, and `stored` is data in a model file.
-    A `use` is one node's use of a stored float tensor, whose exact value a proof may still choose.
+    A `constant_use` is one node's use of a stored float tensor, whose exact value a proof may still choose.
     """
 
-    name: str
+    name: str  # What a certificate calls it.
     kind: Literal["size", "value", "stored", "constant_use"]
     sort: Sort
     shape: tuple[Term, ...] = ()
@@ -57,12 +62,24 @@ class Symbol:
     roundings: tuple[str, ...] = ()  # The named roundings that leave its elements as they are.
     widened_from: tuple[str, ...] = ()  # Those that do so at run time, by its type and that of what it copies.
     label: str = ""  # The model's own name for it: untrusted text, for people only.
+    origin: Origin | None = None  # None for what both models share: stored tensors, and the axes of inputs.
+    part: Part = "value"
+    dtype: DType | None = None  # Of `stored`.
     data: Callable[[], NDArray[Any]] | None = field(default=None, repr=False)  # Of `stored`.
     uniform: Number | None = None  # Of `stored`: the value, if all elements are equal.
-    stored: Symbol | None = field(default=None, repr=False)  # Of `use`.
-    fed_by: tuple[Symbol, ...] = field(default=(), repr=False)  # Of `value`: what it reads, unless its node sums.
-    pinned: bool = False  # It reaches a discontinuity, so no rounding may be excused in it.
-    replaced: bool = False  # Of `use`: a proof has chosen a value other than the stored one.
+    stored: Symbol | None = field(default=None, repr=False)  # Of `constant_use`.
+    # Of `value`: its element at the standard index, over the reals, in terms of what its node reads.
+    definition: Term | None = field(default=None, repr=False)
+    is_constant: bool = False  # Of `value`: it follows from stored tensors and sizes alone.
+    computed: Term | None = field(default=None, repr=False)  # Of such a float, if it rounds: what its type gives.
+
+    @property
+    def depends_on_data(self) -> bool:
+        return self.kind == "value" and not self.is_constant
+
+    @property
+    def side(self) -> Side | None:
+        return None if self.origin is None else self.origin.side
 
 
 class Term:
@@ -87,7 +104,10 @@ class Term:
     free: frozenset[Term]  # Its `var`s.
     loose_bound_depth: int  # How many enclosing binders it refers to.
     symbols: frozenset[Symbol]
-    cache: dict[str, Any]
+    cache: dict[str, Any]  # Only what follows from the term itself.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("a term cannot be changed")
 
     @property
     def loose(self) -> int:
@@ -162,6 +182,13 @@ class Term:
         return scalars.negate(self)
 
 
+class _Draft(Term):
+    """A term while `make` fills it in."""
+
+    __slots__ = ()
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
+
+
 def _binary(build: Callable[[Term, Term], Term], a: Any, b: Any) -> Term:
     if type(a) is type(b) is Term and a.sort == b.sort:
         return build(a, b)
@@ -186,7 +213,7 @@ def make(op: str, sort: Sort, args: tuple[Term, ...] = (), data: Any = None) -> 
     known = _interned.get(key)
     term = None if known is None else known()
     if term is None:
-        term = Term()
+        term = _Draft()
         _interned[key] = KeyedRef(term, _forget, key)
         term.is_const = op == "const"
         term.op, term.sort, term.args, term.data, term.cache = op, sort, args, data, {}
@@ -202,6 +229,7 @@ def make(op: str, sort: Sort, args: tuple[Term, ...] = (), data: Any = None) -> 
                 loose = arg.loose_bound_depth
         term.free, term.symbols = free, symbols
         term.loose_bound_depth = max(loose - 1, 0) if op in BINDERS else loose
+        term.__class__ = Term  # type: ignore[assignment]
     return term
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from onnxproof.algebra.terms import Symbol
 from onnxproof.align.flow import Flow
 from onnxproof.analysis.values import Value
-from onnxproof.goals.attempt import GoalAttempt
+from onnxproof.goals.attempt import GoalAttempt, why_opaque
 from onnxproof.goals.effort import MOST_WORK, ORDINARY_WORK, Effort
 from onnxproof.kernel.goals import equality
-from onnxproof.kernel.kernel import Accepted, Kernel
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.proofs import Accepted
 from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Runs, View
 from onnxproof.prover.prove import NotFound, Prover
 
@@ -52,7 +53,9 @@ class Attempts:
         """Proves two values equal if an earlier proof carries over. There is no search."""
         through = self._flow.cones(self._flow.read_by(later.element), self._flow.read_by(earlier.element))
         try:
-            proofs = self._prover.proofs(equality(later, earlier, None).goals, through, None)
+            proofs = self._prover.proofs(
+                equality(later, earlier, None).goals, through, self._kernel.exact_in(later, earlier), None
+            )
             accepted = self._first_accepted(Equal(later.id, earlier.id, None, proof) for proof in proofs)
         except (Refused, RecursionError):
             return None
@@ -89,6 +92,9 @@ class Attempts:
         step: Callable[[Proof], ProofStep],
     ) -> GoalAttempt:
         effort = Effort(MOST_WORK, self._kernel.solver.check_time)
+        exact: Container[Symbol] = self._kernel.cuts.exact
+        if outcome.value is not None and outcome.representative is not None:
+            exact = self._kernel.exact_in(outcome.value, outcome.representative)
         for through, unroll in self._cones(sides):
             effort.limit = min(effort.limit, self._allowance(through))
             if self._refutes(outcome, through):
@@ -97,7 +103,7 @@ class Attempts:
                 outcome.reason = outcome.reason or "it rests on a value for which a long search found no proof"
                 break
             try:
-                proofs = self._prover.proofs(goals, through, effort, unroll=unroll)
+                proofs = self._prover.proofs(goals, through, exact, effort, unroll=unroll)
                 outcome.accepted = self._first_accepted(map(step, proofs))
             except (NotFound, Refused, RecursionError) as cause:
                 if isinstance(cause, Refused):
@@ -107,8 +113,8 @@ class Attempts:
             else:
                 outcome.through, outcome.reason = through, ""
                 break
-        if outcome.accepted is None and outcome.later is not None:
-            self._wasted[outcome.later] = self._wasted.get(outcome.later, 0) + effort.spent
+        if outcome.accepted is None and outcome.value is not None:
+            self._wasted[outcome.value] = self._wasted.get(outcome.value, 0) + effort.spent
             self.has_been_stuck |= effort.spent > ORDINARY_WORK
         return outcome
 
@@ -130,5 +136,5 @@ class Attempts:
         """An operator without an encoding, if one side stops at it; else where the search stopped."""
         ends = (end for value in (*sides[0], *sides[1], *through) for end in (value, *self._flow.operands(value)))
         lone = (end for end in ends if not end.definition and end not in self._flow.shared)
-        opaque = next((end.producer.opaque for end in lone if end.producer and end.producer.opaque), "")
+        opaque = next(filter(None, (why_opaque(end.producer) for end in lone)), "")
         return opaque or ("the terms nest too deeply" if type(cause) is RecursionError else str(cause))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from onnxproof.analysis.meaning import written_meaning
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Match, Refused
@@ -67,8 +66,7 @@ class ExactMatches:
         except Refused:
             return False
         self.matched.add(right)
-        node, partner = self._kernel.right.graph.nodes[right], self._kernel.baseline.nodes[left]
-        if left not in self._paired and (not partner.round or written_meaning(partner.node) == written_meaning(node)):
+        if left not in self._paired:
             self.pairs[right] = left
             self._paired.add(left)
         return True

@@ -65,7 +65,7 @@ class Fingerprints:
         for found in (self._supposed, self._kernel.cuts.rebound):
             if symbol in found:
                 return found[symbol]
-        return self._kernel.context.definition(symbol)
+        return symbol.definition
 
     def _reads_of(self, term: Term) -> dict[Symbol, int]:
         """How many elements of each source one evaluation of the term reads."""

@@ -19,11 +19,10 @@ class Flow:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self.shared: set[Value] = set(kernel.baseline.inputs.values())  # Left values that the right model has too.
-        self.shared.update(kernel.context.round_inputs.values())
         self.explained: set[Value] = set()  # Values of either side that lie within a closed region.
         self._consumers: dict[Value, list[Value]] = {}
         waiting = [value for step in kernel.baseline.nodes for value in step.outputs if value]
-        waiting += [value for step in kernel.baseline.nodes if step.round for value in step.round.computed]
+        waiting += [value for step in kernel.baseline.nodes for value in step.values]
         seen: set[Value] = set()
         while waiting:
             value = waiting.pop()
@@ -52,8 +51,7 @@ class Flow:
 
     def is_pending(self, value: Value) -> bool:
         """Whether it is a right value that has no left counterpart."""
-        cuts = self._kernel.cuts
-        return is_right(value) and value not in cuts.merged and not any(s in cuts.rebound for s in value.symbols)
+        return is_right(value) and not self._kernel.cuts.is_cut(value)
 
     def pending_cone(self, roots: Iterable[Value]) -> tuple[list[Value], list[Value]]:
         """The right values upstream of the roots that are not cuts, and the left values at which they end."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from onnxproof.align.sweep import Sweep
 from onnxproof.analysis.values import AnalysedNode, Value, is_right, is_small, node_of
-from onnxproof.goals.attempt import GoalAttempt, NodeRegion
+from onnxproof.goals.attempt import GoalAttempt, NodeRegion, why_opaque
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.graph import Graph
@@ -59,8 +59,8 @@ class _Grouping:
             self.add(left, right, (left_name, right_name))
 
     def close_goal(self, outcome: GoalAttempt) -> None:
-        assert outcome.later is not None and outcome.earlier is not None
-        later, earlier = outcome.later, outcome.earlier
+        assert outcome.value is not None and outcome.representative is not None
+        later, earlier = outcome.value, outcome.representative
         left = self.left.cone(node_of(value) for value in (later, earlier) if not is_right(value))
         root = node_of(later) if is_right(later) else None
         right = self.right.cone([root])
@@ -84,8 +84,7 @@ def joined(groups: Sequence[NodeRegion]) -> list[NodeRegion]:
 def _position(value: Value | None, end: int) -> int:
     if value is None or not is_right(value):
         return -1
-    place = value.id[1:].split("<")[0].split(".")[0].split("/")[0]
-    return int(place) if place.isdigit() else end
+    return end if value.origin.node is None else value.origin.node
 
 
 def group(sweep: Sweep, *, completed: bool) -> list[NodeRegion]:
@@ -94,8 +93,8 @@ def group(sweep: Sweep, *, completed: bool) -> list[NodeRegion]:
     goals: dict[int, list[GoalAttempt]] = {}
     place = 0
     for outcome in sweep.outcomes:
-        if outcome.later is not None:
-            place = max(_position(outcome.later, len(right_nodes)), 0) if is_right(outcome.later) else place
+        if outcome.value is not None:
+            place = max(_position(outcome.value, len(right_nodes)), 0) if is_right(outcome.value) else place
             goals.setdefault(place, []).append(outcome)
     for right in range(len(right_nodes) + 1):
         for outcome in goals.get(right, ()):
@@ -112,7 +111,9 @@ def group(sweep: Sweep, *, completed: bool) -> list[NodeRegion]:
             grouping.add(*unused, None)
     running = [outcome for outcome in sweep.outcomes if outcome.node is not None]
     for right in kernel.not_known_to_run:
-        running.append(sweep.not_running.get(right) or GoalAttempt(node=right, reason=kernel.entered[right].opaque))
+        running.append(
+            sweep.not_running.get(right) or GoalAttempt(node=right, reason=why_opaque(kernel.entered[right]))
+        )
     for outcome in running:
         home = grouping.right.groups.get(-1 if outcome.node is None else outcome.node)
         if home is not None:

@@ -50,7 +50,7 @@ def by_fingerprint(sweep: Sweep, lost: Value) -> GoalAttempt | None:
             if _is_borne_out(sweep, suspect, downstream):
                 return suspect
             doubtful.append(suspect)
-        excluded = suspect.earlier if suspect else None
+        excluded = suspect.representative if suspect else None
         for right, left in _by_weights(sweep, value, downstream):
             if left is not excluded and _reaches(sweep, right, left, downstream, target):
                 if not _is_bypassed(sweep, value, downstream):
@@ -113,7 +113,7 @@ def _mends(sweep: Sweep, suspect: GoalAttempt, right: Value, left: Value) -> boo
 
 def _is_borne_out(sweep: Sweep, suspect: GoalAttempt, downstream: list[Value]) -> bool:
     """Whether a pair that seemed equal is close in every element, or else mends what follows."""
-    later, earlier = suspect.later, suspect.earlier
+    later, earlier = suspect.value, suspect.representative
     if later is None or earlier is None or suspect.view is not None or not (downstream and later.symbols):
         return True
     close = _error(sweep.prints.of(later), sweep.prints.of(earlier)) <= _NEAR
@@ -186,7 +186,7 @@ def _views(sweep: Sweep, right: Value, left: Value) -> list[View]:
 def _is_rearranged(sweep: Sweep, right: Value, left: Value) -> bool:
     for view in (*[None] * sweep.same_form(right, left), *_views(sweep, right, left)):
         with suppress(Refused):
-            seen = sweep.prints.of_element(equality(right, left, view).later, left.shape or ())
+            seen = sweep.prints.of_element(equality(right, left, view).value, left.shape or ())
             if seen is not None and len(set(seen.tolist())) > 1 and _error(seen, sweep.prints.of(left)) <= _NEAR:
                 return True
     return False

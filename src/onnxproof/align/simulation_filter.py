@@ -48,7 +48,7 @@ class SimulationFilter:
         if refusal is not None:
             self._cleared.discard(operators)
             outcome.refusals.append(refusal)
-            outcome.reason = outcome.reason if outcome.reason and outcome.later is None else str(refusal)
+            outcome.reason = outcome.reason if outcome.reason and outcome.value is None else str(refusal)
         return refusal is not None
 
     def _is_risky(self, cone: Sequence[Value]) -> bool:
@@ -61,7 +61,7 @@ class SimulationFilter:
         return any(symbol.kind == "value" for condition in conditions for symbol in condition.claim.symbols)
 
     def _is_doubtful(self, outcome: GoalAttempt) -> bool:
-        later, earlier = outcome.later, outcome.earlier
+        later, earlier = outcome.value, outcome.representative
         if self._probe is not None and self._probe.is_downstream_of_a_fault(outcome.through):
             return True
         if later is None or earlier is None or outcome.view is not None:

@@ -10,24 +10,21 @@ from onnxproof.align.exact import ExactMatches
 from onnxproof.align.fingerprints import MOST_WORK_A_POINT, Fingerprints, agree
 from onnxproof.align.flow import Flow
 from onnxproof.align.lookahead import anchors_after
+from onnxproof.align.loops import may_stand_for, relate_loops
 from onnxproof.align.simulation_filter import SimulationFilter
 from onnxproof.align.views import candidate_views
-from onnxproof.analysis.values import Value, in_order, is_right, node_of
+from onnxproof.analysis.values import Value, in_order, is_right, node_of, tensors_of
 from onnxproof.goals.attempt import GoalAttempt
 from onnxproof.goals.samples import generic_sizes, is_heavy
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.steps import Enter, Refused, View
+from onnxproof.kernel.steps import Admit, Enter, Refused, View
 
 _MOST_CANDIDATES = 3
 _LOST_AT_DEPTH = 5  # Reductions in a row without a cut.
 _LOST_AT_FAILURES = 3
 _LARGE_CONE = 48
 _SHORT_REST = 40  # With no more nodes left than this, the sweep goes on to the outputs before it gives up on a value.
-
-
-def tensors_of(values: Sequence[Value | None]) -> list[Value]:
-    return [item for value in values if value for item in (value.items if value.items is not None else (value,))]
 
 
 class Sweep:
@@ -48,10 +45,6 @@ class Sweep:
         self._viewed: set[Value] = set()
         self._habits: dict[Hashable, list[int]] = {}  # Where in the window the partners of such values have been.
         self._depths: dict[Value, int] = {}
-        self._loops: dict[tuple[Value, ...], list[int]] = {}  # Left nodes, by the inputs of their rounds.
-        for left, step in enumerate(kernel.baseline.nodes):
-            if step.round is not None:
-                self._loops.setdefault(step.round.inputs, []).append(left)
         self._by_definition: dict[Hashable, Value] = {}
         for value in tensors_of([value for step in kernel.baseline.nodes for value in step.outputs]):
             self._by_definition.setdefault((value.dtype, value.shape, value.definition), value)
@@ -79,14 +72,18 @@ class Sweep:
 
     def pending_outputs(self, right: int) -> list[Value]:
         step = self.kernel.entered.get(right)
-        values = tensors_of(step.outputs) if step and right not in self.exact.matched else []
-        return [v for v in values if v.producer is step and (v.symbols or not v.element) and self.flow.is_pending(v)]
+        values = list(tensors_of(step.outputs)) if step and right not in self.exact.matched else []
+        return [
+            v
+            for v in values
+            if node_of(v) == right and is_right(v) and (v.symbols or not v.element) and self.flow.is_pending(v)
+        ]
 
     def _visit(self, right: int) -> None:
         kernel = self.kernel
         if not self._match_or_enter(right):
-            self._pair_within_round(right)
-            if not (kernel.entered[right].opaque and self._match_after_proving_operands(right)):
+            if not (right in kernel.opaque and self._match_after_proving_operands(right)):
+                self._pair_within(right)
                 for value in self.pending_outputs(right):
                     if right not in self.exact.matched:
                         self._pair(value, right)
@@ -103,14 +100,31 @@ class Sweep:
         """Tells whether the node has an exact match."""
         matched = self._match(right)
         if not matched and right not in self.kernel.entered:
-            self.kernel.apply(Enter(right))
+            matched = self._match_folded(right)
+            if not matched:
+                self.kernel.apply(Enter(right))
         return matched
 
-    def _pair_within_round(self, right: int) -> None:
-        body = self.kernel.entered[right].round
-        if body is not None and body.inputs in self._loops:
-            for value in tensors_of(body.computed):
-                if node_of(value) == right and value.symbols and self.flow.is_pending(value):
+    def _match_folded(self, right: int) -> bool:
+        """Under `constants fold alike`, a stored operand may be the left's constant arithmetic, once that is shown."""
+        if not self.kernel.context.constants_fold_alike:
+            return False
+        for left in self.exact.near_misses(right):
+            pairs = self.exact.differing(right, left) or []
+            if pairs and all(a.weight is not None and b.is_constant for a, b in pairs):
+                if self._match_after_proving_operands(right, [left]):
+                    return True
+        return False
+
+    def _pair_within(self, right: int) -> None:
+        """Relates a node's loops to left ones, and looks for partners of the values within its subgraphs."""
+        analysed = self.kernel.entered[right]
+        for state in relate_loops(self.kernel, self.prints, self.flow, right):
+            self._note_cut(state)
+        if analysed.inner or analysed.recurrences or len(analysed.values) > len(analysed.outputs):
+            outputs = set(tensors_of(analysed.outputs))
+            for value in analysed.values:
+                if value.symbols and value not in outputs and self.flow.is_pending(value):
                     self._pair(value, right)
 
     def _match(self, right: int, left: int | None = None) -> bool:
@@ -138,9 +152,6 @@ class Sweep:
 
     def _same_operators(self, right: int) -> Iterator[int]:
         yield from self.exact.near_misses(right)
-        body = self.kernel.entered[right].round
-        loops = self._loops.get(body.inputs, []) if body else []
-        yield from (left for left in loops if self.kernel.means_the_same(right, self.kernel.baseline.nodes[left]))
         ends = self.flow.pending_cone(tensors_of(self.kernel.entered[right].operands))[1]
         for left in dict.fromkeys(map(node_of, self.flow.wide_window(ends))):
             if left is not None and self.kernel.means_the_same(right, self.kernel.baseline.nodes[left]):
@@ -167,14 +178,14 @@ class Sweep:
         return outcome
 
     def _record(self, outcome: GoalAttempt) -> None:
-        assert outcome.later is not None and outcome.earlier is not None
+        assert outcome.value is not None and outcome.representative is not None
         self.outcomes.append(outcome)
         self.flow.explained.update(outcome.through)
-        self._note_cut(outcome.earlier)
-        self.prints.forget([outcome.later])
-        if not is_right(outcome.later):
-            self.flow.shared.add(outcome.later)
-            self.exact.note_merge(outcome.later)
+        self._note_cut(outcome.representative)
+        self.prints.forget([outcome.value])
+        if not is_right(outcome.value):
+            self.flow.shared.add(outcome.value)
+            self.exact.note_merge(outcome.value)
 
     def _pair(self, value: Value, right: int) -> None:
         if not value.definition:
@@ -209,7 +220,7 @@ class Sweep:
         right, left = node_of(value), node_of(candidate)
         assert right is not None
         partner = None if left is None else self.kernel.baseline.nodes[left]
-        if left is not None and partner and not partner.round and self.kernel.means_the_same(right, partner):
+        if left is not None and partner and not partner.recurrences and self.kernel.means_the_same(right, partner):
             pairs = self.exact.differing(right, left) or []
             # The nodes are the same, and the left one's operands took a detour: that is the region.
             if pairs and not any(is_right(a) or not a.symbols for a, _ in pairs):
@@ -224,7 +235,7 @@ class Sweep:
     def candidates(self, value: Value) -> Iterator[Value]:
         """Left values that a right value seems to equal."""
         twin = self._by_definition.get((value.dtype, value.shape, value.definition))
-        if twin is not None and self.kernel.may_stand_for(value, twin):
+        if twin is not None and may_stand_for(self.kernel, value, twin):
             yield self.kernel.cuts.find(twin)
         if self._depth(value) <= 2 * _LOST_AT_DEPTH and self.prints.of(value) is not None:
             yield from (
@@ -236,7 +247,7 @@ class Sweep:
         affordable = min(max(50 * self.prints.cost(value), 20_000), MOST_WORK_A_POINT)
         for other in self.flow.wide_window(self.flow.pending_cone([value])[1]):
             if other.dtype is value.dtype and other not in self.kernel.cuts.merged and other.element:
-                if self.kernel.may_stand_for(value, other) and self.prints.cost(other) <= affordable:
+                if may_stand_for(self.kernel, value, other) and self.prints.cost(other) <= affordable:
                     yield other
 
     def _relate_layouts(self, consumer: Value) -> None:
@@ -253,7 +264,7 @@ class Sweep:
             assert value.shape is not None and other.shape is not None
             for view in candidate_views(value.shape, other.shape, self.kernel.context.block_size):
                 try:
-                    seen = equality(value, other, view).later
+                    seen = equality(value, other, view).value
                 except Refused:
                     continue
                 if agree(self.prints.of(other), self.prints.of_element(seen, other.shape)):
@@ -284,12 +295,12 @@ class Sweep:
             from onnxproof.refute.precision import narrows_throughout
 
             self._converted = narrows_throughout(self.kernel)
-        if outcome is None or outcome.later is None:
+        if outcome is None or outcome.value is None:
             return False
         if outcome.accepted is None:
             self._take_as_equal(outcome)
         if not self._converted:
-            self.revisit(outcome.later)
+            self.revisit(outcome.value)
         return True
 
     def revisit(self, changed: Value) -> None:
@@ -308,8 +319,8 @@ class Sweep:
                 self._visit(right)
 
     def _take_as_equal(self, outcome: GoalAttempt) -> None:
-        assert outcome.later is not None and outcome.earlier is not None
-        self.kernel.take_as_equal(outcome.later, outcome.earlier, outcome.view)
+        assert outcome.value is not None and outcome.representative is not None
+        self.kernel.apply(Admit(outcome.value.id, outcome.representative.id, outcome.view))
         self._record(outcome)
 
     def _is_far(self, right: Value, left: Value) -> bool:

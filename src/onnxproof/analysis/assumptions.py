@@ -15,6 +15,7 @@ from onnxproof.errors import InputError
 
 BLOCK_SIZES = (16, 8)  # Those that onnxruntime's NCHWc layout has, by processor.
 MASKS_SATURATE = "masks saturate"
+CONSTANTS_FOLD_ALIKE = "constants fold alike"
 RELATIONS: dict[str, Callable[[Term, Term], Term]] = {
     "<=": operator.le,
     ">=": operator.ge,
@@ -31,7 +32,10 @@ _ARITHMETIC = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
-_FORMS = "write 'sequence <= 512', 'input_ids >= 0', 'mask in {0,1}', 'mask is right-padded' or 'masks saturate'"
+_FORMS = (
+    "write 'sequence <= 512', 'input_ids >= 0', 'mask in {0,1}', 'mask is right-padded', 'masks saturate' "
+    "or 'constants fold alike'"
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Assumptions:
     sizes: list[tuple[str, str, str, str]] = field(default_factory=list)  # The text; its left, relation and right.
     may_be_empty: set[str] = field(default_factory=set)
     masks_saturate: bool = False
+    constants_fold_alike: bool = False
 
 
 def tidy(text: str) -> str:
@@ -96,6 +101,8 @@ def _read_one(text: str, found: Assumptions, inputs: set[str], axes: set[str]) -
 
     if text == MASKS_SATURATE:
         found.masks_saturate = True
+    elif text == CONSTANTS_FOLD_ALIKE:
+        found.constants_fold_alike = True
     elif match := re.fullmatch(r"(.+) is right-padded", text):
         about(match[1]).right_padded = True
     elif match := re.fullmatch(r"(.+) in ?\{(.*)\}", text):

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from onnxproof.algebra.evaluation import grid
 from onnxproof.algebra.layout import flatten, vector
+from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.ranges import signs_between
 from onnxproof.algebra.rewriting import axes
-from onnxproof.algebra.terms import FALSE, ZERO, Sort, Symbol, Term, const, lift, read
-from onnxproof.analysis.values import SMALL, Parts, Value
+from onnxproof.algebra.terms import ANY_SIGN, FALSE, ZERO, Part, Sort, Symbol, Term, const, lift, read
+from onnxproof.analysis.values import FLAGS, SMALL, Parts, Value
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Weight
 
@@ -24,57 +25,59 @@ _LARGEST_SEARCHED = 1 << 20
 
 
 class Constants:
-    def __init__(self, symbols: dict[str, Symbol]) -> None:
-        self._symbols = symbols
-        self._elements: dict[str, Parts] = {}
-        self.types: dict[Symbol, DType] = {}  # The type in which each `stored` source is stored.
+    """A table of what follows from the contents of stored tensors. Adding to it changes no answer."""
 
-    def use(self, id: str, name: str, weight: Weight) -> Value:
+    def __init__(self) -> None:
+        self._elements: dict[str, Parts] = {}
+        self._stored: dict[str, Symbol] = {}
+
+    def use(self, origin: Origin, name: str, weight: Weight) -> Value:
         """One use of a stored tensor. Analysis sees only the signs of a float that may be a rounded value."""
         shape = tuple(map(lift, weight.shape))
         if weight.digest not in self._elements:
             self._elements[weight.digest] = self._element(weight, shape, name) if weight.dtype.is_numeric else ()
         element = self._elements[weight.digest]
-        stored = self._symbols.get(_name(weight))
+        stored = self._stored.get(_name(weight)) if element else None
         if stored is not None and stored.sort == "real" and _may_be_rounded(stored, weight.dtype, element):
-            use = self._symbols[id] = Symbol(
-                id, "constant_use", "real", shape, signs=stored.signs, label=name, stored=stored
-            )
-            element = (read(use, axes(shape)), *element[1:])
-        return Value(id, name, weight.dtype, shape, element, definition=element, weight=weight)
+            facts: dict[str, Any] = {"signs": stored.signs, "label": name, "origin": origin, "stored": stored}
+            element = (read(Symbol(origin.id, "constant_use", "real", shape, **facts), axes(shape)), *element[1:])
+        return Value(origin, name, weight.dtype, shape, element, definition=element, weight=weight)
+
+    def symbols_of(self, weight: Weight) -> list[Symbol]:
+        """The stored symbol of a tensor that has been used, if it has one. Terms show a uniform one as a number."""
+        return list(filter(None, [self._stored.get(_name(weight))]))
 
     def _element(self, weight: Weight, shape: tuple[Term, ...], label: str) -> Parts:
-        def symbol(part: str, sort: Sort, data: Data, low: Any, high: Any) -> Symbol:
-            source = Symbol(_name(weight) + part, "stored", sort, shape, label=label + part, data=data)
-            if source.name in self._symbols:
+        def stored(part: Part, sort: Sort, data: Data, low: Any, high: Any, signs: int = ANY_SIGN) -> Term:
+            suffix = "" if part == "value" else f":{part}"
+            name = _name(weight) + suffix
+            if name in self._stored:
                 raise ValueError("two different stored tensors have the same short digest")
-            source.uniform = (Fraction(low) if sort == "real" else low) if low == high else None
-            self._symbols[source.name], self.types[source] = source, weight.dtype
-            return source
+            uniform = (Fraction(low) if sort == "real" else low) if low == high else None
+            facts: dict[str, Any] = {"part": part, "dtype": weight.dtype, "data": data, "uniform": uniform}
+            self._stored[name] = Symbol(name, "stored", sort, shape, (low, high), signs, label=label + suffix, **facts)
+            return read(self._stored[name], axes(shape))
 
-        index = axes(shape)
         if not weight.dtype.is_float:
             pattern = _pattern(weight, shape)
             if pattern is not None:
                 return (pattern,)
             low, high = map(int, _extremes(weight.read()))
-            source = symbol("", "int" if weight.dtype.is_integral else "bool", weight.read, low, high)
-            source.bounds = (low, high)
-            return (read(source, index),)
+            return (stored("value", "int" if weight.dtype.is_integral else "bool", weight.read, low, high),)
 
-        data, flags = weight.read, [FALSE] * 3
+        data, flags = weight.read, [FALSE] * len(FLAGS)
         least, greatest = map(float, _extremes(data()))
         if not np.isfinite([least, greatest]).all():
             wide = np.asarray(data(), np.float64)
-            for part, (name, mask) in enumerate(zip((":nan", ":+inf", ":-inf"), _kinds(wide), strict=True)):
-                flags[part] = read(symbol(name, "bool", _constantly(mask), *map(bool, _extremes(mask))), index)
+            for place, (part, mask) in enumerate(zip(FLAGS, _kinds(wide), strict=True)):
+                never, ever = map(bool, _extremes(mask))
+                flags[place] = stored(part, "bool", _constantly(mask), never, ever)
             data = _constantly(np.where(np.isfinite(wide), wide, 0.0))
             least, greatest = map(float, _extremes(data()))
-        source = symbol("", "real", data, least, greatest)
-        source.bounds, source.signs = (least, greatest), signs_between(least, greatest)
+        signs = signs_between(least, greatest)
         if least < 0 < greatest and data().size <= _LARGEST_SEARCHED and np.all(data() != 0):
-            source.signs &= ~ZERO
-        return (read(source, index), *flags)
+            signs &= ~ZERO
+        return (stored("value", "real", data, least, greatest, signs), *flags)
 
 
 def _name(weight: Weight) -> str:

@@ -4,31 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from onnxproof.algebra.evaluation import Evaluator
+from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.ranges import signs_between
 from onnxproof.algebra.rewriting import axes, unfolder
 from onnxproof.algebra.scalars import all_of, any_of, equal, ite, to_real
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Symbol, Term, const, lift, read
 from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression
-from onnxproof.analysis.context import AnalysisContext
-from onnxproof.analysis.masks import Masks
-from onnxproof.analysis.values import Value, give_symbols
+from onnxproof.analysis.sizes import SizeFacts
+from onnxproof.analysis.values import Value, symbolic, unknown
 from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Port, Weight
 
-_MOST_RAISED = 1024
+_MOST_RAISED = 1024  # A model that needs a larger input than this is rare, and each size below is tried.
 
 
 @dataclass
 class Inputs:
-    context: AnalysisContext
+    sizes: SizeFacts
     ports: Sequence[Port]
     claim: Claim
     defaults: Mapping[str, Weight]
@@ -38,12 +39,10 @@ class Inputs:
     def __post_init__(self) -> None:
         names = list(dict.fromkeys(n for port in self.ports for n in port.shape or () if isinstance(n, str)))
         self.assumptions = read_assumptions(self.claim, {port.name for port in self.ports}, set(names))
-        if self.assumptions.masks_saturate:
-            self.context.masks = Masks(self.context.definition)
         for place, name in enumerate(names):
             least = int(name not in self.assumptions.may_be_empty)
             fixed = self.claim.dims.get(name)
-            self.axes[name] = self.context.size(f"d{place}", name, least) if fixed is None else lift(fixed)
+            self.axes[name] = _axis(f"d{place}", name, least) if fixed is None else lift(fixed)
         for place, port in enumerate(self.ports):
             if port.shape is not None and not port.container:
                 self.shapes[port.name] = tuple(self._size(place, port, axis) for axis in range(len(port.shape)))
@@ -52,7 +51,7 @@ class Inputs:
                 claim = RELATIONS[relation](size_expression(left, self.axes), size_expression(right, self.axes))
             except ValueError as cause:
                 raise InputError(f"--assume {text!r}: {cause}") from None
-            self.context.sizes.assume(claim)
+            self.sizes.assume(claim)
 
     @property
     def size_symbols(self) -> set[Symbol]:
@@ -60,7 +59,7 @@ class Inputs:
 
     def raise_lower_bounds(self) -> None:
         """Swaps each axis for one whose bounds show the least size at which the model runs, to simplify by."""
-        sizes = self.context.sizes
+        sizes = self.sizes
         raised: dict[Symbol, Term] = {}
         for axis in sorted(self.size_symbols, key=lambda symbol: symbol.name):
             low = int(axis.bounds[0])
@@ -68,7 +67,7 @@ class Inputs:
             evaluate = Evaluator(lambda *_, tried=tried: tried, rank=1)
             least = low + int(np.argmax(evaluate(all_of(h for h in sizes.hypotheses if h.symbols == {axis}))))
             if least > low and sizes.known(read(axis) >= least):
-                raised[axis] = self.context.size(axis.name, axis.label, least)
+                raised[axis] = _axis(axis.name, axis.label, least)
         swap = unfolder(raised.get)
         self.axes = {name: swap(size) for name, size in self.axes.items()}
         self.shapes = {name: tuple(map(swap, shape)) for name, shape in self.shapes.items()}
@@ -77,7 +76,7 @@ class Inputs:
     def _size(self, place: int, port: Port, axis: int) -> Term:
         declared = (port.shape or ())[axis]
         if declared is None:
-            return self.context.size(f"d{place}.{axis}", f"{port.name}.shape[{axis}]", 1)
+            return _axis(f"d{place}.{axis}", f"{port.name}.shape[{axis}]", 1)
         return self.axes[declared] if isinstance(declared, str) else lift(declared)
 
     def values(self) -> tuple[dict[str, Value], list[Condition]]:
@@ -87,44 +86,47 @@ class Inputs:
             # A default is a constant, so an infinity in it is inside the claim.
             default = self.defaults.get(port.name)
             finite = default is None or not default.dtype.is_float or bool(np.isfinite(default.read()).all())
+            origin = Origin.of_input(place)
             if port.name in self.shapes:
-                value = Value(
-                    f"in{place}", port.name, port.dtype, tuple(map(self.context.sizes.settle, self.shapes[port.name]))
-                )
-                give_symbols(value, finite=finite)
+                shape = tuple(map(self.sizes.simplify, self.shapes[port.name]))
+                value = symbolic(origin, port.name, port.dtype, shape, finite=finite, is_input=True)
             else:
-                value = self.context.unknown(f"in{place}", port.name, port, finite=finite)
+                value = unknown(origin, port.name, port, finite=finite, is_input=True)
             if port.name in self.assumptions.inputs:
-                conditions += _narrow(value, self.assumptions.inputs[port.name])
-            values[port.name] = self.context.add(value)
+                value, assumed = _narrowed(value, self.assumptions.inputs[port.name])
+                conditions += assumed
+            values[port.name] = value
         return values, conditions
 
 
-def _narrow(value: Value, assumed: InputAssumptions) -> list[Condition]:
+def _axis(name: str, label: str, least: int) -> Term:
+    return read(Symbol(name, "size", "int", bounds=(least, MAX_SIZE), label=label))
+
+
+def _narrowed(value: Value, assumed: InputAssumptions) -> tuple[Value, list[Condition]]:
     if len(value.symbols) != 1 or value.shape is None or value.dtype is None:
         raise InputError(f"--assume: the input {value.name!r} is not a tensor of finite numbers")
     index = axes(value.shape)
     variables = tuple(i for i in index if i.op == "var")
-    _restrict(value, assumed)
-    conditions = []
+    symbol = _restricted(value, assumed)
+    element, conditions = (read(symbol, index), *value.element[1:]), []
     if assumed.right_padded:
         if value.any_rank or not value.shape:
             raise InputError(f"--assume: the input {value.name!r} has no last axis to be padded")
-        lengths = Symbol(
-            value.id + ":length", "value", "int", value.shape[:-1], (1, MAX_SIZE), label=f"length({value.name})"
-        )
-        length = read(lengths, index[:-1])
+        facts: dict[str, Any] = {"label": f"length({value.name})", "origin": value.origin, "part": "length"}
+        symbol = Symbol(value.id + ":length", "value", "int", value.shape[:-1], (1, MAX_SIZE), **facts)
+        length = read(symbol, index[:-1])
         rows = tuple(i for i in index[:-1] if i.op == "var")
         conditions.append(Condition(rows, length <= value.shape[-1], f"{value.name} is right-padded"))
         kept = index[-1] < length
         one = kept if value.dtype is DType.BOOL else ite(kept, 1, 0)
-        value.element = (to_real(one), FALSE, FALSE, FALSE) if value.dtype.is_float else (one,)
-        value.symbols = (lengths,)
+        element = (to_real(one), FALSE, FALSE, FALSE) if value.dtype.is_float else (one,)
+    value = replace(value, element=element, symbols=(symbol,))
     x = value.element[0]
     x = ite(x, 1, 0) if x.sort == "bool" else x
     claims = [RELATIONS[relation](*_alike(x, bound)) for relation, bound in assumed.comparisons]
     claims += [any_of(equal(*_alike(x, member)) for member in members) for members in assumed.among]
-    return conditions + [Condition(variables, claim, f"what is assumed of {value.name}") for claim in claims]
+    return value, conditions + [Condition(variables, claim, f"what is assumed of {value.name}") for claim in claims]
 
 
 def _alike(x: Term, number: Fraction) -> tuple[Term, Term]:
@@ -133,7 +135,7 @@ def _alike(x: Term, number: Fraction) -> tuple[Term, Term]:
     return x if x.sort == "real" else to_real(x), const(number, "real")
 
 
-def _restrict(value: Value, assumed: InputAssumptions) -> None:
+def _restricted(value: Value, assumed: InputAssumptions) -> Symbol:
     """Refuses assumptions that no element meets, and puts their range on a new symbol, where analysis sees it."""
     (old,) = value.symbols
     whole = old.sort != "real"
@@ -160,9 +162,6 @@ def _restrict(value: Value, assumed: InputAssumptions) -> None:
         raise InputError(f"--assume: no element of {value.name!r} can meet what is assumed of it")
     if assumed.among:
         low, high = min(allowed), max(allowed)
-    new = Symbol(old.name, "value", old.sort, old.shape, label=old.label)
-    if old.sort == "int":
-        new.bounds = (int(low), int(high))
-    elif old.sort == "real":
-        new.signs = signs_between(low, high) & (~0 if allows(Fraction(0)) else ~ZERO)
-    value.symbols, value.element = (new,), (read(new, value.element[0].args), *value.element[1:])
+    if old.sort == "real":
+        return replace(old, signs=signs_between(low, high) & (~0 if allows(Fraction(0)) else ~ZERO))
+    return replace(old, bounds=(int(low), int(high))) if old.sort == "int" else old

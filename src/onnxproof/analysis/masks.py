@@ -1,59 +1,140 @@
-"""What `masks saturate` takes for a mask: a constant of -10000 or less that is added to a value, or selected for it."""
+"""What `masks saturate` takes for a mask: constants that sum to -10000 or less on one score of a Softmax."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from fractions import Fraction
+from itertools import product
+from math import inf
+from typing import NamedTuple
 
-from onnxproof.algebra.exactness import exactly, stored_value
-from onnxproof.algebra.rewriting import at, unfolder
-from onnxproof.algebra.scalars import equal, ite
-from onnxproof.algebra.terms import FALSE, Symbol, Term, const
+from onnxproof.algebra.exactness import at_run_time, exactly, is_constant
+from onnxproof.algebra.rewriting import at
+from onnxproof.algebra.scalars import any_of, equal
+from onnxproof.algebra.scope import current
+from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term
 
 SATURATES_AT = -10000
-_DEEPEST = 40  # Nodes between a mask and the Softmax that it feeds.
+# An entry is clear of masks from here up. A masked one then lies thousands below it, and exp(-104) is 0 in float32.
+_CLEAR_FROM = -1000
+_SLIGHT = 100  # A constant below this is a bias. It does not count, as long as all of them stay within the next limit.
+_MOST_IGNORED = 1000
+_LARGE_FACTOR = 1000  # A product with such a number is a constant that the other factor switches on or off.
+_DEEPEST = 40  # Nodes between a mask and the Softmax that it feeds. Further ones are rare, and count as data.
+_MOST_CASES = 32
+
+
+class _Sum(NamedTuple):
+    """Bounds on the sum of the constants on a score, without the slight ones, whose magnitudes are summed apart."""
+
+    low: float | Fraction = 0
+    high: float | Fraction = 0
+    ignored: float = 0
+
+
+_Cases = dict[_Sum, Term]  # When each applies. Exactly one always does.
+_DATA: _Cases = {_Sum(): TRUE}
+_UNKNOWN = _Sum(-inf, inf)
 
 
 class Masks:
-    """`definition` gives what a symbol stands for. No mask is seen through a reduction or a function."""
+    """No mask is seen through a reduction or a function of data."""
 
-    def __init__(self, definition: Callable[[Symbol], Term | None]) -> None:
-        self._definition = definition
-        self._found: dict[tuple[Term, Fraction], Term] = {}
+    def __init__(self) -> None:
+        self._found: dict[tuple[Term, Fraction], tuple[_Cases, tuple[Symbol, ...]]] = {}
+        self._compared: list[Symbol] = []
 
-    def where(self, term: Term, scale: Fraction = Fraction(1), depth: int = _DEEPEST) -> Term:
-        """The condition under which `scale` times the real term holds a mask."""
+    def read(self, score: Term) -> tuple[Term, Term]:
+        """Where the score holds a mask, and where it is clear of any. Elsewhere it is neither, as beside -9999."""
+        self._compared = []
+        cases = self._cases(score, Fraction(1), _DEEPEST)
+        current().require_exact(self._compared)
+        sure = {total: when for total, when in cases.items() if total.ignored <= _MOST_IGNORED}
+        masked = [when for total, when in sure.items() if total.high <= SATURATES_AT]
+        clear = [when for total, when in sure.items() if total.low >= _CLEAR_FROM]
+        return any_of(masked), ~any_of(masked) if len(masked) + len(clear) == len(cases) else any_of(clear)
+
+    def _cases(self, term: Term, scale: Fraction, depth: int) -> _Cases:
+        """Of `scale` times the term."""
         if (term, scale) not in self._found:
-            self._found[term, scale] = self._where(term, scale, depth)
-        return self._found[term, scale]
+            outer, self._compared = self._compared, []
+            cases = self._derive(term, scale, depth)
+            if len(cases) > _MOST_CASES:
+                cases = {_UNKNOWN: TRUE}
+            self._found[term, scale], self._compared = (cases, tuple(dict.fromkeys(self._compared))), outer
+        cases, compared = self._found[term, scale]
+        self._compared += compared
+        return cases
 
-    def _where(self, term: Term, scale: Fraction, depth: int) -> Term:
-        def inner(part: Term, factor: Fraction = Fraction(1)) -> Term:
-            return self.where(part, scale * factor, depth)
+    def _exactly(self, term: Term) -> Term:
+        """A later Softmax that finds these cases in the table must make the same floats exact."""
+        self._compared += (symbol for symbol in term.symbols if symbol.sort == "real")
+        return exactly(term)
 
+    def _derive(self, term: Term, scale: Fraction, depth: int) -> _Cases:
         op, args, number = term.op, term.args, _number(term)
         if number is not None:
-            return const(number * scale <= SATURATES_AT, "bool")
+            number *= scale
+            return {_Sum(ignored=float(abs(number))) if abs(number) < _SLIGHT else _Sum(number, number): TRUE}
         if op == "ite":
-            return ite(args[0], inner(args[1]), inner(args[2]))
-        if op == "add":
-            return inner(args[0]) | inner(args[1])
-        if op == "max" and scale > 0:
-            return inner(args[0]) & inner(args[1])
-        for factor, other in (args, args[::-1]) if op == "mul" else ():
-            if number := _number(factor):
-                if abs(number * scale) < -SATURATES_AT:
-                    return inner(other, number)
-                return equal(exactly(other), 1 if number * scale < 0 else -1)  # As in (1 - mask) * -10000.
+            branches = zip((args[0], ~args[0]), (self._cases(arg, scale, depth) for arg in args[1:]), strict=True)
+            return _merged([(total, taken & when) for taken, cases in branches for total, when in cases.items()])
+        if op in ("add", "max", "min"):
+            pairs = product(*(self._cases(arg, scale, depth).items() for arg in args))
+            return _merged([(_combined(op, scale, a, b), first & second) for (a, first), (b, second) in pairs])
+        if op == "mul":
+            for factor, other in (args, args[::-1]):
+                if number := _number(factor):
+                    return self._multiple(other, number * scale, depth)
         if op == "read" and term.data.kind == "value":
-            body = self._definition(term.data) if depth else None
-            return FALSE if body is None else at(self.where(body, scale, depth - 1), term.data.shape, args)
-        if op == "read" and scale > 0 and float((term.data.stored or term.data).data().min()) * scale <= SATURATES_AT:
-            return exactly(term) <= SATURATES_AT / scale
-        return FALSE
+            if term.data.definition is None or not depth:
+                return _DATA
+            cases = self._cases(term.data.definition, scale, depth - 1)
+            return _merged([(total, at(when, term.data.shape, args)) for total, when in cases.items()])
+        return self._table(term, scale) if is_constant([term]) else _DATA
+
+    def _multiple(self, other: Term, factor: Fraction, depth: int) -> _Cases:
+        if abs(factor) < _LARGE_FACTOR:
+            return self._cases(other, factor, depth)
+        switch = self._exactly(other)  # As in (1 - mask) * -10000, and in (mask - 1) * 10000.
+        on, off = equal(switch, 1 if factor < 0 else -1), equal(switch, 0)
+        return _merged([(_Sum(-abs(factor), -abs(factor)), on), (_Sum(), off), (_UNKNOWN, ~on & ~off)])
+
+    def _table(self, term: Term, scale: Fraction) -> _Cases:
+        """A constant that differs from element to element."""
+        low, high = -inf, inf
+        if term.op == "read":
+            low, high = sorted(end * float(scale) for end in (term.data.stored or term.data).bounds)
+        if max(-low, high) < _SLIGHT:
+            return {_Sum(ignored=max(-low, high)): TRUE}
+        value = self._exactly(term) * scale
+        masked = value <= SATURATES_AT if low <= SATURATES_AT else FALSE
+        slight = (value > -_SLIGHT) & (value < _SLIGHT)
+        between = _Sum(max(low, SATURATES_AT), high)
+        return _merged(
+            [(_Sum(low, SATURATES_AT), masked), (_Sum(ignored=_SLIGHT), slight), (between, ~masked & ~slight)]
+        )
+
+
+def _combined(op: str, scale: Fraction, a: _Sum, b: _Sum) -> _Sum:
+    if op == "add":
+        return _Sum(a.low + b.low, a.high + b.high, a.ignored + b.ignored)
+    choose = max if (op == "max") == (scale > 0) else min
+    return _Sum(choose(a.low, b.low), choose(a.high, b.high), max(a.ignored, b.ignored))
+
+
+def _merged(cases: list[tuple[_Sum, Term]]) -> _Cases:
+    """Joins the cases that have the same bounds, and drops those that never apply."""
+    joined: dict[tuple[float | Fraction, float | Fraction], tuple[float, Term]] = {}
+    for total, when in cases:
+        if when is not FALSE:
+            ignored, so_far = joined.get(total[:2], (0, FALSE))
+            joined[total[:2]] = max(ignored, total.ignored), so_far | when
+    return {_Sum(*ends, ignored): TRUE if len(joined) == 1 else when for ends, (ignored, when) in joined.items()}
 
 
 def _number(term: Term) -> Fraction | None:
-    """The stored value of a term that is a single number."""
-    value = unfolder(stored_value)(term) if all(symbol.kind == "constant_use" for symbol in term.symbols) else term
+    """The value of a term that is a single number."""
+    value = at_run_time(term) if is_constant([term]) else term
+    while value.op == "apply" and value.data.startswith(("round_", "approximate")):
+        value = value.args[0]  # The last bits do not matter here.
     return Fraction(value.data) if value.is_const else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from onnxproof.algebra.floats import Float
@@ -27,10 +26,6 @@ def encoded_meaning(node: Node, encoding: Encoding) -> Hashable:
     version = node.opset if "opset" in encoding.keywords else None
     outputs = _wanted(node) if encoding.keywords.keys() & {"outputs", "wanted"} else None
     return encoding.meaning, version, outputs, frozenset(attributes.items())
-
-
-def without_body(node: Node) -> Node:
-    return replace(node, attributes={name: a for name, a in node.attributes.items() if not isinstance(a, Graph)})
 
 
 def _wanted(node: Node) -> tuple[bool, ...]:

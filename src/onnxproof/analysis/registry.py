@@ -27,6 +27,7 @@ class Encoding:
     meaning: Callable[..., Any]
     any_rank: bool
     zero_if_omitted: tuple[int, ...] = ()
+    correctly_rounded: bool = False
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -49,6 +50,7 @@ def encoding(
     domain: str = "",
     any_rank: bool = False,
     zero_if_omitted: tuple[int, ...] = (),
+    correctly_rounded: bool = False,
 ) -> Callable[[Meaning], Meaning]:
     """Marks a module-level function as an operator's meaning for opsets `since` to `until`. Can be stacked.
 
@@ -59,12 +61,13 @@ def encoding(
 
     `any_rank` promises that the operator is elementwise, so that it also applies to tensors of unknown rank.
     `zero_if_omitted` lists the inputs that, if they hold only zeros, can be left out with no effect on any output.
+    `correctly_rounded` promises that every runtime gives the float nearest to the real result, as IEEE 754 does of `+`.
     """
 
     def mark(meaning: Meaning) -> Meaning:
         last = until or max(NEWEST_REVIEWED.get(domain, since), since)
         marks = meaning.__dict__.setdefault("onnx_encodings", [])
-        marks.append(Encoding(domain, op_type, since, last, meaning, any_rank, zero_if_omitted))
+        marks.append(Encoding(domain, op_type, since, last, meaning, any_rank, zero_if_omitted, correctly_rounded))
         return meaning
 
     return mark

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Protocol
 
 from onnxproof.algebra.evaluation import Evaluator
@@ -44,17 +45,24 @@ class SizeFacts:
         self._overflows: list[Term] = []
         self._reset()
 
+    def copy(self, oracle: Oracle) -> SizeFacts:
+        """The same facts, to be asked through another oracle. Nothing that the copy learns comes back."""
+        twin = SizeFacts(oracle)
+        known = ("hypotheses", "_counts", "_answers", "_examples", "_sizes", "_simplified", "_canonical")
+        vars(twin).update((name, copy(getattr(self, name))) for name in known)
+        return twin
+
     def _reset(self) -> None:
         self._answers: dict[Term, bool] = {}
         self._examples: list[Sizes] = []
         self._sizes: list[Term] = []
-        self._settled: dict[Term, Term] = {}
+        self._simplified: dict[Term, Term] = {}
         self._canonical: dict[Term, Term] = {}
         # A variable stays as it is: with another term for its extent, it would be another variable.
-        self._simplify = Rewriter(self._decide, skip=lambda term: term.op in ("const", "var"))
+        self._decided = Rewriter(self._decide, skip=lambda term: term.op in ("const", "var"))
 
     def keep_only(self, symbols: set[Symbol], rewrite: Callable[[Term], Term] = lambda term: term) -> None:
-        """Forgets what mentions other sources, so that a model can be analysed afresh."""
+        """Forgets what mentions other symbols, so that a model can be analysed afresh."""
         self.hypotheses = [h for h in map(rewrite, self.hypotheses) if h.symbols <= symbols and h is not TRUE]
         self._counts = {count: None for count in map(rewrite, self._counts) if count.symbols <= symbols}
         self._overflows = []
@@ -82,7 +90,7 @@ class SizeFacts:
         return True
 
     def relevant(self, terms: Sequence[Term]) -> list[Term]:
-        """The hypotheses that share sources with the terms, directly or through each other."""
+        """The hypotheses that share symbols with the terms, directly or through each other."""
         symbols = set[Symbol]().union(*(term.symbols for term in terms))
         chosen: dict[Term, None] = {}
         while found := [h for h in self.hypotheses if h not in chosen and not symbols.isdisjoint(h.symbols)]:
@@ -97,13 +105,13 @@ class SizeFacts:
             self._answers[claim] = claim in self.hypotheses or self._oracle.follows(claim, self.relevant([claim]))
         return self._answers[claim]
 
-    def settle(self, term: Term) -> Term:
-        if term not in self._settled:
-            self._settled[term] = self._settle(term)
-        return self._settled[term]
+    def simplify(self, term: Term) -> Term:
+        if term not in self._simplified:
+            self._simplified[term] = self._simplify(term)
+        return self._simplified[term]
 
-    def _settle(self, term: Term) -> Term:
-        simplified = self._simplify(term)
+    def _simplify(self, term: Term) -> Term:
+        simplified = self._decided(term)
         if simplified.free or simplified.sort != "int" or simplified.is_const or not is_about_sizes(simplified):
             return simplified
         if simplified not in self._canonical:

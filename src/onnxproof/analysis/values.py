@@ -1,8 +1,8 @@
-"""What analysis knows of a value, and of a node."""
+"""What analysis knows of a value, of a node, and of a recurrence. None of it changes once the node is analysed."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, product
@@ -10,41 +10,47 @@ from math import prod
 from typing import Any, Protocol
 
 from onnxproof.algebra.elements import Element, roundings_that_keep
-from onnxproof.algebra.exactness import direct_symbols
+from onnxproof.algebra.exactness import is_constant
 from onnxproof.algebra.floats import Float
+from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.ranges import bounds, signs
 from onnxproof.algebra.rewriting import at, axes
-from onnxproof.algebra.scope import Condition
+from onnxproof.algebra.scope import Condition, Unsupported
 from onnxproof.algebra.tensors import Tensor
-from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term, lift, read, subterms
+from onnxproof.algebra.terms import ANY_SIGN, FALSE, MAX_SIZE, TRUE, Part, Symbol, Term, lift, read
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node, Port, Weight
 
 Parts = tuple[Term, ...]  # An element as terms: one, or the four of a Float.
 Form = tuple[DType, tuple[Term | None, ...]]  # A type and a shape.
-SMALL = 16  # Integer tensors up to this size are tracked element by element.
-_PART_NAMES = ("", ":nan", ":+inf", ":-inf")
+SMALL = 16  # Integer tensors up to this size are tracked element by element. A shape has fewer entries.
+FLAGS: tuple[Part, ...] = ("nan", "+inf", "-inf")
 _serial = count()
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Value:
     """A tensor, a sequence of static length, or something of which nothing is known."""
 
-    id: str  # Depends on position alone, so certificates can cite it.
+    origin: Origin
     name: str
     dtype: DType | None = None
     shape: tuple[Term, ...] | None = None
-    # Its element at the standard index, as consumers see it: reads of its own symbols or, if it follows
-    # from sizes and constants alone, its definition.
+    # Its element at the standard index, as consumers see it: reads of its own symbols or, if it only rearranges
+    # sizes and constants, its definition.
     element: Parts = ()
     symbols: tuple[Symbol, ...] = ()
     definition: Parts = ()  # In terms of what its node reads. Empty if the values are unknown.
     any_rank: bool = False  # Its rank is unknown, and `shape` is that of its elements in a row.
     items: tuple[Value, ...] | None = None
     weight: Weight | None = None
-    producer: AnalysedNode | None = field(default=None, repr=False)
-    serial: int = field(default_factory=lambda: next(_serial))  # Later values never define earlier ones.
+    guard: Term = TRUE  # Whether the branches and rounds around it run. Where they do not, it means nothing.
+    producer: AnalysedNode | None = field(default=None, repr=False, init=False)  # Set by that node, as it is made.
+    serial: int = field(default_factory=lambda: next(_serial), init=False)  # Later values never define earlier ones.
+
+    @property
+    def id(self) -> str:
+        return self.origin.id
 
     @cached_property
     def identity(self) -> Hashable:
@@ -61,48 +67,113 @@ class Value:
         return self.dtype, self.shape, self.element
 
     @property
-    def guards(self) -> tuple[str, ...]:
-        return self.producer.guards if self.producer else ()
-
-    @property
     def is_zero(self) -> bool:
         return bool(self.element) and all(part.is_const and not part.data for part in self.element)
+
+    @property
+    def is_finite(self) -> bool:
+        return all(flag is FALSE for flag in self.element[1:])
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is known to follow from stored tensors and sizes alone."""
+        if self.items is not None:
+            return all(item.is_constant for item in self.items)
+        return self.weight is not None or (bool(self.element) and is_constant(self.element))
 
     def tensor(self) -> Tensor:
         assert self.shape is not None
         shape, parts = self.shape, self.element
+        if self.dtype is None:
+            return _OfUnknownType(shape)
         element = (lambda *index: from_parts([at(part, shape, index) for part in parts])) if parts else None
-        return Tensor(self.dtype or DType.STRING, shape, element)
+        return Tensor(self.dtype, shape, element)
 
 
-@dataclass(eq=False)
+class _OfUnknownType(Tensor):
+    """An encoding may pass it on. One that asks for its type makes the node opaque, since any answer may be wrong."""
+
+    def __init__(self, shape: tuple[Term, ...]) -> None:
+        self.shape, self._element, self._elements = shape, None, {}
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        raise Unsupported("an operand of unknown type")
+
+
+@dataclass(frozen=True)
+class State:
+    """A tensor that a recurrence carries from round to round."""
+
+    initial: Value
+    current: Value  # At the start of the round. Its symbols stand for any tensor that the state can be.
+    following: Value  # At the end of the round.
+    final: Value
+
+
+@dataclass(frozen=True)
+class Emitted:
+    each: Value  # What the round emits.
+    stacked: Value  # What all rounds emit, along a new first axis.
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence:
+    """A loop that is not unrolled. Its body is analysed once, for the round whose number is `counter`."""
+
+    origin: Origin
+    guard: Term  # Whether the loop is reached.
+    limit: Term | None  # The most rounds that it makes.
+    start: Term  # Whether it makes a first round.
+    again: Term  # Whether it goes on after this round.
+    rounds: Term  # How many it makes. If it can stop before its limit, this is a size of its own.
+    counter: Symbol
+    in_round: Term  # Whether this round is made.
+    states: tuple[State, ...]
+    emitted: tuple[Emitted, ...]
+
+    @property
+    def stops_early(self) -> bool:
+        return self.limit is None or self.start is not TRUE or self.again is not TRUE
+
+    def varies(self, terms: Iterable[Term]) -> bool:
+        """Whether some term may differ from round to round."""
+        return varies_with(self.origin, terms)
+
+
+def varies_with(loop: Origin, terms: Iterable[Term]) -> bool:
+    changing = (symbol for term in terms for symbol in term.symbols if symbol.kind in ("size", "value"))
+    return any(symbol.origin is not None and loop.id in symbol.origin.loops for symbol in changing)
+
+
+@dataclass(frozen=True, eq=False)
 class AnalysedNode:
-    """One node, analysed."""
+    """One node, analysed. What lies in its subgraphs counts as its own, in all fields from `values` on."""
 
-    id: str
+    origin: Origin
     node: Node
     operands: tuple[Value | None, ...]  # Its inputs, then what its subgraphs capture.
     outputs: tuple[Value | None, ...] = ()
-    conditions: tuple[Condition, ...] = ()
-    uses: tuple[Symbol, ...] = ()  # Of float attributes, and of constants in its subgraphs.
-    sizes: tuple[Symbol, ...] = ()  # The data-dependent sizes that it introduces.
     opaque: str = ""  # Why its values, and when it runs, are unknown.
     missing_axis: tuple[int, int] | None = None  # An axis that it names, and the rank that lacks it.
     encoded: bool = False  # Its encoding accepted it, if only to give types and shapes.
     random: bool = False
-    guards: tuple[str, ...] = ()  # The ids of the branches and rounds around it, which may never run.
-    round: Iteration | None = None  # Of a loop that is not unrolled.
+    values: tuple[Value, ...] = ()  # All that it makes, in order.
+    conditions: tuple[Condition, ...] = ()
+    uses: tuple[Symbol, ...] = ()  # Of float attributes, and of constants in its subgraphs.
+    sizes: tuple[Symbol, ...] = ()  # The sizes that it introduces, which depend on data or on a round.
+    exact: tuple[Symbol, ...] = ()  # The floats that it passes to a discontinuous function.
+    recurrences: tuple[Recurrence, ...] = ()  # An inner one comes before the one around it.
+    inner: tuple[AnalysedNode, ...] = ()  # The nodes of its subgraphs, at any depth.
 
+    def __post_init__(self) -> None:
+        for value in self.values:
+            if value.producer is None and value.weight is None:
+                object.__setattr__(value, "producer", self)
 
-@dataclass(frozen=True)
-class Iteration:
-    """A loop's body, analysed on symbols that stand for the inputs of any round."""
-
-    id: str
-    inputs: tuple[Value, ...]
-    computed: tuple[Value, ...]
-    outputs: tuple[Value, ...]
-    conditions: tuple[Condition, ...]
+    @property
+    def id(self) -> str:
+        return self.origin.id
 
 
 class Body(Protocol):
@@ -118,7 +189,7 @@ class Body(Protocol):
     def any_round(self, inputs: Sequence[Form]) -> list[Form]:
         """The outputs' types and shapes, for any inputs of these. A size of None may differ from round to round.
 
-        The last call must describe the inputs of every round. Two such nodes are then congruent if their bodies agree.
+        It says nothing of values. To give a loop its values, call `run` from the step of a `recurrence`.
         """
 
 
@@ -134,43 +205,83 @@ def from_parts(parts: Sequence[Term]) -> Element:
     return parts[0] if len(parts) == 1 else Float(*parts)
 
 
-def give_symbols(value: Value, *, finite: bool = False) -> None:
-    """Makes consumers see the value as a symbol, of which they know kinds, signs and bounds. Inputs are `finite`."""
-    dtype, shape = value.dtype, value.shape
-    if dtype is None or shape is None or not dtype.is_numeric:
-        return
-    element, symbols = [], []
-    for part in range(4 if dtype.is_float else 1):
-        body = value.definition[part] if value.definition else FALSE if part and finite else None
-        if body is not None and body.is_const:
-            element.append(body)
-            continue
-        symbol = Symbol(value.id + _PART_NAMES[part], "value", "bool", shape, label=value.name + _PART_NAMES[part])
-        if dtype.is_integral:
-            low, high = dtype.limits
-            known = bounds(body) if body is not None else (low, high)
-            # Where the bounds of the definition overflow, the solver has shown that its values do not.
-            symbol.sort, symbol.bounds = "int", (min(max(low, known[0]), high), max(min(high, known[1]), low))
-        elif dtype.is_float and not part:
-            symbol.sort = "real"
-            symbol.roundings = roundings_that_keep(dtype) if finite else ()
-            copied = body.data.widened_from if body is not None and body.op == "read" else ()
-            symbol.widened_from = tuple(dict.fromkeys((*roundings_that_keep(dtype), *copied)))
-            if body is not None:
-                is_elementwise = all(term.op != "sum" for term in subterms([body], under_binders=False))
-                symbol.signs, symbol.fed_by = signs(body), direct_symbols([body]) if is_elementwise else ()
-        symbols.append(symbol)
-        element.append(read(symbol, axes(shape)))
-    value.element, value.symbols = tuple(element), tuple(symbols)
+def new_size(origin: Origin, label: str) -> Term:
+    return read(Symbol(origin.id, "size", "int", bounds=(0, MAX_SIZE), label=label, origin=origin))
+
+
+def symbolic(
+    origin: Origin,
+    name: str,
+    dtype: DType | None,
+    shape: tuple[Term, ...],
+    definition: Parts = (),
+    *,
+    finite: bool = False,
+    is_input: bool = False,
+    constant: bool = False,
+    computed: Term | None = None,
+    any_rank: bool = False,
+    guard: Term = TRUE,
+) -> Value:
+    """A value that consumers see as symbols, of which they know kinds, signs and bounds.
+
+    Without a definition, it may hold NaN and infinities unless it is said to be `finite`.
+    """
+    if dtype is None or not dtype.is_numeric:
+        return Value(origin, name, dtype, shape, any_rank=any_rank, guard=guard)
+    body = definition[0] if definition else None
+    facts: dict[str, Any] = {"sort": "bool"}
+    if dtype.is_integral:
+        low, high = dtype.limits
+        least, most = (low, high) if body is None else bounds(body)
+        # Where the bounds of the definition overflow, the solver has shown that its values do not.
+        facts = {"sort": "int", "bounds": (min(max(low, least), high), max(min(high, most), low))}
+    elif dtype.is_float:
+        kept = roundings_that_keep(dtype)
+        copied = body.data.widened_from if body is not None and body.op == "read" else ()
+        facts = {
+            "sort": "real",
+            "signs": ANY_SIGN if body is None else signs(body),
+            "roundings": kept if is_input and finite else (),  # What is computed is a real, and so not yet rounded.
+            "widened_from": tuple(dict.fromkeys((*kept, *copied))),
+            "computed": computed,
+        }
+    symbols = []
+
+    def seen(part: Part, defined_as: Term | None, **known: Any) -> Term:
+        if defined_as is not None and defined_as.is_const and known.get("computed") is None:
+            return defined_as
+        suffix = "" if part == "value" else f":{part}"
+        own = {"label": name + suffix, "origin": origin, "part": part, "definition": defined_as}
+        symbols.append(Symbol(origin.id + suffix, "value", shape=shape, is_constant=constant, **own, **known))  # type: ignore[arg-type]
+        return read(symbols[-1], axes(shape))
+
+    element = [seen("value", body, **facts)]
+    if dtype.is_float:
+        flags = definition[1:] or [FALSE if finite else None] * len(FLAGS)
+        element += [seen(part, flag, sort="bool") for part, flag in zip(FLAGS, flags, strict=True)]
+    return Value(origin, name, dtype, shape, tuple(element), tuple(symbols), definition, any_rank, guard=guard)
+
+
+def unknown(origin: Origin, name: str, port: Port | None, **facts: Any) -> Value:
+    """A value of unknown rank. Its declared element type is believed: a model that lies about it does not load."""
+    dtype = port.dtype if port is not None and not port.container else None
+    return symbolic(origin, name, dtype, (new_size(origin.part("#all"), f"size({name})"),), any_rank=True, **facts)
+
+
+def tensors_of(values: Iterable[Value | None]) -> Iterator[Value]:
+    """The values that are present, with the items of each sequence in its place."""
+    for value in filter(None, values):
+        yield from (value,) if value.items is None else value.items
 
 
 def node_of(value: Value) -> int | None:
     """The position of the top-level node that computes a value."""
-    return None if value.producer is None else int(value.producer.id[1:].split("/")[0])
+    return None if value.producer is None else value.origin.node
 
 
 def is_right(value: Value) -> bool:
-    return value.id.startswith("R")
+    return value.origin.side == "right"
 
 
 def in_order(values: Iterable[Value]) -> list[Value]:

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onnxproof.algebra.text import show
+from onnxproof.analysis.values import is_right
 from onnxproof.certificate.codec import encode
-from onnxproof.kernel.kernel import Accepted, Kernel
+from onnxproof.kernel.interface import all_nodes
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.proofs import Accepted
 from onnxproof.kernel.steps import Equal, Fact, Refused, Runs
 from onnxproof.smt.solver import query_name
 
@@ -56,18 +59,17 @@ def _purpose(kernel: Kernel, accepted: Accepted) -> str:
     if isinstance(step, Runs):
         return f"Part of the proof that the right node {kernel.right.graph.nodes[step.right].id} runs."
     assert isinstance(step, Equal)
-    later, earlier = values[step.later], values[step.earlier]
-    side, view = "right" if later.id.startswith("R") else "left", ", rearranged," if step.view else ""
-    return f"Part of the proof that {later.name} ({side} model){view} equals {earlier.name} (left model)."
+    value, representative = values[step.value], values[step.representative]
+    side, view = "right" if is_right(value) else "left", ", rearranged," if step.view else ""
+    return f"Part of the proof that {value.name} ({side} model){view} equals {representative.name} (left model)."
 
 
 def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -> Certificate:
     """Refuses unless the kernel has proven the claim. `definitions` names the encodings that a user added."""
     from onnxproof import __version__
 
-    outstanding = kernel.outstanding()
-    if outstanding:
-        raise Refused(outstanding[0])
+    if obligations := kernel.open_obligations():
+        raise Refused(obligations[0])
     queries: dict[str, str] = {}
 
     def keep(text: str, fact: Fact, purpose: str) -> str:
@@ -83,12 +85,12 @@ def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -
         if accepted.queries:
             step["queries"] = [keep(text, fact, _purpose(kernel, accepted)) for text, fact in accepted.queries.items()]
         if isinstance(accepted.step, Equal):
-            cuts.append([kernel.context.values[id].name for id in (accepted.step.earlier, accepted.step.later)])
+            cuts.append([kernel.context.values[id].name for id in (accepted.step.representative, accepted.step.value)])
         steps.append(step)
     proofs = [accepted.step.proof for accepted in kernel.accepted if isinstance(accepted.step, Runs | Equal)]
     rounded = [d for accepted in kernel.accepted for d in accepted.deviations.values() if not d.exact]
     registry, claim = kernel.context.registry, kernel.claim
-    used = {registry.find(node) for model in (kernel.left, kernel.right) for node in model.graph.nodes}
+    used = {registry.find(node) for model in (kernel.left, kernel.right) for node in all_nodes(model)}
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -100,8 +102,8 @@ def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -
             "used": sorted(f"{e.domain}:{e.op_type}:{e.since}-{e.until}" for e in used if e is not None),
         },
         "block_size": claim.block_size,
-        "assumptions": [*kernel.interface.assumptions(registry), *definitions],
-        "example_sizes": kernel.example_sizes,
+        "assumptions": [*kernel.assumptions, *definitions],
+        "example_sizes": dict(kernel.example_sizes or {}),
         "grade": "rounded-constants" if rounded else "exact",
         "unrolled": any(lemma.rule.startswith("unroll") for proof in proofs for lemma in proof.lemmas),
         "cuts": cuts,

@@ -8,8 +8,21 @@ from typing import Any
 
 from onnxproof.algebra.polynomials import collect
 from onnxproof.algebra.rewriting import build, polynomial_of
-from onnxproof.algebra.terms import BINDERS, Symbol, Term, const
-from onnxproof.kernel.steps import Citation, Enter, Equal, Lemma, Match, Proof, ProofStep, Refused, Runs, View
+from onnxproof.algebra.terms import Symbol, Term, const
+from onnxproof.kernel.steps import (
+    Admit,
+    Citation,
+    Enter,
+    Equal,
+    Induct,
+    Lemma,
+    Match,
+    Proof,
+    ProofStep,
+    Refused,
+    Runs,
+    View,
+)
 
 Json = Any
 _ARITY = {"var": 1, "bound": 1, "wrap": 1, "sum": 2, "best": 3}
@@ -43,12 +56,20 @@ def encode(step: ProofStep) -> dict[str, Json]:
         return {"step": "match", "right": step.right, "left": step.left}
     if isinstance(step, Enter):
         return {"step": "enter", "right": step.right}
+    assert not isinstance(step, Admit)  # No claim is proven after one.
     table = _Table()
+
+    def view(one: View | None) -> Json:
+        return one and [table.all(one.split), list(one.permutation), table.all(one.merged)]
+
+    if isinstance(step, Induct):
+        states, emitted = ([[a, b, view(one)] for a, b, one in pairs] for pairs in (step.states, step.emitted))
+        loops = {"step": "induct", "right": step.right, "own": step.own, "other": step.other}
+        return loops | {"states": states, "emitted": emitted, "terms": table.rows}
     if isinstance(step, Runs):
         head: dict[str, Json] = {"step": "runs", "right": step.right}
     else:
-        view = step.view and [table.all(step.view.split), list(step.view.permutation), table.all(step.view.merged)]
-        head = {"step": "equal", "later": step.later, "earlier": step.earlier, "view": view}
+        head = {"step": "equal", "later": step.value, "earlier": step.representative, "view": view(step.view)}
 
     def citations(cited: Sequence[Citation]) -> Json:
         return [[citation.lemma, *table.all(citation.values)] for citation in cited]
@@ -96,27 +117,8 @@ def _term(row: Json, earlier: Sequence[Term], symbols: Mapping[str, Symbol]) -> 
         data = tuple(_typed(int, limit) for limit in data)
     elif op in ("var", "bound"):
         data = _typed(str, data) if op == "var" else _natural(data)
-    if op in ("bound", *BINDERS) and (args[0].sort != "int" or args[0].free or args[0].loose_bound_depth):
-        raise ValueError("an extent must be a closed integer term")
     # Building a polynomial may join its digits, and it would then not be the term that was written.
-    term = collect(polynomial_of(args, data)) if op == "poly" else build(op, args, data)
-    _outer_extents(term)
-    return term
-
-
-def _outer_extents(term: Term) -> dict[int, Term]:
-    """The extents that a term takes its enclosing binders to have, by depth. A binder must have that extent."""
-    if term.op == "bound":
-        return {term.data: term.args[0]}
-    if "outer extents" not in term.cache:
-        found = {0: term.args[0]} if term.op in BINDERS else {}
-        for arg in term.args:
-            for depth, extent in _outer_extents(arg).items():
-                if found.setdefault(depth, extent) is not extent:
-                    raise ValueError("a bound index has another extent than its binder")
-        term.cache["outer extents"] = {d - 1: n for d, n in found.items() if d} if term.op in BINDERS else found
-    extents: dict[int, Term] = term.cache["outer extents"]
-    return extents
+    return collect(polynomial_of(args, data)) if op == "poly" else build(op, args, data)
 
 
 def decode(data: Json, symbols: Mapping[str, Symbol]) -> ProofStep:
@@ -149,6 +151,17 @@ def _decode(data: Json, symbols: Mapping[str, Symbol]) -> ProofStep:
         cited, name = citations(one.get("citations", ())), _typed(str, one.get("name", ""))
         return Lemma(_typed(str, one["rule"]), variables, operands, cited, bound, onto, name)
 
+    def view(one: Json) -> View | None:
+        if one is None:
+            return None
+        split, permutation, merged = one
+        return View(terms(split), tuple(map(_natural, permutation)), terms(merged))
+
+    if data["step"] == "induct":
+        pairs = (
+            tuple((_natural(a), _natural(b), view(one)) for a, b, one in data[key]) for key in ("states", "emitted")
+        )
+        return Induct(_natural(data["right"]), _typed(str, data["own"]), _typed(str, data["other"]), *pairs)
     proof = Proof(
         tuple(_typed(str, id) for id in data["through"]),
         tuple((id, terms([place])[0]) for id, place in data["replacements"].items()),
@@ -159,8 +172,4 @@ def _decode(data: Json, symbols: Mapping[str, Symbol]) -> ProofStep:
         return Runs(_natural(data["right"]), proof)
     if data["step"] != "equal":
         raise ValueError(f"no such step: {data['step']!r}")
-    view = None
-    if data["view"] is not None:
-        split, permutation, merged = data["view"]
-        view = View(terms(split), tuple(map(_natural, permutation)), terms(merged))
-    return Equal(_typed(str, data["later"]), _typed(str, data["earlier"]), view, proof)
+    return Equal(_typed(str, data["later"]), _typed(str, data["earlier"]), view(data["view"]), proof)

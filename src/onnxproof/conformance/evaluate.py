@@ -38,7 +38,7 @@ def evaluate(model: Model, feeds: Mapping[str, NDArray[Any]], registry: Registry
     """Analyses the model with the sizes that it declares, and checks its run conditions on finite inputs."""
     context = AnalysisContext(registry or built_in(), SizeFacts(Solver()))
     baseline = Baseline(context, model.graph, Claim(), [name for name in model.graph.defaults if name not in feeds])
-    execution = Execution(context)
+    execution = Execution(baseline.context)
     execution.feed(baseline, feeds)
     for claim in context.sizes.hypotheses:
         if claim.symbols <= baseline.declared.size_symbols and not execution.scalar(claim):
@@ -49,4 +49,4 @@ def evaluate(model: Model, feeds: Mapping[str, NDArray[Any]], registry: Registry
         for condition in sorted(step.conditions, key=lambda condition: not condition.necessary):
             if not execution.holds(condition):
                 raise RunFails(f"{step.node.operator}: {condition.text}", condition.necessary)
-    return Evaluated(baseline, execution, {port.name: baseline.output(port.name) for port in model.graph.outputs})
+    return Evaluated(baseline, execution, baseline.outputs)

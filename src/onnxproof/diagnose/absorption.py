@@ -16,10 +16,9 @@ _MOST_WARNINGS = 3
 
 
 def absorption_warnings(kernel: Kernel, groups: Sequence[NodeRegion]) -> list[str]:
-    stored = kernel.context.constants.types.items()
-    types = [dtype for _, dtype in stored if dtype.is_float]
-    least = min((2.0 ** (dtype.precision - _BITS_LEFT) for dtype in types), default=0.0)
-    if not any(symbol.sort == "real" and max(map(abs, symbol.bounds)) >= least for symbol, _ in stored):
+    stored = [symbol for symbol in kernel.context.symbols.values() if symbol.dtype and symbol.sort == "real"]
+    least = min((2.0 ** (symbol.dtype.precision - _BITS_LEFT) for symbol in stored if symbol.dtype), default=0.0)
+    if not any(max(map(abs, symbol.bounds)) >= least for symbol in stored):
         return []
     found = (text for group in groups if not group.failures for text in _warnings(kernel, group))
     return list(dict.fromkeys(found))[:_MOST_WARNINGS]
@@ -28,7 +27,7 @@ def absorption_warnings(kernel: Kernel, groups: Sequence[NodeRegion]) -> list[st
 def _warnings(kernel: Kernel, group: NodeRegion) -> Iterator[str]:
     left = [kernel.baseline.nodes[place] for place in sorted(group.left)]
     right = [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
-    ends = [value for outcome in group.outcomes for value in (outcome.later, outcome.earlier) if value]
+    ends = [value for outcome in group.outcomes for value in (outcome.value, outcome.representative) if value]
     for side, own, other in (("left", left, right), ("right", right, left)):
         for step, value, number in _large_addends(own):
             saturates = kernel.context.masks is not None and number <= SATURATES_AT

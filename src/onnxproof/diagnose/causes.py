@@ -100,7 +100,7 @@ def _attributes(kernel: Kernel, a: AnalysedNode, b: AnalysedNode) -> Iterator[st
             continue
         if _written(one) != _written(other) and (a.node.opset == b.node.opset or name in left.keys() & right.keys()):
             yield _versus(f"the attribute {name} of {a.node.op_type}", _attribute(name, one), _attribute(name, other))
-    if a.node.opset != b.node.opset and not kernel.means_the_same(int(b.id[1:]), a):
+    if a.node.opset != b.node.opset and not kernel.means_the_same(b.origin.node or 0, a):
         if a.node.attributes == b.node.attributes:
             yield f"the meaning of {a.node.op_type} changes from opset {a.node.opset} to opset {b.node.opset}"
 
@@ -140,7 +140,7 @@ def _wiring(kernel: Kernel, a: AnalysedNode, b: AnalysedNode, inside: Sequence[A
                     yield _versus(f"input {slot} of {op_type}", one.weight, other.weight)
                 elif one.dtype and other.dtype and one.dtype is not other.dtype:
                     yield _versus(f"the type of {other.name}", one.dtype.label, other.dtype.label)
-        elif one.symbols and other.symbols and one.producer not in inside and not other.id.startswith("R"):
+        elif one.symbols and other.symbols and one.producer not in inside and other.origin.side != "right":
             yield f"the {op_type} node reads {one.name} on the left and {other.name} on the right"
 
 

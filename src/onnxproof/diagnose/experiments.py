@@ -11,6 +11,7 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.floats import Float
+from onnxproof.algebra.origin import Origin
 from onnxproof.analysis.nodes import analyse_node
 from onnxproof.analysis.values import AnalysedNode, Value, is_right
 from onnxproof.goals.attempt import NodeRegion
@@ -94,7 +95,8 @@ def _with_attribute(
                 replace(step.node, attributes={**step.node.attributes, name: value}) if step is steps[0] else step.node
             )
             operands = [operand and instead.get(operand, operand) for operand in step.operands]
-            changed = analyse_node(pair.context, f"X{len(pair.context.values)}", node, operands, {})
+            origin = Origin.of_node("trial", len(pair.context.values))
+            changed = pair.context.record(analyse_node(pair.context, origin, node, operands, {}))
             if changed.opaque or not all(map(run.holds, changed.conditions)):
                 return None
             instead |= {

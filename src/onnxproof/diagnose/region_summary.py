@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -55,8 +54,8 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
         unrolled=any(lemma.rule.startswith("unroll") for proof in proofs for lemma in proof.lemmas),
         relative=relative and status == "proven",
     )
-    layouts = {o.later.name: describe(o.view) for o in group.outcomes if o.later is not None}
-    rearranged = {o.later.name: _rearrangement(o) for o in group.outcomes if o.later is not None}
+    layouts = {o.value.name: describe(o.view) for o in group.outcomes if o.value is not None}
+    rearranged = {o.value.name: _rearrangement(o) for o in group.outcomes if o.value is not None}
     exits = [Boundary("exit", a, b, layouts.get(b, ""), rearranged.get(b)) for a, b in group.exits]
     anchor = group.exits[0] if group.exits else (None, None)
     chosen = group.outcomes[0] if group.outcomes else GoalAttempt()
@@ -77,7 +76,7 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
 
 
 def _rearrangement(outcome: GoalAttempt) -> Rearrangement | None:
-    view, right, left = outcome.view, outcome.later, outcome.earlier
+    view, right, left = outcome.view, outcome.value, outcome.representative
     if view is None or right is None or left is None:
         return None
     right_shape, split, merged, left_shape = (
@@ -98,9 +97,9 @@ def _reason(kernel: Kernel, group: NodeRegion) -> str:
     first = group.failures[0]
     why = " ".join(first.reason.split())
     why = why if len(why) <= _LONGEST_REASON else f"{why[: _LONGEST_REASON - 40]} … {why[-35:]}"
-    if first.later is None or first.earlier is None:
+    if first.value is None or first.representative is None:
         return why
-    return f"{_named(first.later)} is not shown to equal {_named(first.earlier)}: {why}"
+    return f"{_named(first.value)} is not shown to equal {_named(first.representative)}: {why}"
 
 
 def _named(value: Value) -> str:
@@ -108,7 +107,7 @@ def _named(value: Value) -> str:
 
 
 def _shapes_agree(sweep: Sweep, outcome: GoalAttempt) -> bool:
-    a, b = outcome.later, outcome.earlier
+    a, b = outcome.value, outcome.representative
     return a is None or b is None or outcome.view is not None or a.any_rank or b.any_rank or sweep.same_form(a, b)
 
 
@@ -130,12 +129,12 @@ def _entries(kernel: Kernel, group: NodeRegion) -> list[Boundary]:
 
 
 def _identity(kernel: Kernel, outcome: GoalAttempt) -> str:
-    if outcome.later is None or outcome.earlier is None:
+    if outcome.value is None or outcome.representative is None:
         return ""
     try:
-        sides = equality(outcome.later, outcome.earlier, outcome.view)
+        sides = equality(outcome.value, outcome.representative, outcome.view)
         unfold = kernel.cuts.unfolding(set(outcome.through))
-        return f"{show(unfold(sides.earlier[0]))} = {show(unfold(sides.later[0]))}"
+        return f"{show(unfold(sides.representative[0]))} = {show(unfold(sides.value[0]))}"
     except (Refused, RecursionError):
         return ""
 
@@ -145,7 +144,7 @@ def _roundings(kernel: Kernel, outcomes: Iterable[GoalAttempt]) -> Iterable[Roun
         for use, deviation in outcome.accepted.deviations.items() if outcome.accepted else ():
             exact = kernel.cuts.chosen[use]
             if not deviation.exact and exact is not None:
-                side: Literal["left", "right"] = "left" if use.name[0] == "L" else "right"
-                place = re.match(r".(\d+)", use.name)
-                node = getattr(kernel, side).graph.nodes[int(place[1])].id if place else ""
+                side: Literal["left", "right"] = "left" if use.side == "left" else "right"
+                place = use.origin and use.origin.node
+                node = "" if place is None else getattr(kernel, side).graph.nodes[place].id
                 yield Rounding(side, node, use.label, show(exact, 300), deviation.units, deviation.absolute)

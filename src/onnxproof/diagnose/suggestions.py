@@ -103,7 +103,7 @@ def _has_masks(kernel: Kernel, groups: Sequence[NodeRegion]) -> bool:
     exits = {name for group in groups for name, _ in group.exits}
     after = (step for step in kernel.baseline.nodes if not exits.isdisjoint(step.node.inputs))
     attends = any(word in step.node.op_type for step in (*steps, *after) for word in ("Softmax", "Attention"))
-    stored = (symbol for symbol in kernel.context.constants.types if symbol.sort == "real")
+    stored = (symbol for symbol in kernel.context.symbols.values() if symbol.kind == "stored" and symbol.sort == "real")
     return kernel.context.masks is None and attends and any(symbol.bounds[0] <= SATURATES_AT for symbol in stored)
 
 
@@ -140,13 +140,13 @@ def _is_proven(first: Kernel, addition: Claim, unroll: bool, deadline: float) ->
 
     try:
         kernel = Kernel(first.left, first.right, claim, first.context.registry, Solver(deadline))
-        if kernel.gaps:
+        if kernel.admitted:
             return False
         sweep = Sweep(kernel, rejoin, unroll=unroll)
         sweep.run(stop_if_stuck)
     except (InputError, _NotProven):
         return False
-    return not kernel.outstanding()
+    return not kernel.open_obligations()
 
 
 def _flags(claim: Claim) -> str:

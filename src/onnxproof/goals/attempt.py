@@ -5,17 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from onnxproof.analysis.values import Value
-from onnxproof.kernel.kernel import Accepted
+from onnxproof.analysis.values import AnalysedNode, Value
+from onnxproof.kernel.proofs import Accepted
 from onnxproof.kernel.steps import Refused, View
+
+
+def why_opaque(analysed: AnalysedNode | None) -> str:
+    """Why no definition gives a node's values. Empty if one does."""
+    if analysed is not None and analysed.recurrences and not analysed.opaque:
+        return f"{analysed.node.operator} is not unrolled, and is not shown to do in each round what a left loop does"
+    return "" if analysed is None else analysed.opaque
 
 
 @dataclass
 class GoalAttempt:
     """What came of trying to show that two values are equal, or that a right node runs."""
 
-    later: Value | None = None
-    earlier: Value | None = None
+    value: Value | None = None
+    representative: Value | None = None
     view: View | None = None
     node: int | None = None  # The right node whose run conditions were the goal.
     through: Sequence[Value] = ()  # The narrowest cones that were tried, or those that succeeded.

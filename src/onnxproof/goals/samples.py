@@ -10,14 +10,13 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, Symbol, Term, read, subterms
-from onnxproof.analysis.values import Value
+from onnxproof.analysis.values import FLAGS, Value
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 
 _DRAWN, _KEPT_CHEAP, _KEPT_COSTLY = 768, 48, 5
 _TOLERANCE = 4e-3  # Loose enough for constants that were folded in float16.
 _ELEMENTS_A_UNIT = 1000
-_FLAGS = (":nan", ":+inf", ":-inf")
 
 
 def uniform(name: str, index: Sequence[Array]) -> Array:
@@ -36,7 +35,7 @@ def noise(symbol: Symbol, index: Sequence[Array]) -> Array:
     """Values for a symbol that agree with all that is known of it."""
     x = uniform(symbol.name, index)
     if symbol.sort == "bool":
-        return x < (0.0 if symbol.name.endswith(_FLAGS) else 0.6)
+        return x < (0.0 if symbol.part in FLAGS else 0.6)
     if symbol.sort == "int":
         low, high = symbol.bounds
         start = int(min(max(low, 0), high))

@@ -26,7 +26,7 @@ class Lemmas:
     """`given(name)` is a run condition of the left model, or an assumption."""
 
     def __init__(self, context: AnalysisContext, solver: Solver, given: Callable[[str], Fact]) -> None:
-        self._world, self._solver, self._given = context, solver, given
+        self._context, self._solver, self._given = context, solver, given
         self._facts: list[Fact] = []
         self.queries: dict[str, Fact] = {}  # Each with what it shows.
 
@@ -44,7 +44,7 @@ class Lemmas:
             expect("bool", conclusion)
             if any(symbol.kind != "stored" for symbol in conclusion.symbols):
                 raise Refused("a constant fact mentions something other than stored tensors")
-            check_fact(lemma.variables, conclusion, self._world.constants.types, self._solver.check_time)
+            check_fact(lemma.variables, conclusion, self._solver.check_time)
         else:
             inference = RULES[lemma.rule](lemma)
             self.show(Fact((*lemma.variables, *lemma.bound), inference.premise), lemma.citations)
@@ -64,7 +64,7 @@ class Lemmas:
             if any(value.loose_bound_depth or not value.free <= set(goal.variables) for value in citation.values):
                 raise Refused("a citation mentions a variable that the goal does not have")
             hypotheses.append(instance(self._facts[citation.lemma], citation.values))
-        text = query(self._world, goal, hypotheses)
+        text = query(self._context, goal, hypotheses)
         if text is not None:
             answer = self._solver.answer(text)
             if answer != "unsat":

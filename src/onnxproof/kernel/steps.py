@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -87,10 +88,48 @@ class Runs:
 class Equal:
     """A value, or a view of it, equals an earlier value of the left model. It becomes a cut."""
 
-    later: str
-    earlier: str
+    value: str
+    representative: str
     view: View | None
     proof: Proof
 
 
-ProofStep: TypeAlias = Match | Enter | Runs | Equal
+# The position of a right tensor among its loop's, that of a left one, and the view of the first that is the second.
+Pairing: TypeAlias = tuple[int, int, View | None]
+
+
+@dataclass(frozen=True)
+class Induct:
+    """A recurrence of a right node does what a left one does. The invariant's goals join the node's run conditions."""
+
+    right: int
+    own: str
+    other: str
+    states: tuple[Pairing, ...]
+    emitted: tuple[Pairing, ...]
+
+
+@dataclass(frozen=True)
+class Admit:
+    """Goes on past a difference. Later steps then hold relative to it, and the claim is not proven."""
+
+    value: str
+    representative: str
+    view: View | None = None
+
+
+ProofStep: TypeAlias = Match | Enter | Runs | Equal | Induct | Admit
+
+
+def terms_of(step: ProofStep) -> Iterator[Term]:
+    views = [step.view] if isinstance(step, Equal | Admit) else []
+    if isinstance(step, Induct):
+        views = [view for _, _, view in (*step.states, *step.emitted)]
+    for view in filter(None, views):
+        yield from (*view.split, *view.merged)
+    if isinstance(step, Runs | Equal):
+        yield from (term for _, term in step.proof.replacements)
+        for lemma in step.proof.lemmas:
+            yield from (*lemma.variables, *lemma.terms, *lemma.bound, *lemma.onto)
+        for citations in (*step.proof.citations, *(lemma.citations for lemma in step.proof.lemmas)):
+            yield from (value for citation in citations for value in citation.values)

@@ -24,8 +24,8 @@ class NeverRuns(InputError):
 
 def size_symbols(claims: Sequence[Term]) -> list[Symbol]:
     found = {symbol for claim in claims for symbol in claim.symbols if symbol.kind == "size"}
-    # The inputs' axes, whose names begin with a small letter, come before sizes that depend on data.
-    return sorted(found, key=lambda symbol: (symbol.name[0].isupper(), len(symbol.name), symbol.name))
+    # The inputs' axes come before sizes that depend on data.
+    return sorted(found, key=lambda symbol: (symbol.side in ("left", "right"), len(symbol.name), symbol.name))
 
 
 def holds_at(claims: Sequence[Term], sizes: Mapping[Symbol, int]) -> bool | None:

@@ -73,7 +73,7 @@ class Comparison:
                 if not is_blocked or (block_size == BLOCK_SIZES[-1] and not sweeps):
                     raise
                 continue
-            if not sweeps[-1][1] or not sweeps[-1][0].kernel.outstanding():
+            if not sweeps[-1][1] or not sweeps[-1][0].kernel.open_obligations():
                 return sweeps[-1]
         return max(sweeps, key=lambda found: _merit(found[0]))
 

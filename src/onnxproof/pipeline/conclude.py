@@ -41,7 +41,10 @@ def result_of(
 ) -> Result:
     kernel = sweep.kernel
     groups = group(sweep, completed=completed)
-    outstanding = kernel.outstanding()
+    outstanding = kernel.open_obligations()
+    if not outstanding:
+        # The kernel's word is enough. But a search that believes otherwise has a bug, and the report would be false.
+        outstanding = [outcome.reason or "a goal was not shown" for found in groups for outcome in found.failures]
     certificate = None if outstanding else certify(kernel, encodings.digest, encodings.assumptions)
     change = None
     if outstanding:
@@ -66,7 +69,7 @@ def result_of(
         tuple(node.id for place, node in enumerate(kernel.left.graph.nodes) if place not in covered_left),
         tuple(node.id for place, node in enumerate(kernel.right.graph.nodes) if place not in covered_right),
         completed,
-        assumptions=(*kernel.interface.assumptions(encodings.registry), *encodings.assumptions),
+        assumptions=(*kernel.assumptions, *encodings.assumptions),
         grade="rounded-constants" if rounded else "exact",
         warnings=tuple(
             dict.fromkeys([*kernel.left.warnings, *kernel.right.warnings, *absorption_warnings(kernel, groups)])

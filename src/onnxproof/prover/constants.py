@@ -62,7 +62,7 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Premises | None:
         in_range(i, n) for r in reads if not r.loose_bound_depth for i, n in zip(r.args, r.data.shape, strict=True)
     )
     fact = implies(guard & inside, general)
-    if not is_decidable(fact, search.kernel.context.constants.types):
+    if not is_decidable(fact):
         return None
     if False in search.anywhere.points.truths(fact):
         return None
@@ -90,7 +90,9 @@ def choose_constant(search: Search, difference: Poly, case: Case) -> Progress | 
         return None
     if search.ring.expand(unknowns.resolve(equation)):
         solutions = sorted(_solutions(search, difference), key=lambda solution: solution[0])
-        barred = [s for s in solutions if s[1].data.pinned and not case.points.alike(s[1], s[2], tolerance=0)]
+        barred = [
+            s for s in solutions if s[1].data in unknowns.exact and not case.points.alike(s[1], s[2], tolerance=0)
+        ]
         solutions = [solution for solution in solutions if solution not in barred]
         if barred and not solutions:
             raise GaveUp(f"{barred[0][1].data.label} is rounded, and reaches an operator that makes rounding matter")
@@ -123,10 +125,10 @@ def _solutions(search: Search, difference: Poly) -> Iterator[tuple[tuple[int, ..
             value = apply("sqrt", value) * (1 if read.data.signs & POSITIVE else -1)
         while atom is not read:
             value, atom = inverse(search.ring.expand(value)) if atom.data == "inv" else value * value, atom.args[0]
-        side = read.data.name[0]
-        company = sum(other.data.name[0] == side for other in reads)
+        side = read.data.side
+        company = sum(other.data.side == side for other in reads)
         size = prod(n.data for n in read.data.shape)
-        yield (-len(read.free), company, side == "L", sum(map(len, coefficient)), -size), read, value
+        yield (-len(read.free), company, side == "left", sum(map(len, coefficient)), -size), read, value
 
 
 def inverse(poly: Poly) -> Term:

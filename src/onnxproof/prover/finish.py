@@ -50,7 +50,7 @@ def _by_evaluation(search: Search, claim: Term, case: Case) -> Premises | None:
     if tangles < _TANGLED or not only_stored(claim) or prod(v.args[0].data for v in claim.free) > _MOST_EVALUATED:
         return None
     fact = implies(all_of(c for c in case.conditions if only_stored(c) and c.free <= claim.free), claim)
-    if not is_decidable(fact, search.kernel.context.constants.types) or False in search.anywhere.points.truths(fact):
+    if not is_decidable(fact) or False in search.anywhere.points.truths(fact):
         return None
     return (search.book.add("stored", fact),)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from onnxproof.algebra.exactness import stored_value
@@ -13,8 +13,9 @@ from onnxproof.algebra.terms import TRUE, Symbol, Term, read
 from onnxproof.analysis.sizes import is_about_sizes
 from onnxproof.analysis.values import Value
 from onnxproof.goals.effort import MOST_WORK, ORDINARY_WORK, Effort, GaveUp
-from onnxproof.kernel.cuts import uses_in
-from onnxproof.kernel.kernel import Kernel, rewritten
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.ledger import uses_in
+from onnxproof.kernel.proofs import rewritten
 from onnxproof.kernel.steps import Fact, Proof
 from onnxproof.prover import cofactors, congruence, constants, counting, functions, ranges, ratios, sums
 from onnxproof.prover.finish import finish
@@ -60,10 +61,10 @@ class NotFound(Exception):
     """No proof was found. The message says where the search stopped."""
 
 
-def _twins(uses: Sequence[Symbol]) -> dict[Symbol, Symbol]:
+def _twins(uses: Sequence[Symbol], exact: Container[Symbol]) -> dict[Symbol, Symbol]:
     """Uses of one stored number, each with the first of them: they stand for the same value."""
     first: dict[Symbol | None, Symbol] = {}
-    numbers = [use for use in uses if not use.shape and not use.pinned]
+    numbers = [use for use in uses if not use.shape and use not in exact]
     return {use: first[use.stored] for use in numbers if first.setdefault(use.stored, use) is not use}
 
 
@@ -81,19 +82,25 @@ class Prover:
         self._hard: Counter[Hashable] = Counter()  # Costly failures, by the form of their goals.
 
     def proofs(
-        self, goals: Sequence[Fact], through: Collection[Value], effort: Effort | None, *, unroll: bool = False
+        self,
+        goals: Sequence[Fact],
+        through: Collection[Value],
+        exact: Container[Symbol],
+        effort: Effort | None,
+        *,
+        unroll: bool = False,
     ) -> Iterator[Proof]:
         """Proofs to offer the kernel, until it accepts one. `goals` are as it poses them, before any unfolding.
 
-        Without `effort` there is no search, and only an earlier proof can carry over.
+        No rounding may be excused in `exact`. Without `effort`, only an earlier proof can carry over.
         """
         cuts = self.kernel.cuts
-        unfold = cuts.unfolding(through)
+        unfold = cuts.unfolding(through, exact)
         posed = [rewritten(goal, unfold) for goal in goals]
         unfolded = tuple(value.id for value in through)
 
         def state(symbol: Symbol) -> Hashable:
-            return symbol.pinned, cuts.chosen.get(symbol, "open")
+            return symbol in exact, cuts.chosen.get(symbol, "open")
 
         form = form_of(posed, state)
         known = self._templates.recall(form)
@@ -109,7 +116,7 @@ class Prover:
         if self._hard[form.key] >= _MOST_HARD_FAILURES:
             effort.limit = min(effort.limit, ORDINARY_WORK)
         try:
-            found = self._find(posed, unfold, effort, unroll)
+            found = self._find(posed, unfold, exact, effort, unroll)
         except NotFound as cause:
             self._hard[form.key] += effort.spent - before > ORDINARY_WORK
             if effort.spent <= effort.limit or effort.limit == MOST_WORK:
@@ -118,12 +125,14 @@ class Prover:
         self._templates.remember(form, found)
         yield replace(found, through=unfolded)
 
-    def _find(self, posed: Sequence[Fact], unfold: Rewriter, effort: Effort, unroll: bool) -> Proof:
+    def _find(
+        self, posed: Sequence[Fact], unfold: Rewriter, exact: Container[Symbol], effort: Effort, unroll: bool
+    ) -> Proof:
         cuts = self.kernel.cuts
         replacements: dict[Symbol, Term] = {}
         open_uses = self._may_be_rounded(posed)
-        twins = _twins(open_uses)
-        unknowns = Unknowns([use for use in open_uses if use not in twins])
+        twins = _twins(open_uses, exact)
+        unknowns = Unknowns([use for use in open_uses if use not in twins], exact)
         if unknowns.uses:
             as_stored, as_chosen = unfolder(stored_value), cuts.resolving({})
 
@@ -140,14 +149,14 @@ class Prover:
             replacements |= {use: replacements[first] for use, first in twins.items() if first in replacements}
         resolve = cuts.resolving(replacements)
         lemmas, citations = write_out(self._search(posed, resolve, (unfold, resolve), Unknowns(), effort, unroll))
-        chosen = tuple((use.name, exact) for use, exact in replacements.items())
+        chosen = tuple((use.name, value) for use, value in replacements.items())
         return Proof((), chosen, lemmas, citations)
 
     def _may_be_rounded(self, goals: Sequence[Fact]) -> list[Symbol]:
         """The uses on which nothing relies yet, unless both sides hold the same tensor."""
         uses = sorted(uses_in(goal.claim for goal in goals), key=lambda use: use.name)
-        held = {side: {use.stored for use in uses if use.name[0] == side} for side in "LR"}
-        shared = held["L"] & held["R"]
+        held = {side: {use.stored for use in uses if use.side == side} for side in ("left", "right")}
+        shared = held["left"] & held["right"]
         return [use for use in uses if use not in self.kernel.cuts.chosen and use.stored not in shared]
 
     def _search(

@@ -63,6 +63,13 @@ Move: TypeAlias = Callable[["Search", Poly, Case], Progress | None]
 Finisher: TypeAlias = Callable[["Search", Term, Case], Premises | None]
 
 
+def _is_guarded_equality(claim: Term) -> bool:
+    """Whether it says that, within a branch or a round, two floats have the same kind and the same real."""
+    while claim.op in ("and", "or"):
+        claim = claim.args[1]
+    return claim.op == "eq" and claim.args[0].sort == "real"
+
+
 class Search:
     """`moves` are tried in order on a difference of reals; `finish` hands any other claim to the solver."""
 
@@ -152,6 +159,8 @@ class Search:
         if claim.op == "or" and claim.args[1].op == "eq" and claim.args[1].args[0].sort == "real":
             found = self.holds(claim.args[1], case)
             return self.holds(claim.args[1], case.where(~claim.args[0])) if found is None else found
+        if claim.op == "or" and _is_guarded_equality(claim):
+            return self.holds(claim.args[1], case.where(~claim.args[0]))
         return self._finish(self, claim, case)
 
     def _equal_reals(self, a: Term, b: Term, case: Case) -> Premises | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
 
 from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.rewriting import axes, unfolder
@@ -11,8 +11,8 @@ from onnxproof.algebra.terms import TRUE, Symbol, Term, read
 
 
 class Unknowns:
-    def __init__(self, uses: Collection[Symbol] = ()) -> None:
-        self.uses = frozenset(uses)
+    def __init__(self, uses: Collection[Symbol] = (), exact: Container[Symbol] = ()) -> None:
+        self.uses, self.exact = frozenset(uses), exact  # In the latter, no rounding may be excused.
         self._pieces: list[tuple[Symbol, Term, Term]] = []  # A use, where, and its value there; at its standard index.
 
     def define(self, use: Symbol, where: Term, value: Term) -> None:

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array
+from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import subterms
-from onnxproof.analysis.baseline import declared_types
 from onnxproof.analysis.execution import Unknowable
-from onnxproof.analysis.meaning import written_meaning
-from onnxproof.analysis.nodes import analyse_node
-from onnxproof.analysis.values import AnalysedNode, Value
+from onnxproof.analysis.nodes import Names, analyse_graph, computation
+from onnxproof.analysis.values import Value
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Node, Weight
-from onnxproof.refute.reference import ReferenceRunner, private_sizes
+from onnxproof.model.graph import Node
+from onnxproof.refute.reference import ReferenceRunner
 from onnxproof.refute.runs import Budget, Run
+from onnxproof.smt.solver import OffTheRecord
 
 _MASKS_ADDED = 4  # Models add several masks of the lowest float, and mean no overflow by it.
 
@@ -49,10 +49,6 @@ class Failure:
     condition: Condition | None = None
 
 
-def _key(node: Node, operands: Sequence[Value | None]) -> Hashable:
-    return written_meaning(node), len(node.inputs), *(value and value.identity for value in operands)
-
-
 def _ranks_floats(node: Node) -> bool:
     return node.op_type in ("ReduceMax", "ReduceMin", "Hardmax") or node.attributes.get("reduction") in ("max", "min")
 
@@ -62,25 +58,16 @@ class DifferentialRunner(ReferenceRunner):
 
     def __init__(self, kernel: Kernel, budget: Budget, *, narrow_types: bool = True) -> None:
         super().__init__(kernel, budget, narrow_types=narrow_types)
-        context, graph = copy(kernel.context), kernel.right.graph
-        self.context, context.sizes = context, private_sizes(kernel)
-        for use in kernel.cuts.chosen:
-            use.replaced = False  # The proof is over, and here each constant is what is stored.
-        self.scope: dict[str, Value | Weight] = {**graph.constants, **graph.defaults}
+        self.context, graph = kernel.context.fork(OffTheRecord(kernel.solver)), kernel.right.graph
+        self.scope: Names = {**graph.constants, **graph.defaults}
         self.scope |= {name: kernel.baseline.inputs[partner] for name, partner in kernel.interface.inputs.items()}
-        self.steps: list[AnalysedNode] = []
-        known = {_key(step.node, step.operands): step for step in kernel.baseline.nodes if not step.random}
-        hints = declared_types(graph)
-        for place, node in enumerate(graph.nodes):
-            names = enumerate((*node.inputs, *node.captures))
-            operands = [context.operand(f"T{place}<{n}", name, self.scope[name]) if name else None for n, name in names]
-            step = known.get(_key(node, operands)) or analyse_node(context, f"T{place}", node, operands, hints)
-            self.steps.append(step)
-            self.scope |= {name: value for name, value in zip(node.outputs, step.outputs, strict=True) if value}
-        self.outputs = {
-            left: (kernel.left_outputs[left], context.operand(f"T>{place}", right, self.scope[right]))
-            for place, (left, right) in enumerate(kernel.interface.outputs.items())
-        }
+        known = {computation(step.node, step.operands): step for step in kernel.baseline.nodes if not step.random}
+        nodes = analyse_graph(self.context, graph, self.scope, partial(Origin.of_node, "rerun"), known=known)
+        self.steps = [self.context.record(analysed) if is_new else analysed for analysed, is_new in nodes]
+        self.outputs: dict[str, tuple[Value, Value]] = {}
+        for place, (left, right) in enumerate(kernel.interface.outputs.items()):
+            output = self.context.operand(Origin.of_output("rerun", place), right, self.scope[right])
+            self.outputs[left] = kernel.left_outputs[left], output
 
     def right_failure(self, run: Run) -> Failure | None:
         for port in self.kernel.right.graph.inputs:
@@ -91,9 +78,9 @@ class DifferentialRunner(ReferenceRunner):
                     declared = ", ".join("?" if n is None else str(n) for n in port.shape)
                     return Failure(None, f"it declares the input {port.name!r} as [{declared}]")
         for place, step in enumerate(self.steps):
-            if step.id.startswith("T") and step.missing_axis is not None:
+            if step.origin.side == "rerun" and step.missing_axis is not None:
                 return Failure(place, "a tensor of rank {1} has an axis {0}".format(*step.missing_axis))
-            for condition in step.conditions if step.id.startswith("T") else ():
+            for condition in step.conditions if step.origin.side == "rerun" else ():
                 with suppress(Unknowable):
                     if condition.necessary and not run.holds(condition):
                         return Failure(place, condition.text, condition)
@@ -103,7 +90,7 @@ class DifferentialRunner(ReferenceRunner):
         """Whether NaN has met numbers in a node whose result then depends on the runtime, and on where the NaN is."""
         steps = (step for step in (*self.kernel.baseline.nodes, *self.steps) if _ranks_floats(step.node))
         flags = (s for step in steps for value in step.operands if value for s in value.symbols if s in run.arrays)
-        return any(s.name.endswith(":nan") and np.any(run.arrays[s]) and not np.all(run.arrays[s]) for s in flags)
+        return any(s.part == "nan" and np.any(run.arrays[s]) and not np.all(run.arrays[s]) for s in flags)
 
     def compared(self, run: Run) -> list[Sides]:
         """The outputs that can be evaluated, and are not one and the same value."""
@@ -144,7 +131,7 @@ def hits_a_pole(run: Run) -> bool:
     if not run.divided_by_zero:
         return False
     for symbol, array in run.arrays.items():
-        if symbol.name.endswith("inf") and np.any(array):
+        if symbol.part in ("+inf", "-inf") and np.any(array):
             definition = run.context.owners[symbol].definition[:1]
             if any(term.op == "apply" and term.data == "inv" for term in subterms(definition)):
                 return True

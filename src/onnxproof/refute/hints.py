@@ -82,7 +82,7 @@ def gather_hints(kernel: Kernel, groups: Sequence[NodeRegion]) -> Hints:
             terms += (part for value in outcome.through[-20:] for part in value.definition)
             conditions = kernel.not_known_to_run.get(-1 if outcome.node is None else outcome.node, ())
             wishes += (~condition.claim for condition in conditions)
-            a, b = (value.shape if value else None for value in (outcome.later, outcome.earlier))
+            a, b = (value.shape if value else None for value in (outcome.value, outcome.representative))
             if a is not None and b is not None and len(a) == len(b) and outcome.view is None:
                 wishes.append(~all_of(map(equal, a, b)))
     integers, reals = _numbers(terms)

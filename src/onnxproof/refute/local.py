@@ -29,7 +29,7 @@ _LIFTED = 4  # The clarity that a lifted witness must have.
 def exits(run: Run, outcomes: Sequence[GoalAttempt], instead: Mapping[Value, Value] | None = None) -> Iterator[Sides]:
     """The two sides of each goal. `instead` replaces right values."""
     for outcome in outcomes:
-        later, earlier, view = outcome.later, outcome.earlier, outcome.view
+        later, earlier, view = outcome.value, outcome.representative, outcome.view
         if later is None or earlier is None or later.items is not None or earlier.items is not None:
             continue
         later = (instead or {}).get(later, later)

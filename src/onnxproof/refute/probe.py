@@ -40,7 +40,7 @@ class Probe:
         self._kept: list[Run] = []  # An ordinary input, and those that have refuted a goal.
         self._fruitless = 0
         self._refuted: dict[Value, float] = {}
-        self._gaps = len(kernel.gaps)
+        self._gaps = len(kernel.admitted)
 
     def is_downstream_of_a_fault(self, cone: Sequence[Value]) -> bool:
         self._catch_up()
@@ -48,11 +48,11 @@ class Probe:
 
     def _catch_up(self) -> None:
         """Once the sweep has taken a false goal as true, right values mean something else."""
-        if self._gaps != len(self._kernel.gaps):
-            self._gaps = len(self._kernel.gaps)
+        if self._gaps != len(self._kernel.admitted):
+            self._gaps = len(self._kernel.admitted)
             self._refuted.clear()
             for run in self._kept:
-                run.arrays = {symbol: array for symbol, array in run.arrays.items() if not symbol.name.startswith("R")}
+                run.arrays = {symbol: array for symbol, array in run.arrays.items() if symbol.side != "right"}
 
     def refusal(self, outcome: GoalAttempt, *, thorough: bool) -> FalseOn | None:
         if not all(value.symbols for value in self._kernel.baseline.inputs.values()):
@@ -68,7 +68,7 @@ class Probe:
                 if gap := self._gap(run, outcome):
                     self._kept += [run] * (run not in self._kept)
                     self._fruitless = 0
-                    self._refuted |= {outcome.later: gap} if outcome.later else {}
+                    self._refuted |= {outcome.value: gap} if outcome.value else {}
                     node = None if outcome.node is None else self._kernel.entered[outcome.node].node.operator
                     return FalseOn(run, f"{node} does not run" if node else "they differ")
         return None
@@ -122,7 +122,7 @@ class Probe:
 
 def mends(kernel: Kernel, suspect: GoalAttempt, right: Value, left: Value) -> bool:
     """Whether two values agree, on the input that refuted a goal upstream, once that goal is made true there."""
-    later, earlier = suspect.later, suspect.earlier
+    later, earlier = suspect.value, suspect.representative
     if later is None or earlier is None or suspect.view is not None or not later.symbols:
         return True
     budget = Budget(_WORK_FOR_ONE_INPUT, kernel.solver.check_time)
@@ -138,7 +138,7 @@ def mends(kernel: Kernel, suspect: GoalAttempt, right: Value, left: Value) -> bo
 
 def _as_group(outcome: GoalAttempt) -> NodeRegion:
     group = NodeRegion(outcomes=[outcome])
-    for value in (*outcome.through, outcome.later, outcome.earlier):
+    for value in (*outcome.through, outcome.value, outcome.representative):
         if value is not None and (place := node_of(value)) is not None:
             (group.right if is_right(value) else group.left).add(place)
     return group

@@ -8,44 +8,12 @@ from math import prod
 import numpy as np
 
 from onnxproof.algebra.scope import Condition
-from onnxproof.algebra.tensors import size_of
-from onnxproof.algebra.terms import Term, order
 from onnxproof.analysis.execution import Unknowable
-from onnxproof.analysis.sizes import SizeFacts, Sizes
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.refute.runs import Budget, Perturbation, Run, Trial
-from onnxproof.smt.smtlib import script
-from onnxproof.smt.solver import FULL_EFFORT, Solver
 
 _LARGE = 8_000_000  # Stored numbers, above which each pass over the weights counts.
-
-
-class _OffTheRecord:
-    """Shares a solver's answers, and adds nothing to the queries that a certificate lists."""
-
-    def __init__(self, solver: Solver) -> None:
-        self._solver = solver
-
-    def check_time(self) -> None:
-        self._solver.check_time()
-
-    def example(self, claims: Sequence[Term]) -> Sizes | None:
-        return self._solver.example(claims)
-
-    def follows(self, claim: Term, hypotheses: Sequence[Term]) -> bool:
-        text = script([*hypotheses, ~claim], sorted(claim.free, key=order)).text
-        return self._solver.answer(text, FULL_EFFORT // 10) == "unsat"
-
-
-def private_sizes(kernel: Kernel) -> SizeFacts:
-    """What the kernel knows of sizes, in a copy that may be asked freely."""
-    sizes = SizeFacts(_OffTheRecord(kernel.solver))
-    sizes.hypotheses = list(kernel.context.sizes.hypotheses)
-    outputs = (value for step in kernel.baseline.nodes for value in step.outputs if value)
-    for shape in dict.fromkeys(value.shape for value in (*kernel.baseline.inputs.values(), *outputs)):
-        sizes.note_tensor(size_of(shape or ()))
-    return sizes
 
 
 class ReferenceRunner:
@@ -53,6 +21,7 @@ class ReferenceRunner:
 
     def __init__(self, kernel: Kernel, budget: Budget, *, narrow_types: bool = True) -> None:
         self.kernel, self.budget, self.narrow_types = kernel, budget, narrow_types
+        self.context = kernel.context
         left_steps = dict.fromkeys(kernel.baseline.nodes)
         self.unchecked = [step for step in left_steps if not step.encoded]  # Nothing says when these run.
         conditions = (*kernel.baseline.givens, *(c for step in left_steps for c in step.conditions))
@@ -63,14 +32,14 @@ class ReferenceRunner:
 
     @property
     def has_narrow_noise(self) -> bool:
-        types = {value.dtype for value in self.kernel.context.values.values()}
+        types = {value.dtype for value in self.context.values.values()}
         return self.narrow_types and any(dtype and dtype.is_float and dtype.precision < 24 for dtype in types)
 
     def run(self, trial: Trial, shake: Perturbation | None = None) -> Run:
-        run = Run(self.kernel, self.budget, trial, shake)
+        run = Run(self.kernel, self.budget, trial, shake, context=self.context)
         earlier = self.earlier_run(trial) if shake is None else None
         if earlier is not None:
-            run.arrays |= {symbol: array for symbol, array in earlier.arrays.items() if symbol.name[0] == "L"}
+            run.arrays |= {symbol: array for symbol, array in earlier.arrays.items() if symbol.side == "left"}
             run.divided_by_zero = earlier.divided_by_zero
         return run
 

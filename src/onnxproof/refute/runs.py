@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from onnxproof.algebra.evaluation import Array, Evaluator, LogScaled
 from onnxproof.algebra.terms import Symbol, Term
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.kernel import Kernel
@@ -101,8 +102,9 @@ class Run(Execution):
         shake: Perturbation | None = None,
         outside: Run | None = None,
         inside: Callable[[Value], bool] = lambda value: True,
+        context: AnalysisContext | None = None,
     ) -> None:
-        super().__init__(kernel.context)
+        super().__init__(context or (kernel if outside is None else outside).context)
         self.kernel, self.budget, self.trial, self.shake = kernel, budget, trial, shake
         self.divided_by_zero = False
         self._outside, self._inside = outside, inside
@@ -110,35 +112,33 @@ class Run(Execution):
         self.feed(kernel.baseline, trial.feeds)
         self.arrays |= trial.injected
 
-    def _body(self, symbol: Symbol) -> Term | None:
-        merged = self.kernel.cuts.rebound.get(symbol) if symbol.name.startswith("R") else None
-        return self.context.definition(symbol) if merged is None else merged
+    def _definition(self, symbol: Symbol) -> Term | None:
+        merged = self.kernel.cuts.rebound.get(symbol) if symbol.side == "right" else None
+        return super()._definition(symbol) if merged is None else merged
 
-    def _compute(self, wanted: Symbol) -> None:
-        waiting = [wanted]
-        while waiting:
-            symbol = waiting[-1]
-            value, body = self.context.owners.get(symbol), self._body(symbol)
-            if symbol in self.arrays:
-                waiting.pop()
-            elif symbol.name.endswith(":padding"):
-                self.arrays[symbol] = np.zeros(self.extents(symbol.shape))
-            elif value is None:
-                raise Unknowable(f"no value for {symbol.label}")
-            elif self._outside is not None and not self._inside(value):
-                self._outside._compute(symbol)
-                self.arrays[symbol] = self._outside.arrays[symbol]
-            elif body is None:
-                self._compute_undefined(value)
-            elif missing := [s for s in body.symbols if s.kind == "value" and s not in self.arrays]:
-                waiting += missing
-            else:
-                array = self._as(value, symbol.shape, [body])[0]
-                self.arrays[symbol] = (
-                    self.shake.near_zero(array, value) if self.shake and symbol.sort == "real" else array
-                )
+    def _computed_by(self, symbol: Symbol) -> Execution | None:
+        value = self.context.owners.get(symbol)
+        if self._outside is not None and value is not None and not value.origin.loops and not self._inside(value):
+            return self._outside
+        return super()._computed_by(symbol)
 
-    def _compute_undefined(self, value: Value) -> None:
+    def _compute(self, symbol: Symbol, body: Term) -> Array:
+        value = self.context.owners.get(symbol)
+        if value is None:
+            return super()._compute(symbol, body)
+        array = self._as(value, symbol.shape, [body])[0]
+        return self.shake.near_zero(array, value) if self.shake and symbol.sort == "real" else array
+
+    def _compute_undefined(self, symbol: Symbol) -> None:
+        value = self.context.owners.get(symbol)
+        if symbol.part == "padding":
+            self.arrays[symbol] = np.zeros(self.extents(symbol.shape))
+        elif value is None or symbol in self.context.results:
+            super()._compute_undefined(symbol)
+        else:
+            self._compute_opaque(value)
+
+    def _compute_opaque(self, value: Value) -> None:
         step = value.producer
         drawn = step is not None and step.random and self.trial.draw is not None and draws.covers(step.node)
         if step is None or not step.encoded or not (drawn or recurrent.covers(step.node)):
@@ -175,11 +175,11 @@ class Run(Execution):
         if not value.definition and value.symbols:
             held = {symbol: self.arrays.pop(symbol) for symbol in value.symbols if symbol in self.arrays}
             try:
-                self._compute_undefined(value)
+                self._compute_undefined(value.symbols[0])
                 return self.value(value)
             finally:
                 self.arrays = {s: array for s, array in self.arrays.items() if s not in value.symbols} | held
-        return self.value(Value(value.id, value.name, value.dtype, value.shape, value.definition or value.element))
+        return self.value(Value(value.origin, value.name, value.dtype, value.shape, value.definition or value.element))
 
     def decisions(self) -> dict[Symbol, Array]:
         """The indices and truth values computed so far. Quantised numbers are none: they waver in every run."""
@@ -296,5 +296,5 @@ class _Shaken(_Counted):
             bits *= np.uint32(0x9E3779B1)
         spread = bits.view(np.int32).astype(np.float32)
         spread += np.copysign(np.float32(2**31), spread)  # Every number moves by half the step at least.
-        step = self._shake.of(self._run.context.constants.types[stored]) * 2.0**-32
+        step = self._shake.of(stored.dtype) * 2.0**-32
         return numbers + numbers * (spread * np.float32(step))

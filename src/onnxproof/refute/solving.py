@@ -47,13 +47,13 @@ def _number(symbol: Symbol, guess: Symbol) -> Term:
 
 
 def _over_the_inputs(kernel: Kernel, outcome: GoalAttempt) -> Term | None:
-    if outcome.later is None or outcome.earlier is None:
+    if outcome.value is None or outcome.representative is None:
         return None
     try:
-        claim = equality(outcome.later, outcome.earlier, outcome.view).goals[1].claim
+        claim = equality(outcome.value, outcome.representative, outcome.view).goals[1].claim
     except Refused:
         return None
-    through = {outcome.later}
+    through = {outcome.value}
     while len(through) <= _MOST_VALUES:
         unfolded = kernel.cuts.unfolding(through)(claim)
         read_values = (kernel.context.owners.get(symbol) for symbol in unfolded.symbols)

@@ -79,3 +79,20 @@ class Solver:
         if not said.startswith("sat"):
             return None
         return {question.sizes[name]: int(size) for name, size in re.findall(r"\((n\d+) (\d+)\)", said)}
+
+
+class OffTheRecord:
+    """Shares a solver's answers with a search, and adds nothing to the queries that a certificate lists."""
+
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+
+    def check_time(self) -> None:
+        self._solver.check_time()
+
+    def example(self, claims: Sequence[Term]) -> dict[Symbol, int] | None:
+        return self._solver.example(claims)
+
+    def follows(self, claim: Term, hypotheses: Sequence[Term]) -> bool:
+        text = script([*hypotheses, ~claim], sorted(claim.free, key=order)).text
+        return self._solver.answer(text, FULL_EFFORT // 10) == "unsat"

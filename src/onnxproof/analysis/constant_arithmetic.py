@@ -1,0 +1,92 @@
+"""Values that follow from stored tensors and sizes alone: what their own type makes of them, and when to compute them.
+
+Such a float has two readings. Proofs take it as a real, like any other. But where it reaches a Floor, a comparison or
+a size, it has the value that a runtime computes: `Floor(10 * 0.7f)` is 7, though the real product is below 7.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from math import inf, prod
+
+import numpy as np
+
+from onnxproof.algebra.elements import overflows
+from onnxproof.algebra.evaluation import Evaluator, TooLarge, grid, read_stored
+from onnxproof.algebra.exactness import at_run_time, exactly
+from onnxproof.algebra.float64 import is_decidable
+from onnxproof.algebra.floats import Float
+from onnxproof.algebra.functions import ROUNDED_TYPES
+from onnxproof.algebra.layout import flatten
+from onnxproof.algebra.origin import Origin
+from onnxproof.algebra.representable import is_computed_exactly, is_representable
+from onnxproof.algebra.rewriting import axes
+from onnxproof.algebra.scalars import apply, to_real
+from onnxproof.algebra.tensors import Tensor
+from onnxproof.algebra.terms import BINDERS, FALSE, Term, const, subterms
+from onnxproof.analysis.values import Parts
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Weight
+
+_MOST_WORK = 1 << 24  # Elements, times the indices searched for each: a fraction of a second.
+
+
+def as_its_type_computes(
+    definition: Parts, result: Tensor, origin: Origin, numbers: Sequence[Fraction], *, once: bool
+) -> tuple[Parts, Term | None]:
+    """A constant float's definition, and the real that a runtime computes for it. None if nothing is rounded.
+
+    `numbers` are those that the encoding computed on the way. `once` says that the operator is correctly rounded.
+    """
+    (real, *flags), dtype = definition, result.dtype
+    if dtype not in ROUNDED_TYPES or (
+        is_computed_exactly(real, dtype) and (once or all(is_representable(number, dtype) for number in numbers))
+    ):
+        return definition, None
+    # Whether it divides by zero is decided as the runtime decides it, and a number can overflow.
+    nan, plus_inf, minus_inf = map(exactly, flags)
+    if not real.free and (number := at_run_time(real)).is_const:
+        above, below = overflows(Float(number), dtype)
+        finite = ~(plus_inf | minus_inf)
+        plus_inf, minus_inf = plus_inf | (finite & above), minus_inf | (finite & below)
+    computed = real
+    if not (once and dtype.bits >= 32):  # A runtime may keep a narrow float wider from one node to the next.
+        node = const(int.from_bytes(origin.id.encode()), "real")
+        computed = apply("approximate", real, node, to_real(flatten(axes(result.shape), result.shape)))
+    return (real, nan, plus_inf, minus_inf), apply(f"round_{dtype.label}", computed)
+
+
+def is_approximate(term: Term) -> bool:
+    """Whether runtimes may disagree on its last bits."""
+    return any(part.op == "apply" and part.data == "approximate" for part in subterms([term]))
+
+
+def _indices_searched(term: Term) -> float:
+    extents = [part.args[0] for part in subterms([term]) if part.op in BINDERS]
+    return prod(n.data if n.is_const else inf for n in extents)
+
+
+def folded(dtype: DType, shape: Sequence[Term], definition: Parts, *, fold_alike: bool) -> Weight | None:
+    """A value as a stored tensor, which an optimizer's own folding of it then equals. None if it stays a term.
+
+    These are the tables of integers that a model scatters or searches from constants. If `constants fold alike`, so is
+    whatever is decided by arithmetic on which runtimes may disagree.
+    """
+    body, *flags = definition
+    if any(symbol.kind != "stored" for symbol in body.symbols) or not all(n.is_const for n in shape):
+        return None
+    if any(flag is not FALSE for flag in flags):
+        return None
+    is_table = not flags and any(part.op in BINDERS for part in subterms([body])) and is_decidable(body)
+    extents = [n.data for n in shape]
+    if not (is_table or (fold_alike and is_approximate(body))):
+        return None
+    if not 0 < prod(max(n, 0) for n in extents) * _indices_searched(body) <= _MOST_WORK:
+        return None
+    index = {axis: i for axis, i in zip(axes(shape), grid(extents), strict=True) if axis.op == "var"}
+    try:
+        array = np.broadcast_to(Evaluator(read_stored, index)(body), extents)
+    except TooLarge:
+        return None
+    return Weight.of(dtype, array.astype(dtype.numpy))

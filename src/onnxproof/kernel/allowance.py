@@ -1,0 +1,94 @@
+"""How far a stored float may be from the exact value that it stands for. This is the only tolerance in any proof."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
+from onnxproof.algebra.exactness import stored_value
+from onnxproof.algebra.float64 import certainly_zero, error_bound, is_decidable, is_exact
+from onnxproof.algebra.ranges import signs
+from onnxproof.algebra.rewriting import axes, unfolder
+from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Symbol, Term, read
+from onnxproof.kernel.running_error import collected, running_error
+from onnxproof.kernel.steps import Refused
+from onnxproof.kernel.stored import Tick, chunks, demand
+from onnxproof.model.dtypes import DType
+
+# Collecting like terms does not see through functions, so an expression could still be padded to earn more. Whatever
+# it says, the error is capped at this many units of roundoff of the tensor's scale. Honest folds have needed 2.4.
+CAP = 16
+_FEW = 1024  # In a tensor of fewer elements, all may have cancelled, so that none shows the size of the terms.
+_MASK = 10000  # An element from here up may be a mask. It sets no scale for the others.
+_PERIODIC_CAP = 2.0**-5  # A sine inherits the error of its argument, which may be a position of 100,000.
+_LEAST_ROUNDOFF = 2.0**-30  # What our own evaluation is held to, where the stored type is as precise as it.
+_TOO_FAR = "differs by more than rounding from what it should be"
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """How far a stored constant is from the value that it stands for."""
+
+    units: float  # Of roundoff of the stored type, of the magnitude of the terms.
+    absolute: float
+    exact: bool
+
+
+def _scale(stored: Symbol) -> float:
+    """The largest magnitude in a stored tensor, masks aside."""
+    largest = max(map(abs, stored.bounds))
+    if largest < _MASK or stored.data is None:
+        return float(largest)
+    sizes = np.abs(stored.data())
+    return float(np.max(sizes, where=sizes < _MASK, initial=0))
+
+
+def _half_ulp(magnitude: Array, dtype: DType) -> Array:
+    info = dtype.float_info
+    _, exponent = np.frexp(np.maximum(magnitude, float(info.smallest_normal)))
+    return np.ldexp(1.0, exponent - info.nmant - 2)
+
+
+def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, *, periodic: bool = False) -> Deviation:
+    """Refuses unless the stored tensor is `exact`, but for computing that in float32 or better and storing it."""
+    if use.stored is None or use.stored.dtype is None or exact.sort != "real":
+        raise Refused("only a use of a stored float tensor can be replaced, and by a real")
+    if any(symbol.kind not in ("stored", "constant_use") for symbol in exact.symbols) or not is_decidable(exact):
+        raise Refused("a replacement can mention only stored tensors, and cannot branch on arithmetic that rounds")
+    dtype, index = use.stored.dtype, axes(use.shape)
+    exact = collected(unfolder(stored_value)(exact))
+    roundoff = 2.0 ** -max(dtype.precision, DType.FLOAT32.precision)
+    relative, absolute = running_error(exact, dtype)
+    scale, count = _scale(use.stored), prod(n.data for n in use.shape)
+    cap = _PERIODIC_CAP if periodic else max(CAP, _FEW / max(count, 1)) * roundoff
+    is_copy, own_error = is_exact(exact), error_bound(exact)
+    units = worst = 0.0
+    try:
+        for chunk in chunks([i for i in index if i.op == "var"], [exact], tick):
+            evaluate = Evaluator(read_stored, chunk)
+            value, held = evaluate(exact), evaluate(read(use, index))
+            with np.errstate(all="ignore"):
+                gap, size = np.abs(held - value), np.abs(held)
+                reach = np.maximum(size, scale)
+                error = np.minimum(roundoff * (relative * np.abs(value) + evaluate(absolute)), cap * reach)
+                # An element that is only copied has no error, and gets nothing for being stored either.
+                storing = np.where(error > 0, _half_ulp(size, dtype), 0)
+                demand(gap <= error + storing, chunk, f"{use.label} {_TOO_FAR}")
+                doubt = 0.0 if is_copy else evaluate(own_error)
+                most_doubt = CAP * max(roundoff, _LEAST_ROUNDOFF) * np.maximum(reach, float(dtype.float_info.tiny))
+                demand(doubt <= most_doubt, chunk, f"what {use.label} should be cancels too much to evaluate")
+                if signs(exact) & ~use.signs:
+                    # Analysis relied on the stored tensor's signs, so the exact value must have them.
+                    cases = {NEGATIVE: value < -doubt, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > doubt}
+                    has_sign = reduce(np.logical_or, (holds for sign, holds in cases.items() if use.signs & sign))
+                    demand(has_sign, chunk, f"{use.label} has another sign than what it should be")
+                terms = np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), float(dtype.float_info.tiny))
+            units = max(units, float(np.max(gap / terms)) * 2.0**dtype.precision)
+            worst = max(worst, float(np.max(gap + doubt)))
+    except TooLarge:
+        raise Refused("a replacement is too large to evaluate") from None
+    return Deviation(units, worst, exact=is_copy and not worst)
