@@ -115,7 +115,7 @@ def shared_buffers(graph: Graph) -> dict[str, str] | None:
                 continue
             if node.op_type in _ALIASES or (node.op_type in _IN_PLACE and uses[source] == 1 and fits_in_place):
                 owners[name] = source
-            elif size is not None and free.get(size):
+            elif size is not None and free.get(size) and uses[name] > 1:  # What nothing reads gets a new buffer.
                 owners[name] = free[size].pop()
             else:
                 continue
