@@ -5,7 +5,8 @@ from proof_samples import compared, kernel_for, normal
 
 from onnxproof.algebra import rewriting
 from onnxproof.align import attempts
-from onnxproof.goals.effort import MOST_WORK, Effort, GaveUp
+from onnxproof.goals.effort import Effort, GaveUp
+from onnxproof.goals.limits import MOST_WORK
 from onnxproof.goals.samples import generic_sizes
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.steps import Enter

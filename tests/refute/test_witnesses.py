@@ -7,11 +7,12 @@ from refute_samples import model, normal, pair, rejected, run
 import onnxproof
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.registry import built_in
+from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.load import load_model
 from onnxproof.refute.confirm import confirm, look
-from onnxproof.refute.differential import Pair
-from onnxproof.refute.runs import Budget, Trial
+from onnxproof.refute.differential import DifferentialRunner
+from onnxproof.refute.runs import Trial
 from onnxproof.smt.solver import Solver
 
 ROW = "(float[N, 4] x) => (float[N, 4] y)"
@@ -157,7 +158,7 @@ def test_a_node_that_names_a_missing_axis_fails(node):
 
 def assert_seen_but_not_confirmed(models, x):
     kernel = Kernel(*map(load_model, models), Claim(), built_in(), Solver())
-    both = Pair(kernel, Budget(np.inf, lambda: None))
+    both = DifferentialRunner(kernel, Effort(np.inf, lambda: None))
     seen = look(both, Trial({"x": np.float32(x)}))
     assert seen.clarity >= 1
     assert confirm(both, seen) is None

@@ -8,7 +8,8 @@ from onnxproof.algebra.terms import Symbol
 from onnxproof.align.flow import Flow
 from onnxproof.analysis.values import Value
 from onnxproof.goals.attempt import GoalAttempt, why_opaque
-from onnxproof.goals.effort import MOST_WORK, ORDINARY_WORK, Effort
+from onnxproof.goals.effort import Effort
+from onnxproof.goals.limits import MOST_WORK, ORDINARY_WORK
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.proofs import Accepted

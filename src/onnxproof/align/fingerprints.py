@@ -12,6 +12,8 @@ from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, gather, gri
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.terms import BINDERS, Symbol, Term, const
 from onnxproof.analysis.values import Parts, Value
+from onnxproof.goals.closeness import relative_error
+from onnxproof.goals.limits import CLOSE
 from onnxproof.goals.samples import is_costly, noise, size_value, uniform
 from onnxproof.kernel.goals import through_view
 from onnxproof.kernel.kernel import Kernel
@@ -25,18 +27,10 @@ _WORK_WORTH_A_CUT = 200_000
 _POINT_WORTH_A_CUT = 1000
 _DEEPEST = 30
 _HIGHEST_RANK = 16
-_TOLERANCE = 2e-3
 
 
 def agree(a: Array | None, b: Array | None) -> bool:
-    if a is None or b is None:
-        return False
-    a, b = a[: len(b)], b[: len(a)]
-    finite = np.sort(np.abs(a[np.isfinite(a)]))
-    floor = finite[len(finite) // 2] * _TOLERANCE if finite.size else 0.0
-    with np.errstate(all="ignore"):
-        close = np.isfinite(b) & (np.abs(a - b) <= _TOLERANCE * np.abs(b) + floor + 1e-9)
-    return bool((close | (a == b) | (np.isnan(a) & np.isnan(b))).all())
+    return relative_error(a, b) <= CLOSE
 
 
 class Fingerprints:

@@ -14,6 +14,8 @@ from onnxproof.align.sweep import Sweep
 from onnxproof.align.views import candidate_views
 from onnxproof.analysis.values import Value, is_right, node_of
 from onnxproof.goals.attempt import GoalAttempt
+from onnxproof.goals.closeness import relative_error, typical_size
+from onnxproof.goals.limits import CLOSE
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.steps import Refused, View
@@ -22,7 +24,6 @@ _MOST_VALUES = 100
 _MOST_PARTNERS = 12
 _MOST_VIEWED, _MOST_VIEWS = 8, 3
 _SHORT_TAIL = 6
-_NEAR = 2e-3
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def _is_borne_out(sweep: Sweep, suspect: GoalAttempt, downstream: list[Value]) -
     later, earlier = suspect.value, suspect.representative
     if later is None or earlier is None or suspect.view is not None or not (downstream and later.symbols):
         return True
-    close = _error(sweep.prints.of(later), sweep.prints.of(earlier)) <= _NEAR
+    close = _error(sweep.prints.of(later), sweep.prints.of(earlier)) <= CLOSE
     return close or _tried(sweep, later, earlier, downstream).is_sure
 
 
@@ -154,7 +155,7 @@ def _tried(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]) 
             if seen is not None and len(set(seen.tolist())) > 1:
                 alike = (other for other in ahead if sweep.same_form(probe, other))
                 errors[probe] = min((_error(seen, sweep.prints.of(other)) for other in alike), default=np.inf)
-    healed = [probe for probe, error in errors.items() if error <= _NEAR]
+    healed = [probe for probe, error in errors.items() if error <= CLOSE]
     is_sure = len(healed) == len(errors) or (len(healed) > 1 and any(map(is_heavy, healed)))
     return _Anchor(
         value, partner, len(healed), max(map(errors.__getitem__, healed), default=0), bool(healed) and is_sure
@@ -187,7 +188,7 @@ def _is_rearranged(sweep: Sweep, right: Value, left: Value) -> bool:
     for view in (*[None] * sweep.same_form(right, left), *_views(sweep, right, left)):
         with suppress(Refused):
             seen = sweep.prints.of_element(equality(right, left, view).value, left.shape or ())
-            if seen is not None and len(set(seen.tolist())) > 1 and _error(seen, sweep.prints.of(left)) <= _NEAR:
+            if seen is not None and len(set(seen.tolist())) > 1 and _error(seen, sweep.prints.of(left)) <= CLOSE:
                 return True
     return False
 
@@ -206,14 +207,7 @@ def _ahead(sweep: Sweep, partner: Value, downstream: list[Value]) -> list[Value]
 
 def _error(a: Array | None, b: Array | None) -> float:
     """The largest relative error. Huge elements, such as a mask's, do not excuse one in the others."""
-    if a is None or b is None:
-        return np.inf
-    a, b = a[: len(b)], b[: len(a)]
-    sizes = np.sort(np.abs(a[np.isfinite(a)]))
-    floor = min(sizes[len(sizes) // 2], 1.0) if sizes.size else 0.0
-    with np.errstate(all="ignore"):
-        errors = np.nan_to_num(np.abs(a - b) / (np.abs(b) + floor + 1e-9), nan=np.inf, posinf=np.inf)
-    return float(np.max(np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, errors), initial=0))
+    return np.inf if a is None else relative_error(a, b, min(typical_size(a), 1.0))
 
 
 def _reaches(sweep: Sweep, value: Value, partner: Value, downstream: list[Value], target: Value | None) -> bool:
@@ -222,7 +216,7 @@ def _reaches(sweep: Sweep, value: Value, partner: Value, downstream: list[Value]
         return True
     with sweep.prints.supposing(value, partner, downstream):
         last = downstream[-1]
-        return sweep.same_form(last, target) and _error(sweep.prints.of(last), sweep.prints.of(target)) <= _NEAR
+        return sweep.same_form(last, target) and _error(sweep.prints.of(last), sweep.prints.of(target)) <= CLOSE
 
 
 def _shrunk(sweep: Sweep, right: Value, left: Value) -> tuple[Value, Value]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from onnxproof.algebra.terms import Symbol
 from onnxproof.align.fingerprints import Fingerprints
 from onnxproof.analysis.values import Value
+from onnxproof.goals.closeness import largest_size, relative_error
+from onnxproof.goals.limits import ROUNDING_ERROR
 from onnxproof.kernel.kernel import Kernel
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from onnxproof.refute.probe import Probe
 
 _LARGE_CONE = 8
-_ROUNDING = 2e-6  # Of the largest element: more than rounded constants commonly explain.
 
 
 class SimulationFilter:
@@ -69,5 +68,4 @@ class SimulationFilter:
         a, b = self._prints.of(later), self._prints.of(earlier)
         if a is None or b is None:
             return True
-        a, b = a[: len(b)], b[: len(a)]
-        return not np.allclose(a, b, 0, _ROUNDING * np.max(np.abs(a), where=np.isfinite(a), initial=0), equal_nan=True)
+        return relative_error(a, b, largest_size(a)) > ROUNDING_ERROR

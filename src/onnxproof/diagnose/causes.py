@@ -14,6 +14,7 @@ from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import AnalysedNode
 from onnxproof.diagnose.experiments import misread_mask, repair, scalar, settings
 from onnxproof.goals.attempt import NodeRegion
+from onnxproof.goals.effort import GaveUp
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.stored import FailsAt
@@ -23,7 +24,7 @@ from onnxproof.refute.differential import DifferentialRunner, Sides
 from onnxproof.refute.hints import altered_weights, steps_of
 from onnxproof.refute.local import exits
 from onnxproof.refute.precision import change_between
-from onnxproof.refute.runs import Exhausted, Run
+from onnxproof.refute.runs import Run
 from onnxproof.smt.solver import OutOfTime
 
 _MOST_SAID = 2
@@ -52,7 +53,7 @@ def cause(pair: DifferentialRunner, group: NodeRegion, runs: Sequence[Run]) -> s
     if weights:
         return weights[0]
     extent = ""
-    with suppress(Exhausted, OutOfTime, TooLarge, Unknowable):
+    with suppress(GaveUp, OutOfTime, TooLarge, Unknowable):
         extent = _extent(sides for run in runs[:1] if run.trial.generic for sides in exits(run, group.failures))
         for text in (text for run in runs for text in _by_experiment(pair, run, group)):
             return text

@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-ORDINARY_WORK = 40_000  # More than the proof of a whole fused attention layer takes.
-MOST_WORK = 15 * ORDINARY_WORK
-
 
 class GaveUp(Exception):
     """The search hit one of its limits, which the message names."""
@@ -15,7 +12,7 @@ class GaveUp(Exception):
 
 @dataclass
 class Effort:
-    """A unit is about 10 microseconds."""
+    """The work that a search for a proof or for a counterexample may do. A unit is about 10 microseconds."""
 
     limit: float
     check_time: Callable[[], None]
@@ -23,6 +20,13 @@ class Effort:
 
     def spend(self, work: float) -> None:
         self.spent += work
+        self.check()
+
+    def check(self) -> None:
         self.check_time()
         if self.spent > self.limit:
             raise GaveUp(f"the search reached its limit of {self.limit:,.0f} units of work")
+
+    def grant(self, work: float) -> None:
+        """Makes sure that at least this much work is left, for a new stage of a search."""
+        self.limit = max(self.limit, self.spent + work)

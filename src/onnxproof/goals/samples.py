@@ -11,6 +11,7 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, Symbol, Term, read, subterms
 from onnxproof.analysis.values import FLAGS, Value
+from onnxproof.goals.closeness import error_of
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 
@@ -148,7 +149,7 @@ class Points:
         with np.errstate(all="ignore"):
             size = sum(np.abs(value) for value in values)
             floor = np.mean(np.nan_to_num(size, posinf=0)) * 1e-3 + 1e-10 if any(map(is_costly, parts)) else 0
-            return not np.any(np.abs(sum(values)) > tolerance * (size + floor))
+            return not np.any(error_of(sum(values), size, floor) > tolerance)
 
     def alike(self, a: Term, b: Term, tolerance: float = _TOLERANCE) -> bool:
         if a.sort == "real":

@@ -1,32 +1,26 @@
-"""`compare`: two models in, a Result out."""
+"""`compare`: two models in, a Result out. `_run` is the whole story."""
 
 from __future__ import annotations
 
 import os
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onnxproof.algebra.lifetime import exclusive
-from onnxproof.align.rejoin import by_fingerprint
-from onnxproof.align.sweep import Sweep
-from onnxproof.analysis.assumptions import BLOCK_SIZES, Claim
-from onnxproof.analysis.custom import LoadedEncodings, load_registry
+from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.custom import load_registry
 from onnxproof.errors import InputError
 from onnxproof.files import as_tuple
-from onnxproof.kernel.interface import all_nodes
-from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.vacuity import NeverRuns
 from onnxproof.model.graph import Model
 from onnxproof.model.load import load_model
-from onnxproof.pipeline.conclude import Advice, out_of_time, result_of
+from onnxproof.pipeline.comparison import Comparison, Options, Progress, Stopwatch
+from onnxproof.pipeline.conclude import conclude, out_of_time
 from onnxproof.result import Result
 from onnxproof.rules import Rule
 from onnxproof.rules.cross_check import all_rules, cross_checked
 from onnxproof.smt.process import Z3
-from onnxproof.smt.solver import OutOfTime, Solver
+from onnxproof.smt.solver import OutOfTime
 
 if TYPE_CHECKING:
     import onnx
@@ -34,71 +28,9 @@ if TYPE_CHECKING:
     from onnxproof.llm import LlmSettings
     from onnxproof.llm.route import LlmRoute
 
-Progress = Callable[[str, int, int], None]
+    Source = str | os.PathLike[str] | onnx.ModelProto
+
 METHODS = ("fingerprint", "llm", "llm-agent")
-_SECONDS_TO_SUGGEST = 15  # Or twice what the comparison took, if that is more.
-
-
-@dataclass
-class Comparison:
-    """Two loaded models, and how hard to try."""
-
-    left: Model
-    right: Model
-    encodings: LoadedEncodings
-    unroll: bool
-    deadline: float | None
-    progress: Progress
-    seconds: dict[str, float] = field(default_factory=dict)
-    guide: LlmRoute | None = None  # Chooses the anchors, in place of fingerprints.
-
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - started
-
-    def sweep(self, claim: Claim) -> tuple[Sweep, bool]:
-        """The sweep that got furthest, and whether it was completed. Raises OutOfTime if none could start."""
-        registry = self.encodings.registry
-        found = (registry.find(node) for model in (self.left, self.right) for node in all_nodes(model))
-        is_blocked = any(encoding is not None and encoding.needs_block_size for encoding in found)
-        sweeps = []
-        for block_size in BLOCK_SIZES if is_blocked else (claim.block_size,):
-            try:
-                sweeps.append(self._sweep(replace(claim, block_size=block_size)))
-            except NeverRuns:
-                if not is_blocked or (block_size == BLOCK_SIZES[-1] and not sweeps):
-                    raise
-                continue
-            if not sweeps[-1][1] or not sweeps[-1][0].kernel.open_obligations():
-                return sweeps[-1]
-        return max(sweeps, key=lambda found: _merit(found[0]))
-
-    def _sweep(self, claim: Claim) -> tuple[Sweep, bool]:
-        solver = Solver(self.deadline)
-        with self.phase("analyse"):
-            self.progress("analysing", 0, 1)
-            kernel = Kernel(self.left, self.right, claim, self.encodings.registry, solver)
-        with self.phase("prove"):
-            if self.guide is None:
-                sweep = Sweep(kernel, by_fingerprint, unroll=self.unroll)
-            else:
-                sweep = self.guide.sweep(kernel, unroll=self.unroll)
-            try:
-                sweep.run(lambda done, total: self.progress("proving", done, total))
-            except OutOfTime:
-                return sweep, False
-            finally:
-                self.seconds["solver, within the other phases"] = solver.seconds
-        return sweep, True
-
-
-def _merit(sweep: Sweep) -> int:
-    proven = sum(outcome.accepted is not None for outcome in sweep.outcomes)
-    return 2 * proven - len(sweep.outcomes) - len(sweep.kernel.not_known_to_run)
 
 
 def compare(
@@ -124,13 +56,11 @@ def compare(
 
     The arguments are left unchanged, and no file is written. Raises InputError for an unusable model or option.
     """
-    started = time.monotonic()
+    stopwatch = Stopwatch()
     if method not in METHODS:
         raise InputError(f"no such method: {method!r}; there are {', '.join(METHODS)}")
     encodings = as_tuple(encodings)
-    assumed = (assume,) if isinstance(assume, str) else tuple(assume)
-    compared = (outputs,) if isinstance(outputs, str) else tuple(outputs or ())
-    claim = Claim(dict(dims or {}), assumed, dict(mapping or {}), compared)
+    claim = Claim(dict(dims or {}), _texts(assume), dict(mapping or {}), _texts(outputs))
     configuration = {
         "dims": dict(claim.dims),
         "assume": list(claim.assume),
@@ -141,34 +71,66 @@ def compare(
         "time_limit": time_limit,
         "reject_structural_unknown": reject_structural_unknown,
     }
-    deadline = None if time_limit is None else started + time_limit
+    deadline = None if time_limit is None else stopwatch.started + time_limit
     route = _llm_route(method, llm, deadline)
+    options = Options(
+        unroll=unroll,
+        structural=not reject_structural_unknown,
+        suggest=suggest,
+        deadline=deadline,
+        progress=progress or _quietly,
+        guide=None if method == "fingerprint" else route,
+    )
     pattern_rules = all_rules(rules)
-    Z3.start()
-    models = [load_model(source) for source in (left, right)]
-    for model in models if jobs != 1 else ():
-        model.prefetch()
-    comparison = Comparison(models[0], models[1], load_registry(encodings), unroll, deadline, progress or _quietly)
-    comparison.guide = None if method == "fingerprint" else route
-    comparison.seconds["load"] = time.monotonic() - started
-    with exclusive():
-        try:
-            sweep, completed = comparison.sweep(claim)
-        except OutOfTime:
-            result = out_of_time(*models)
-        else:
-            with comparison.phase("conclude"):
-                seconds = max(_SECONDS_TO_SUGGEST, 2 * (time.monotonic() - started))
-                result = result_of(
-                    sweep,
-                    comparison.encodings,
-                    completed=completed,
-                    structural=not reject_structural_unknown,
-                    advice=Advice(unroll, seconds) if suggest else None,
-                )
-    result = replace(result, method=method, configuration=configuration, seconds=comparison.seconds)
+    result = _run(left, right, claim, encodings, options, stopwatch, prefetch=jobs != 1)
+    result = replace(result, method=method, configuration=configuration, seconds=stopwatch.seconds)
     result = cross_checked(result, pattern_rules)
     return result if route is None else route.finish(result)
+
+
+def _run(
+    left: Source,
+    right: Source,
+    claim: Claim,
+    encodings: Sequence[str | os.PathLike[str]],
+    options: Options,
+    stopwatch: Stopwatch,
+    *,
+    prefetch: bool,
+) -> Result:
+    """Load, sweep, conclude; and for a pair that is not proven, refute and diagnose."""
+    with stopwatch.phase("load"):
+        models = _load(left, right, prefetch=prefetch)
+        comparison = Comparison(*models, claim, load_registry(encodings), options, stopwatch)
+    with exclusive():
+        try:
+            swept = comparison.sweep()
+        except OutOfTime:
+            return out_of_time(*models)
+        with stopwatch.phase("conclude"):
+            concluded = conclude(comparison, swept)
+        if not concluded.obligations or not swept.completed:
+            return concluded.result
+
+        from onnxproof.pipeline.unproven import diagnose, refute  # A proven pair does not pay for loading these.
+
+        with stopwatch.phase("refute"):
+            evidence = refute(comparison, concluded)
+        with stopwatch.phase("diagnose"):
+            return diagnose(comparison, concluded, evidence)
+
+
+def _load(left: Source, right: Source, *, prefetch: bool) -> tuple[Model, Model]:
+    Z3.start()  # It gets ready while the models are read.
+    models = load_model(left), load_model(right)
+    if prefetch:
+        for model in models:
+            model.prefetch()
+    return models
+
+
+def _texts(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 def _llm_route(method: str, settings: LlmSettings | None, deadline: float | None) -> LlmRoute | None:

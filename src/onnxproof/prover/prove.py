@@ -12,7 +12,8 @@ from onnxproof.algebra.scalars import is_number
 from onnxproof.algebra.terms import TRUE, Symbol, Term, read
 from onnxproof.analysis.sizes import is_about_sizes
 from onnxproof.analysis.values import Value
-from onnxproof.goals.effort import MOST_WORK, ORDINARY_WORK, Effort, GaveUp
+from onnxproof.goals.effort import Effort, GaveUp
+from onnxproof.goals.limits import MOST_WORK, ORDINARY_WORK
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.ledger import uses_in
 from onnxproof.kernel.proofs import rewritten

@@ -16,11 +16,12 @@ from onnxproof.algebra.terms import subterms
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.nodes import Names, analyse_graph, computation
 from onnxproof.analysis.values import Value
+from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node
 from onnxproof.refute.reference import ReferenceRunner
-from onnxproof.refute.runs import Budget, Run
+from onnxproof.refute.runs import Run
 from onnxproof.smt.solver import OffTheRecord
 
 _MASKS_ADDED = 4  # Models add several masks of the lowest float, and mean no overflow by it.
@@ -56,7 +57,7 @@ def _ranks_floats(node: Node) -> bool:
 class DifferentialRunner(ReferenceRunner):
     """The sweep's right values read left ones past each cut, so the right model is analysed again, with no cuts."""
 
-    def __init__(self, kernel: Kernel, budget: Budget, *, narrow_types: bool = True) -> None:
+    def __init__(self, kernel: Kernel, budget: Effort, *, narrow_types: bool = True) -> None:
         super().__init__(kernel, budget, narrow_types=narrow_types)
         self.context, graph = kernel.context.fork(OffTheRecord(kernel.solver)), kernel.right.graph
         self.scope: Names = {**graph.constants, **graph.defaults}

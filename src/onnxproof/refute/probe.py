@@ -11,6 +11,7 @@ from onnxproof.algebra.terms import Symbol
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import Value, is_right, node_of
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
+from onnxproof.goals.effort import Effort, GaveUp
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.refute.confirm import real_gap, relative_gap
 from onnxproof.refute.differential import Sides, hits_a_pole, overflows
@@ -18,7 +19,7 @@ from onnxproof.refute.hints import FalseOn, gather_hints, refuting_trials
 from onnxproof.refute.local import exits, region_gap
 from onnxproof.refute.precision import change_between
 from onnxproof.refute.reference import ReferenceRunner
-from onnxproof.refute.runs import ROUNDOFF, Budget, Exhausted, Perturbation, Run
+from onnxproof.refute.runs import ROUNDOFF, Perturbation, Run
 from onnxproof.refute.trials import Hints, Trials
 
 _WORK_FOR_ONE_INPUT, _WORK_FOR_A_GOAL = 400_000, 40_000
@@ -35,7 +36,7 @@ class Probe:
 
     def __init__(self, kernel: Kernel, sizes: Mapping[Symbol, int]) -> None:
         self._kernel, self._sizes = kernel, sizes
-        self._bench = ReferenceRunner(kernel, Budget(0, kernel.solver.check_time))
+        self._bench = ReferenceRunner(kernel, Effort(0, kernel.solver.check_time))
         self._trials: Trials | None = None
         self._kept: list[Run] = []  # An ordinary input, and those that have refuted a goal.
         self._fruitless = 0
@@ -63,7 +64,7 @@ class Probe:
             [v.producer for v in outcome.through if v.producer and is_right(v) == right] for right in (False, True)
         )
         self._bench.narrow_types = change_between(*sides) is None
-        with suppress(Exhausted, Unknowable, TooLarge, MemoryError, RecursionError):
+        with suppress(GaveUp, Unknowable, TooLarge, MemoryError, RecursionError):
             for run in self._runs(outcome, thorough=thorough):
                 if gap := self._gap(run, outcome):
                     self._kept += [run] * (run not in self._kept)
@@ -125,8 +126,8 @@ def mends(kernel: Kernel, suspect: GoalAttempt, right: Value, left: Value) -> bo
     later, earlier = suspect.value, suspect.representative
     if later is None or earlier is None or suspect.view is not None or not later.symbols:
         return True
-    budget = Budget(_WORK_FOR_ONE_INPUT, kernel.solver.check_time)
-    with suppress(Exhausted, Unknowable, TooLarge, MemoryError, RecursionError):
+    budget = Effort(_WORK_FOR_ONE_INPUT, kernel.solver.check_time)
+    with suppress(GaveUp, Unknowable, TooLarge, MemoryError, RecursionError):
         for trial in refuting_trials([suspect]):
             run = Run(kernel, budget, trial)
             parts = zip(later.element, run.over(earlier.shape or (), earlier.element), strict=False)

@@ -10,8 +10,9 @@ import numpy as np
 from onnxproof.algebra.scope import Condition
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import Value
+from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.refute.runs import Budget, Perturbation, Run, Trial
+from onnxproof.refute.runs import Perturbation, Run, Trial
 
 _LARGE = 8_000_000  # Stored numbers, above which each pass over the weights counts.
 
@@ -19,7 +20,7 @@ _LARGE = 8_000_000  # Stored numbers, above which each pass over the weights cou
 class ReferenceRunner:
     """With `narrow_types`, the rounding of a type such as float16 is noise, and not the difference that is sought."""
 
-    def __init__(self, kernel: Kernel, budget: Budget, *, narrow_types: bool = True) -> None:
+    def __init__(self, kernel: Kernel, budget: Effort, *, narrow_types: bool = True) -> None:
         self.kernel, self.budget, self.narrow_types = kernel, budget, narrow_types
         self.context = kernel.context
         left_steps = dict.fromkeys(kernel.baseline.nodes)

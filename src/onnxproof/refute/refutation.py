@@ -14,6 +14,7 @@ from onnxproof.algebra.terms import Symbol
 from onnxproof.analysis.assumptions import MASKS_SATURATE, tidy
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.goals.attempt import NodeRegion
+from onnxproof.goals.effort import Effort, GaveUp
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.refute.confirm import Counterexample, Gap, confirm
 from onnxproof.refute.differential import DifferentialRunner, Failure
@@ -21,20 +22,20 @@ from onnxproof.refute.hints import gather_hints, operators_of, refuting_runs, re
 from onnxproof.refute.indirect import at_fixed_sizes, one_side_is_random
 from onnxproof.refute.local import SubToleranceDifference, entries, faint_difference, faint_gap, region_gap
 from onnxproof.refute.precision import precision_change
-from onnxproof.refute.runs import Budget, Exhausted, Trial
+from onnxproof.refute.runs import Trial
 from onnxproof.refute.search import Search, search, shrink, sighting
 from onnxproof.refute.solving import solved_values
 from onnxproof.refute.trials import Hints, Trials
 from onnxproof.result import Witness
 from onnxproof.smt.solver import OutOfTime, Solver
 
-# In units of `Budget`. Each stage has its own, so that a long search cannot starve the account of what it found.
+# In units of `Effort`. Each stage has its own, so that a long search cannot starve the account of what it found.
 _WORK_TO_SEARCH, _WORK_TO_SHRINK, _WORK_TO_BLAME = 1_000_000, 400_000, 600_000
 _FIRST_TRIALS, _FURTHER_TRIALS = 16, 144
 _MOST_FAINT_TRIED = 8
 _MOST_FURTHER_INPUTS = 3
 _PLAINEST = 2  # Inputs that are tried even before those that refuted a goal: users know their like.
-GIVING_UP = (Exhausted, OutOfTime, TooLarge, MemoryError, RecursionError)
+GIVING_UP = (GaveUp, OutOfTime, TooLarge, MemoryError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def refute(kernel: Kernel, sizes: Mapping[Symbol, int], groups: Sequence[NodeReg
         return None
     try:
         # Between equal precisions, a narrow type's rounding is noise. Between unequal ones, it is the difference.
-        budget = Budget(_WORK_TO_SEARCH, kernel.solver.check_time)
+        budget = Effort(_WORK_TO_SEARCH, kernel.solver.check_time)
         pair = DifferentialRunner(kernel, budget, narrow_types=precision_change(kernel) is None)
         hints = gather_hints(kernel, still_open)
         trials = Trials(pair, sizes, hints)

@@ -16,6 +16,7 @@ from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value
+from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
 from onnxproof.refute import draws, recurrent
@@ -29,27 +30,6 @@ _LARGE = 1 << 16  # Elements of a stored tensor.
 _ROUGH_UNITS = 64
 _UNDERFLOWED = 1e-60
 _NEARLY_EQUAL = 16  # Steps of a shake.
-
-
-class Exhausted(Exception):
-    """The search has done all the work that it is allowed."""
-
-
-@dataclass
-class Budget:
-    """Counts work, not time, so that a verdict is the same on every machine. A unit is about 10 microseconds."""
-
-    limit: float
-    check_time: Callable[[], None]
-    spent: float = 0.0
-
-    def grant(self, work: float) -> None:
-        self.limit = max(self.limit, self.spent + work)
-
-    def check(self) -> None:
-        self.check_time()
-        if self.spent > self.limit:
-            raise Exhausted
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +77,7 @@ class Run(Execution):
     def __init__(
         self,
         kernel: Kernel,
-        budget: Budget,
+        budget: Effort,
         trial: Trial,
         shake: Perturbation | None = None,
         outside: Run | None = None,

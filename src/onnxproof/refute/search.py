@@ -11,9 +11,10 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array, TooLarge
 from onnxproof.algebra.terms import Symbol
+from onnxproof.goals.effort import GaveUp
 from onnxproof.refute.confirm import Candidate, Counterexample, confirm, look
 from onnxproof.refute.differential import DifferentialRunner
-from onnxproof.refute.runs import Exhausted, Feeds, Trial
+from onnxproof.refute.runs import Feeds, Trial
 from onnxproof.smt.solver import OutOfTime
 
 _TRIALS_FOR_A_CLEARER = 10
@@ -34,7 +35,7 @@ class Search:
 def search(pair: DifferentialRunner, trials: Iterable[Trial], *, most: int) -> Search:
     found = Search()
     patience, unconfirmed = _TRIALS_FOR_A_CLEARER, 0
-    with suppress(Exhausted, OutOfTime):
+    with suppress(GaveUp, OutOfTime):
         for trial in islice(trials, most):
             seen = sighting(pair, trial)
             if seen is None:
@@ -151,7 +152,7 @@ def shrink(pair: DifferentialRunner, finding: Counterexample) -> Counterexample:
     """A witness of a large model is left as it is, since each step would cost two passes over the weights."""
     if pair.is_large:
         return finding
-    with suppress(Exhausted, OutOfTime):
+    with suppress(GaveUp, OutOfTime):
         for careful in (False, True):
             shrinker = _Shrinker(pair, finding, careful=careful)
             shrinker.shrink_sizes()
