@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +29,33 @@ def test_a_diff_imports_only_what_it_uses(models):
     modules = imported_by("diff", "left.onnx", "same.onnx", "--report-format", "json")
     assert "onnxproof.report.files" in modules
     assert modules.isdisjoint({"onnx", "onnxruntime", "rich", "openai", "onnxproof.batch"})
+
+
+def test_a_diff_with_its_page_imports_no_more(models):
+    modules = imported_by("diff", "left.onnx", "same.onnx")
+    assert modules.isdisjoint({"onnx", "sympy", "z3", "rich", "importlib.metadata", "onnxproof.refute.refutation"})
+
+
+def test_check_loads_no_search_no_writer_and_no_other_encoding(cli, models):
+    assert cli("diff", "left.onnx", "same.onnx", "--report", "r.json")[0] == 0
+    modules = imported_by("check", "r.certificate", "left.onnx", "same.onnx")
+    own = {name.removeprefix("onnxproof.") for name in modules if name.startswith("onnxproof.")}
+    trusted = {"certificate", "kernel", "smt", "encoding", "analysis", "algebra", "model", "files", "errors"}
+    assert {name for name in own if name.split(".")[0] not in trusted} == {
+        "cli",
+        "cli.main",
+        "cli.check",
+        "cli.options",
+    }
+    assert own.isdisjoint({"model.rewrite_file", "analysis.text_functions", "smt.second_solver"})
+    encodings = {name.removeprefix("onnxproof_encodings.") for name in modules if "onnxproof_encodings." in name}
+    assert encodings == {"activations", "arithmetic", "matrix_products", "operand_checks"}
+    assert modules.isdisjoint({"onnx", "sympy", "z3"})
+
+
+def test_the_manual_has_a_row_for_each_command():
+    page = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"(?m)^\| `([a-z-]+)[ `]", page.partition("## Exit codes")[0])) == sorted(COMMANDS)
 
 
 def test_version(cli):

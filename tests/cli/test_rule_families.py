@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from certificate_samples import PROOFS, run, run_json
 
+from onnxproof.model.family_expressions import FUNCTIONS
 from onnxproof.model.rewrite_family import members
 from onnxproof.rules.cross_check import BUILT_IN
 
@@ -152,3 +153,12 @@ def test_a_mistake_is_named(file, line, cause):
 def test_prose_in_the_comments_of_a_single_rewrite_stays_prose(file):
     graph = "g (float[N] x) => (float[N] y) { y = Abs (x) }\n"
     assert run("rule", file(f"# For: the release notes\n# where: x is the input\n{HEADER}{graph}{graph}"))[0] == 0
+
+
+def test_the_manual_is_right_about_its_example_and_lists_the_functions(file):
+    page = (PROOFS.parent / "docs" / "rewrites.md").read_text(encoding="utf-8")
+    example = page.split("```text\n")[1].split("```")[0]
+    assert run_json("rule", file(example))[1]["conclusion"]["detail"].startswith("The rewrite holds for each of its 20")
+    first_sentence = run("rule", file(example.replace("axis % rank", "-axis % rank")))[1].partition(" Of ")[0]
+    assert f"    {first_sentence}\n" in page
+    assert [name for name in FUNCTIONS if f"`{name}(" not in page] == []

@@ -105,3 +105,10 @@ def test_an_entry_point_counts_like_its_file(folder, monkeypatch):
     assert load_registry([]).assumptions == ()
     monkeypatch.syspath_prepend(folder)
     assert load_registry([]).assumptions == as_file.assumptions
+
+
+def test_the_reference_lists_every_public_name():
+    from onnxproof import encoding
+
+    first_cells = re.findall(r"(?m)^\|([^|]*)\|", PAGE.partition("## Reference")[2])
+    assert {name for cell in first_cells for name in re.findall(r"`(\w+)[(`]", cell)} == set(encoding.__all__)

@@ -21,8 +21,8 @@ from onnxproof.model.wire import TICKET_BYTES
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, TensorProto
 
-_EXTERNAL = 1
-_LARGEST_FILE = 2**31 - 1
+_EXTERNAL = 1  # TensorProto.EXTERNAL, without importing onnx.
+_LARGEST_FILE = 2**31 - 1  # Bytes. Protobuf reads and writes no more.
 _HOLD_NO_TENSOR = frozenset({"input", "output", "value_info", "metadata_props", "opset_import"})
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnxproof.model.graph import Port, Weight
 
 SHOWN_IN_FULL = 8  # Elements.
-_CHUNK = 1 << 20
+_CHUNK = 1 << 20  # Elements at a time, so that the float64 copies of a large weight stay small.
 
 
 @dataclass(frozen=True)

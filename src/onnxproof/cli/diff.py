@@ -69,11 +69,14 @@ def run(args: argparse.Namespace) -> int:
     with progress_bar() as progress:
         result = compare(args.left, args.right, method=args.method, jobs=args.jobs, progress=progress, **settings)
     gc.freeze()  # A collection while the report is written would walk the whole proof, and free nothing.
-    with writer:
-        written = destination.write(result, writer) if destination else Written()
+    written, report = Written(), None
+    if destination:
+        report = document(result, destination.paths_for(result))
+        with writer:
+            written = destination.write(result, writer, report)
     sys.stderr.write(warning_text(list(result.warnings), Screen.of(sys.stderr)))
     if args.json:
         print(json.dumps(summary(result, written), indent=2))
     elif not takes_stdout:
-        print(summary_text(document(result, written), written, Screen.of(sys.stdout)))
+        print(summary_text(report or document(result, written), written, Screen.of(sys.stdout)))
     return exit_code(result.conclusion.code, args.fail_on)

@@ -23,7 +23,7 @@ from onnxproof.model.load import inspect_model
 Status = Literal["passed", "failed", "unsupported"]
 STATUSES: tuple[Status, ...] = ("passed", "failed", "unsupported")
 SEVERAL = "(several)"
-_LARGEST_PARAMETER = 16
+_LARGEST_PARAMETER = 16  # Elements. Axes, pads and shapes have no more, up to rank 8.
 _MOST_FREED_AXES = 8  # With more unrelated sizes, one vector takes the solver seconds.
 
 

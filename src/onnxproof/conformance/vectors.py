@@ -22,7 +22,7 @@ from onnxproof.model.graph import Port, Weight
 from onnxproof.model.storage import DataFolder
 from onnxproof.model.tensors import TensorError, TensorReader
 
-_LARGEST_UNPACKED = 4 << 30
+_LARGEST_UNPACKED = 4 << 30  # Bytes. A damaged archive must not fill the disk.
 Data = Weight | list[Weight]
 
 

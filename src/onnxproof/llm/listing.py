@@ -12,7 +12,7 @@ from onnxproof.llm.windows import Side, Window
 from onnxproof.model.graph import Attribute, Graph, Node, Weight
 
 _MOST_ITEMS = 8  # Of a list attribute, and of an integer tensor such as a shape.
-_MOST_IN_PATH = 6
+_MOST_IN_PATH = 6  # Operators. The last few tell one value from another, and more only lengthen the prompt.
 
 
 def quoted(text: str, limit: int = 60) -> str:
@@ -93,7 +93,8 @@ class Listing:
     def _call(self, side: Side, place: int) -> str:
         node = side.graph.nodes[place]
         operands = [self._operand(side, name) for name in node.inputs[: 2 * _MOST_ITEMS]]
-        operands += ["..."] * (len(node.inputs) > len(operands))
+        if len(node.inputs) > len(operands):
+            operands.append("...")
         return f"{_word(node.operator)}({', '.join([*operands, *self._attributes(node)])})"
 
     def _attributes(self, node: Node) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from onnxproof.analysis.values import Value
 from onnxproof.model.graph import Graph, Weight
 
-_MOST_CANDIDATES = 6
+_MOST_CANDIDATES = 6  # The earliest ones. The model may still name any other pair.
 
 
 class Side:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SCHEMA_VERSION = 1
 STATUSES = ("rejected", "unresolved", "structural", "proven")  # The worst first.
+_AS_IT_IS, _SEQUENCES = (str, int), (tuple, list)
 
 Json: TypeAlias = dict[str, Any]
 
@@ -130,12 +131,12 @@ def _llm(usage: LlmUsage) -> Json:
 
 def _plain(value: Any) -> Any:
     """As JSON can hold it. It has no NaN or infinity, so those become null."""
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, _AS_IT_IS):
         return value
+    if isinstance(value, _SEQUENCES):
+        return [item if type(item) is str else _plain(item) for item in value]
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
     if hasattr(value, "__dataclass_fields__"):
         return {name: _plain(getattr(value, name)) for name in value.__dataclass_fields__}
     if isinstance(value, Mapping):

@@ -93,19 +93,26 @@ class Destination:
             return replace(_REPORT, also_replaces="all but models")
         return _REPORT
 
-    def write(self, result: Result, writer: Writer) -> Written:
-        """The evidence goes first, so that no report names a file that is not there."""
-        protect_inputs(writer, result)
-        self.reserve(writer)
+    def paths_for(self, result: Result) -> Written:
+        """What `write` will leave."""
         certificate = self.certificate if self.base and result.certificate else None
         witness = self.witness if self.base and result.witness else None
-        written = Written(self.reports, certificate, witness)
+        return Written(self.reports, certificate, witness)
+
+    def write(self, result: Result, writer: Writer, report: Json | None = None) -> Written:
+        """The evidence goes first, so that no report names a file that is not there.
+
+        `report` is the result's document, if the caller has made it for `paths_for` already.
+        """
+        protect_inputs(writer, result)
+        self.reserve(writer)
+        written = self.paths_for(result)
         evidence = result.certificate.files() if result.certificate else {}
-        if certificate:
-            writer.certificate(certificate, evidence)
-        if witness and result.witness:
-            writer.file(witness, witness_bytes(result.witness.arrays), WITNESS_OF_REPORT)
-        report = document(result, written)
+        if written.certificate:
+            writer.certificate(written.certificate, evidence)
+        if written.witness and result.witness:
+            writer.file(written.witness, witness_bytes(result.witness.arrays), WITNESS_OF_REPORT)
+        report = report or document(result, written)
         texts = {kind: _render(kind, report, result, written, evidence) for kind in self.reports}
         self.write_texts(texts, report["stamp"], writer)
         return written

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnxproof.report.document import STATUSES, Json
 from onnxproof.report.text import chain
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     regions: list[Json]
 
     @property

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
-_ACROSS, _DOWN, _BORDER = 14.0, 22.0, 4.0
-_SWEEPS = 4
+_ACROSS, _DOWN, _BORDER = 14.0, 22.0, 4.0  # Gaps, in pixels.
+_SWEEPS = 4  # Passes up and down that pull boxes towards their neighbours. A small picture settles in a few.
 
 Point = tuple[float, float]
 
@@ -23,8 +24,7 @@ class Box:
     below: list[Box] = field(default_factory=list, repr=False)
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     width: float
     height: float
     boxes: list[Box]

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from onnxproof.report.document import Json
 
-_SHORT_ENOUGH = 14
+_SHORT_ENOUGH = 14  # Characters. Such a name fits a box and a formula as it is.
 _KEPT_OF_A_NAME = 40  # Formulas hold only the end of a longer name.
-_MOST_NAMES = 60
+_MOST_NAMES = 60  # Replaced in one formula. Each takes a pass over its text.
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sized
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 from onnxproof.report.text import clip
 
@@ -29,9 +30,8 @@ class Html(str):
 
 
 def escape(text: str) -> str:
-    for sign, entity in ("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ('"', "&#34;"), ("'", "&#39;"):
-        text = text.replace(sign, entity)
-    return text
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return text.replace('"', "&#34;").replace("'", "&#39;")
 
 
 def fill(template: str, *values: object, **named: object) -> Html:
@@ -60,8 +60,6 @@ def passage(text: str, limit: int = LONGEST_PASSAGE) -> Html:
 
 def link(file_name: str) -> str:
     """The address of a file beside the page."""
-    from urllib.parse import quote
-
     return "./" + quote(file_name, errors="surrogateescape")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from onnxproof.model.graph import Graph
 from onnxproof.report.document import STATUSES, Json
@@ -25,8 +26,7 @@ class _Part:
     position: float | None = None
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(NamedTuple):
     kind: str
     region: int | None
     left: tuple[float, float]  # Start and width.
@@ -35,8 +35,7 @@ class Band:
     numbered: bool  # It is a problem, and there is room for its number.
 
 
-@dataclass(frozen=True)
-class ModelMap:
+class ModelMap(NamedTuple):
     bands: list[Band]  # The worst last, so that it is drawn on top.
     legend: list[tuple[str, int, int]]  # A kind, and its number of nodes on each side.
 

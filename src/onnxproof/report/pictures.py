@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from onnxproof.model.graph import Attribute, Graph, Node, Weight
 from onnxproof.report.layout import Box, Point, lay_out
@@ -17,8 +17,7 @@ _MOST_VALUES = 24  # Entries and exits in one picture.
 _NOTE_LINES, _NOTE_WIDTH = 3, 34  # What fits in a box. A tooltip has the rest.
 
 
-@dataclass(frozen=True)
-class _Shape:
+class _Shape(NamedTuple):
     kind: str  # The CSS class: "op" or "value".
     title: str
     notes: tuple[str, ...] = ()
@@ -27,8 +26,7 @@ class _Shape:
 _Sketch = tuple[tuple[_Shape, ...], tuple[tuple[int, int], ...]]
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     id: str
     width: int
     height: int

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from onnxproof.report import verdict
 from onnxproof.report.groups import Group, group_regions
@@ -30,8 +30,7 @@ _COLOURS = {"proven": "32", "passed": "32", "rejected": "31", "failed": "31", "e
 _ASCII = str.maketrans({"→": "->", "×": "x", "…": "~", "·": "*", "−": "-", "≤": "<=", "≥": ">=", "≠": "!="})
 
 
-@dataclass(frozen=True)
-class Screen:
+class Screen(NamedTuple):
     width: int = 100
     colour: bool = False
     unicode: bool = True

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from onnxproof.errors import counted
 from onnxproof.output.commands import claim_words, command_line
@@ -17,8 +16,7 @@ Outcome = Literal["proven", "rejected", "undecided"]
 LONGEST_COMMAND = 100_000  # Characters. A command that is cut is useless, so this is as much as a shell takes.
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     text: str
     command: str = ""
 

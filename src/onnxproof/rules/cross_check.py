@@ -21,7 +21,15 @@ BUILT_IN = (
     fusions.erf_gelu_fusion,
     fusions.conv_batchnorm_fusion,
 )
-_MOST_WARNINGS = 5
+# The operator without which a built-in rule cannot match. Trying each on all of a deep model's regions takes seconds.
+_NEEDS = {
+    fusions.matmul_add_to_gemm.check: "MatMul",
+    eliminations.double_transpose_elimination.check: "Transpose",
+    eliminations.transpose_elementwise_elimination.check: "Transpose",
+    fusions.erf_gelu_fusion.check: "Erf",
+    fusions.conv_batchnorm_fusion.check: "BatchNormalization",
+}
+_MOST_WARNINGS = 5  # One bug gives a conflict in every layer, and the other warnings must still be seen.
 
 
 def all_rules(given: Rule | Sequence[Rule] = ()) -> list[Rule]:
@@ -64,7 +72,10 @@ def _opinions(
     rules: Sequence[Rule], rewrites: Sequence[Rewrite], broken: dict[str, str]
 ) -> Iterator[tuple[str, Opinion]]:
     for rewrite in rewrites:
+        operators = {node.op_type for node in rewrite.before.operators}
         for rule in rules:
+            if rule.check in _NEEDS and _NEEDS[rule.check] not in operators:
+                continue
             try:
                 opinion = rule.opinion(rewrite)
             except Exception as error:  # A rule decides nothing, so its bug must not cost the verdict.

@@ -74,7 +74,7 @@ class GraphIndex:
         if node.op_type == "Reshape":
             target = self.shape(node.inputs[-1]) if len(node.inputs) == 2 else None
             return target[0] if target and isinstance(target[0], int) else None
-        if node.op_type in _KEEPS_RANK:
+        if node.op_type in _KEEPS_RANK or (node.op_type.startswith("Reduce") and node.attributes.get("keepdims", 1)):
             return ranks[0]
         if len(known) < len(ranks):
             return None

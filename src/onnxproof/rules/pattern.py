@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from onnxproof.model.graph import Node
 from onnxproof.rules.graphs import GraphIndex, is_standard
@@ -61,8 +61,7 @@ class Rewrite:
     same: Callable[[str, str], bool]  # Whether a value before and a value after are equal on entry to the region.
 
 
-@dataclass(frozen=True)
-class Opinion:
+class Opinion(NamedTuple):
     verdict: Literal["holds", "fails"] | None
     condition: str = ""  # The first that fails, or of which the rule cannot tell.
 

@@ -102,7 +102,7 @@ class Enforcement:
                 advice = _cause(use, old.read(), new.read())
                 self._note("frozen", f"{subject} is frozen, but changed: {difference}{advice}", use)
         elif old.digest != new.digest:
-            advice = "; if it is learned, list it as trainable in a policy" * (old.dtype.is_float and bool(old.shape))
+            advice = "; if it is learned, list it as trainable in a policy" if old.dtype.is_float and old.shape else ""
             self._note(
                 "constant", f"{subject} is not trainable: {difference_text(old.read(), new.read())}{advice}", use
             )

@@ -25,8 +25,9 @@ class Interface:
         gone, come = [name for name in old if name not in new], [name for name in new if name not in old]
         renamed = dict(zip(gone, come, strict=True)) if len(gone) == len(come) else {}
         self.warnings += [f"the {kind} {quote(first)} is now named {quote(last)}" for first, last in renamed.items()]
-        for names, change in ((gone, "removed"), (come, "added")) if not renamed else ():
-            self.discrepancies += [Discrepancy("interface", f"the {kind} {quote(n)} was {change}") for n in names]
+        if not renamed:
+            for names, change in (gone, "removed"), (come, "added"):
+                self.discrepancies += [Discrepancy("interface", f"the {kind} {quote(n)} was {change}") for n in names]
         pairs = {name: renamed.get(name, name) for name in old if name in new or name in renamed}
         if list(pairs.values()) != [name for name in new if name in pairs.values()]:
             self.discrepancies.append(Discrepancy("interface", f"the {kind}s are listed in another order"))

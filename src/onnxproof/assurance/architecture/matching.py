@@ -126,8 +126,10 @@ class Matching:
         found = rejoin(old, new)
         if found is None:
             return False
-        gone, come = (", ".join(map(title, layers[:6])) + ", ..." * (len(layers) > 6) for layers in found.layers)
-        change = f"{gone} became {come}" if gone and come else f"removed: {gone}" if gone else f"added: {come}"
+        gone, come = (", ".join(map(title, some[:6])) + (", ..." if len(some) > 6 else "") for some in found.layers)
+        change = f"removed: {gone}" if gone else f"added: {come}"
+        if gone and come:
+            change = f"{gone} became {come}"
         ids = tuple(dict.fromkeys(layer.id for layers in found.layers for layer in layers))
         if ids not in self._skipped:  # Several layers may read the one that changed.
             self._skipped.add(ids)

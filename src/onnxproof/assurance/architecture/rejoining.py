@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from onnxproof.assurance.architecture.flow import Layer, Value
 
-_FURTHEST = 200  # Layers.
-_ALIKE_FOR = 3
+_FURTHEST = 200  # Layers. It is more than any one block has, and keeps the search after each discrepancy short.
+_ALIKE_FOR = 3  # Layers in a row that must look alike. One or two also do by chance, in a repeated block.
 
 
 @dataclass(frozen=True)

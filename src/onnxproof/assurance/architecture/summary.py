@@ -1,4 +1,4 @@
-"""A readable account of one model: its inputs and outputs, and each layer with its connections and settings."""
+"""A readable summary of one model: its inputs and outputs, and each layer with its connections and settings."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from onnxproof.model.graph import Model
 RolesFound = Mapping[tuple[Layer | None, Slot], str | None]
 
 
-def account(model: Model, flow: Flow, roles: RolesFound) -> Record:
+def summarise(model: Model, flow: Flow, roles: RolesFound) -> Record:
     """`roles` has each stored operand that was compared: its role, or None for a fixed constant."""
     return {
         "name": model.name,

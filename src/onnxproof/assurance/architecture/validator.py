@@ -13,7 +13,7 @@ from onnxproof.assurance.architecture.flow import Flow
 from onnxproof.assurance.architecture.interface import Interface
 from onnxproof.assurance.architecture.matching import Matching
 from onnxproof.assurance.architecture.policy import Policy
-from onnxproof.assurance.architecture.summary import account
+from onnxproof.assurance.architecture.summary import summarise
 from onnxproof.assurance.discrepancy import Discrepancy
 from onnxproof.assurance.evidence import VALIDATION_KEY, Record
 from onnxproof.assurance.protos import read_whole
@@ -63,8 +63,8 @@ def validate_architecture(reference: Model, trained: Model, policy: Policy | Non
     )
     roles = dict.fromkeys(matching.uses) | {parameter.use: parameter.role for parameter in enforced.parameters}
     accounts = (
-        account(reference, before, {(use.place.before, use.place.slot): role for use, role in roles.items()}),
-        account(trained, after, {(use.place.after, use.place.slot): role for use, role in roles.items()}),
+        summarise(reference, before, {(use.place.before, use.place.slot): role for use, role in roles.items()}),
+        summarise(trained, after, {(use.place.after, use.place.slot): role for use, role in roles.items()}),
     )
     warnings = [*reference.warnings, *trained.warnings, *interface.warnings, *enforced.warnings]
     if policy.sha256 and not (policy.frozen or policy.trainable or policy.pinned):

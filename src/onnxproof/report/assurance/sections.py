@@ -138,7 +138,7 @@ def _pieces(report: Json) -> list[Section]:
         (added["node"], added["piece"], added["copy"], counted(len(added["comparison"]), "node"), added["output"])
         for added in report.get("additions", ())
     ]
-    nodes = [(id, p["name"], p["platform"], "yes" * (id in p["redundant"])) for p in pieces for id in p["nodes"]]
+    nodes = [(id, p["name"], p["platform"], "yes" if id in p["redundant"] else "") for p in pieces for id in p["nodes"]]
     hashes = [(report["model"]["path"], report["model"]["sha256"]), *((p["file"], p["sha256"]) for p in pieces)]
     proof = report.get("proof", {})
     kinds = filter(proof.get, ("certificate", "reconstruction"))
