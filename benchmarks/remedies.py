@@ -117,6 +117,9 @@ def _base_is_not_rejected(case: Case, folder: Path, scratch: Path, cut: Cut | No
     for node in right.nodes:
         if node.name and node.name in by_name:
             names |= dict(zip(node.output, by_name[node.name].output, strict=False))
+        elif node.name in case["fault_nodes"]:  # Without a planted node, its readers get what it reads.
+            data = node.input[-1 if node.op_type == "Where" else 0]
+            names[node.output[0]] = names.get(data, data)
 
     def in_base(name: str) -> str:
         return names.get(name, name)

@@ -91,7 +91,8 @@ def summary_text(report: Json, written: Written, screen: Screen) -> str:
     assumed = _Section("Assumes", [screen.wrap(text, 2) for text in report["assumptions"]])
     limits = [verdict.grade(report), "floats are taken as real numbers, so run-time rounding is not covered"]
     grade = _Section("Grade", [screen.wrap(text, 2) for text in limits] if outcome == "proven" else [])
-    steps = _Section("Next", [_step(step, screen) for step in verdict.next_steps(report, written)], 2, whole=False)
+    advice = verdict.next_steps(report, written)
+    steps = _Section("Next", [_step(step, screen) for step in advice], 5 if outcome == "rejected" else 2, whole=False)
     files = _Section("Report", [[clip(path)] for path in list(written.reports.values())[:1]])
     witness = _Section("Witness", [[clip(written.witness)]] if written.witness else [])
     explanation = " ".join((report["llm"]["final_explanation"] or "").split())
@@ -101,7 +102,8 @@ def summary_text(report: Json, written: Written, screen: Screen) -> str:
     sections = [nodes, regions, assumed, grade, account, witness, files, steps]
 
     def lines() -> list[str]:
-        return head + [line for section in sections for line in section.lines(screen)]
+        shown = head + [line for section in sections for line in section.lines(screen)]
+        return shown + (_other_commands(advice[steps.shown :], screen) if steps.shown else [])
 
     room = ROWS - len(warning_text(report["warnings"], screen).splitlines())
     for section, least in (regions, 3), (account, 0), (assumed, 6), (steps, 1), (regions, 1), (assumed, 1), (steps, 0):
@@ -143,6 +145,12 @@ def _step(step: verdict.Step, screen: Screen) -> list[str]:
     if step.command and len(step.text) + len(step.command) < screen.width - _MARGIN:
         return [f"{step.text} {clip(step.command)}"]
     return screen.wrap(step.text, 2) + ([f"  {clip(step.command, verdict.LONGEST_COMMAND)}"] if step.command else [])
+
+
+def _other_commands(steps: list[verdict.Step], screen: Screen) -> list[str]:
+    """Names the commands for which there is no room."""
+    names = [" ".join(step.command.split()[:2]) for step in steps if step.command.startswith("onnxproof ")]
+    return [" " * _MARGIN + line for line in screen.wrap(f"Also: {', '.join(names)}", 2)] if names else []
 
 
 def _rows(line: str, screen: Screen) -> int:

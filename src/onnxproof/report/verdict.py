@@ -113,15 +113,28 @@ def next_steps(report: Json, written: Written) -> list[Step]:
             if report["witness"] and report["witness"]["scope"] == "model" and "json" in written.reports and all(paths):
                 command = command_line(["onnxproof", "replay", written.reports["json"]])
                 steps.append(Step("See the difference in onnxruntime:", command))
-            if report["comparison"]["region_status_counts"]["rejected"]:
-                steps.append(Step("Turn off or fix the rewrite behind the rejected region, and compare again."))
-            else:
+            if not report["comparison"]["region_status_counts"]["rejected"]:
                 steps.append(
                     Step("Fix the right model. If it only renames an input or output, add:", "--map LEFT=RIGHT")
                 )
+            elif not all(paths):
+                steps.append(Step("Turn off or fix the rewrite behind the rejected region, and compare again."))
+            if all(paths):
+                steps += _remedies(report, *map(Path, paths))
         case "undecided":
             steps += _ways_to_decide(report)
     return steps
+
+
+def _remedies(report: Json, left: Path, right: Path) -> list[Step]:
+    def command(*words: object) -> str:
+        return command_line(["onnxproof", *words, *_claim_words(report)])
+
+    return [
+        Step("Undo what is wrong:", command("repair", left, right, "--output", "repaired.onnx")),
+        Step("Make a bug report:", command("reduce", left, right, "--output", "reduced")),
+        Step("Find the pass:", command("optimize", left, "--with", "TOOL", "--output", "proven.onnx")),
+    ]
 
 
 def _ways_to_decide(report: Json) -> list[Step]:

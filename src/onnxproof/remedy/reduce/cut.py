@@ -18,6 +18,8 @@ from onnxproof.remedy.reduce.trace import Trace
 from onnxproof.remedy.wiring import Cone, all_names, empty_like, renamed, store
 from onnxproof.result import Boundary
 
+FEW_NODES = 8  # More than this are hard to read in a bug report.
+
 
 @dataclass(frozen=True)
 class Cut:
@@ -41,7 +43,7 @@ class Cut:
 
 def left_model(cut: Cut, left: Trace) -> ModelProto:
     side = _Side(cut, left, cut.left_cone(left), cut.left_frozen)
-    side.add_nodes(cut.left_entries)
+    side.add_nodes(cut.left_entries, identities=len(side.cone.places) <= FEW_NODES)
     expected = left.get(cut.exit.left)
     assert expected is not None
     return side.finished(side.names[cut.exit.left], _port(cut.output, expected))
@@ -101,7 +103,7 @@ class _Side:
         self.names: dict[str, str] = {}
         self.nodes: list[NodeProto] = []
 
-    def add_nodes(self, entries: Mapping[str, str]) -> None:
+    def add_nodes(self, entries: Mapping[str, str], *, identities: bool = True) -> None:
         for name in self.cone.leaves:
             if name in entries:
                 self.names[name] = entries[name]
@@ -112,6 +114,9 @@ class _Side:
         self.nodes += self.converter.nodes
         self.converter.nodes = []
         for node in (self.wiring.nodes[place] for place in self.cone.places):
+            if not identities and (node.domain, node.op_type) == ("", "Identity"):
+                self.names[node.output[0]] = self.names[node.input[0]]
+                continue
             # A node that stays for one output may have another at which the model is cut.
             made = {one: self.fresh(one) if one in self.reserved or one in self.names else one for one in node.output}
             self.nodes.append(renamed(node, self.names | made))

@@ -12,13 +12,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnxproof.remedy.reduce.cut import Cut
+from onnxproof.remedy.reduce.cut import FEW_NODES, Cut
 from onnxproof.remedy.reduce.runtime import Arrays
 from onnxproof.remedy.reduce.trace import Trace, agree, dependents, is_like_a_shape, is_varied
 from onnxproof.remedy.wiring import Cone
 from onnxproof.result import Boundary
 
-_FEW_NODES = 8  # More than this are hard to read in a bug report.
 # No optimizer relies on these to hide a difference in one operand, as it may on Softmax, Relu or a reduction.
 _REVEALING = frozenset(
     """Identity Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Concat Cast Neg Add Sub Mul Div MatMul Gemm Conv
@@ -58,6 +57,15 @@ class Frontier:
                 (wanted,), (read,) = on_the_left - on_the_right, on_the_right - on_the_left
                 if cut.feeds[wanted].shape == cut.feeds[read].shape:
                     yield self._folded(cut), {**cut.feeds, read: cut.feeds[wanted]}
+
+    def next_pairs(self, exit: Boundary) -> Iterator[Boundary]:
+        """Those that are computed from the exit by one node on each side."""
+        left, right = self.left.wiring, self.right.wiring
+        for pair in self.pairs:
+            if pair.left in left.producer and pair.right in right.producer:
+                ours, theirs = left.producer[pair.left], right.producer[pair.right]
+                if exit.left in left.reads[ours] and exit.right in right.reads[theirs]:
+                    yield replace(pair, role="exit")
 
     def _cuts(self, exit: Boundary) -> Iterator[Cut]:
         """Ever larger ones. In the last, only the models' own inputs may be read by one side alone."""
@@ -203,9 +211,18 @@ class Frontier:
         cut = replace(
             cut, left_frozen={**cut.left_frozen, **left_frozen}, right_frozen={**cut.right_frozen, **right_frozen}
         )
-        if len(cut.left_cone(left).places) > _FEW_NODES and cut.feeds:
-            return replace(cut, left_frozen={**cut.left_frozen, **left_fixed})
-        return cut
+        if len(cut.left_cone(left).places) > FEW_NODES and cut.feeds:
+            cut = replace(cut, left_frozen={**cut.left_frozen, **left_fixed})
+        return self._without_unread(cut)
+
+    def _without_unread(self, cut: Cut) -> Cut:
+        """Without the inputs that only folded nodes read."""
+        ours, theirs = cut.left_cone(self.left).leaves, cut.right_cone(self.right).leaves
+        left_entries = {name: own for name, own in cut.left_entries.items() if name in ours}
+        right_entries = {name: pair for name, pair in cut.right_entries.items() if name in theirs}
+        read = {*left_entries.values(), *(pair.left for pair in right_entries.values())}
+        feeds = {name: array for name, array in cut.feeds.items() if name in read}
+        return replace(cut, feeds=feeds, left_entries=left_entries, right_entries=right_entries)
 
     def _is_a_size(self, name: str, cut: Cut) -> bool:
         wiring = self.left.wiring

@@ -25,6 +25,7 @@ from onnxproof.result import Boundary, Region, Result
 _MOST_REGIONS = 64
 _MOST_EXITS = 16
 _MOST_REWIRINGS = 2
+_MOST_READERS = 3
 _MOST_COMPARED = 8
 
 
@@ -35,6 +36,7 @@ class SmallPair:
     witness: Arrays
     shown: Shown  # By onnxruntime, on the witness.
     cut: Cut | None = None  # None if the models keep their own inputs.
+    is_one_sided: bool = False  # One of the models has no node of its own in the cut.
     result: Result | None = None
 
     @property
@@ -101,30 +103,25 @@ class Search:
         left = Trace.of(self.runtime, self.left, feeds)
         if left.failure is not None:
             return
-        right = Trace.of(
-            self.runtime, self.right, {partners.interface_name(self.result, n): v for n, v in feeds.items()}
-        )
+        renamed_feeds = {partners.interface_name(self.result, name): array for name, array in feeds.items()}
+        right = Trace.of(self.runtime, self.right, renamed_feeds)
         pairs = list(_convertible(partners.partners(self.result, self.left, self.right), left, right))
         still_open = [region for region in self.result.regions if region.status != "proven"]
         suspects = partners.places(self.result.right, self.right, (n for one in still_open for n in one.right_node_ids))
-        # What keeps a model from loading may lie in any region.
-        regions = self.result.regions if right.failure else still_open
+        regions = sorted(still_open, key=lambda region: region.status != "rejected")
+        if right.failure is not None:  # What keeps a model from loading may lie in any region.
+            regions += [region for region in self.result.regions if region.status == "proven"]
         faint = []
-        for region in sorted(regions, key=lambda one: (one.status != "rejected", one.status == "proven"))[
-            :_MOST_REGIONS
-        ]:
+        for region in regions[:_MOST_REGIONS]:
             self.session.announce(f"cutting at region {region.index}")
             exits = self._differing_exits(region, left, right)
             others = [pair for pair in pairs if pair not in exits]
             frontier = Frontier(left, right, others, suspects, self.assumed, self.session.seconds_left)
-            found = [
-                pair for exit in exits[:_MOST_EXITS] for pair in self._around(exit, frontier) if pair.shown >= least
-            ]
-            if region.status != "rejected" and self.witness is None:
-                found = [pair for pair in found if pair.shown is Shown.CLEAR]
-            found.sort(key=lambda pair: pair.nodes)
+            found = [pair for exit in exits[:_MOST_EXITS] for pair in self._around(exit, frontier)]
+            found.sort(key=lambda pair: (pair.is_one_sided, pair.nodes))
             yield from (pair for pair in found if pair.shown is Shown.CLEAR)
-            faint += [pair for pair in found if pair.shown < Shown.CLEAR]
+            if region.status == "rejected" or self.witness is not None:
+                faint += [pair for pair in found if least <= pair.shown < Shown.CLEAR]
         yield from faint
 
     def _differing_exits(self, region: Region, left: Trace, right: Trace) -> list[Boundary]:
@@ -133,31 +130,38 @@ class Search:
             return exits
         return [one for one in exits if not _are_identical(left, right, one)] if len(exits) > 1 else exits
 
-    def _around(self, exit: Boundary, frontier: Frontier) -> Iterator[SmallPair]:
-        left, right = frontier.left, frontier.right
+    def _around(self, exit: Boundary, frontier: Frontier) -> list[SmallPair]:
+        found = list(self._ending_at(exit, frontier))
+        if found and all(pair.is_one_sided for pair in found):
+            # A node was only added or dropped. With its reader, the pair shows where.
+            for later in islice(frontier.next_pairs(exit), _MOST_READERS):
+                found += self._ending_at(later, frontier)
+        return found
+
+    def _ending_at(self, exit: Boundary, frontier: Frontier) -> Iterator[SmallPair]:
         try:
-            for cut, repaired in islice(frontier.rewired_cuts(exit), _MOST_REWIRINGS):
-                pair = self._built(cut, left, right)
-                if pair.shown is Shown.CLEAR and self.runtime.shown(pair.left, pair.right, repaired)[0] in (
-                    Shown.NOTHING,
-                    Shown.SLIGHT,
-                ):
-                    yield pair
+            for cut, alike in islice(frontier.rewired_cuts(exit), _MOST_REWIRINGS):
+                pair = self._built(cut, frontier)
+                if pair.shown is Shown.CLEAR:
+                    rest, _ = self.runtime.shown(pair.left, pair.right, alike)
+                    if rest in (Shown.NOTHING, Shown.SLIGHT):
+                        yield pair
             plain = frontier.plain_cut(exit)
-            tight = self._built(frontier.tight_cut(plain), left, right)
-            yield tight
-            wider = self._built(plain, left, right)
-            if wider.nodes > tight.nodes:
-                yield wider
+            tight, wider = self._built(frontier.tight_cut(plain), frontier), self._built(plain, frontier)
         except (NoCut, NoConversion):
             return
+        yield tight
+        if wider.nodes > tight.nodes:
+            yield wider
 
-    def _built(self, cut: Cut, left: Trace, right: Trace) -> SmallPair:
+    def _built(self, cut: Cut, frontier: Frontier) -> SmallPair:
+        left, right = frontier.left, frontier.right
         ours, theirs = left_model(cut, left), right_model(cut, left, right)
         shown, failure = self.runtime.shown(ours, theirs, cut.feeds)
         if failure is not None and right.failure is None:  # The cut has broken it.
             shown = Shown.UNKNOWN
-        return SmallPair(ours, theirs, cut.feeds, shown, cut)
+        is_one_sided = not (cut.left_cone(left).places and cut.right_cone(right).places)
+        return SmallPair(ours, theirs, cut.feeds, shown, cut, is_one_sided)
 
     def _output_cones(self) -> Iterator[SmallPair]:
         names = self.result.configuration["outputs"] or self.left.outputs

@@ -81,6 +81,8 @@ def dependents(wiring: Wiring, places: Iterable[int], sources: Iterable[str]) ->
     found, resized = set(sources), set[str]()
     for place in places:
         node, read = wiring.nodes[place], wiring.reads[place]
+        if node.op_type == "CastLike":  # Of its second operand, it reads only the type.
+            read = read[:1]
         if not resized.isdisjoint(read) or (node.op_type in _SIZED_BY_VALUES and not found.isdisjoint(read)):
             resized.update(node.output)
             found.update(node.output)
