@@ -20,6 +20,7 @@ from onnxproof.encoding import (
     all_of,
     as_float,
     broadcast_shape,
+    cast,
     elementwise,
     encoding,
     equal,
@@ -33,11 +34,13 @@ from onnxproof.encoding import (
     reciprocal,
     require,
     require_each,
+    simplify,
     size_of,
     sqrt,
     truncated_quotient,
     where,
 )
+from onnxproof_encodings.casts import float_to_integer, is_of_sizes, through_float64, truncated
 from onnxproof_encodings.operand_checks import is_positive
 
 _LARGEST_WRITTEN_POWER = 16
@@ -75,12 +78,6 @@ def div(a: Tensor, b: Tensor) -> Tensor:
         fits = elementwise(lambda x, y: ~(equal(x, least) & equal(y, -1)), a, b, dtype=DType.BOOL)
         require_each(fits.shape, lambda *i: fits[i], "a quotient fits its type")
     return elementwise(truncated_quotient, a, b)
-
-
-def truncated(x: Float) -> Term:
-    """Rounded towards zero. Means something only where `x` is finite."""
-    down = floor(x)
-    return down if as_float(down).real is x.real else where(Float(x.real) < 0, -floor(-x), down)
 
 
 def _float_remainder(a: Float, b: Float) -> Float:
@@ -217,14 +214,24 @@ def power(x: Float, y: Float) -> Float:
     return where(is_one, as_float(1), where(undefined, math.nan, signed))  # type: ignore[no-any-return]
 
 
+def _integer_power(x: Term, times: int, multiplies: Term, dtype: DType) -> Element:
+    """onnxruntime multiplies to square or cube several elements. Otherwise it calls C's pow, which takes doubles."""
+    product = lift(_repeated(x, times, 1))
+    if multiplies is TRUE or is_of_sizes(x):
+        return product
+    return where(multiplies, product, float_to_integer(as_float(through_float64(product)), dtype))
+
+
 @encoding("Pow", since=7, any_rank=True)
 def pow_(x: Tensor, y: Tensor) -> Tensor:
     exponent = literal(as_float(y.item())) if size_of(y.shape) is lift(1) else None
     if x.dtype.is_float:
         if exponent is not None:
             return elementwise(lambda a, _: constant_power(a, exponent), x, y, dtype=x.dtype)
-        return elementwise(lambda a, b: power(a, as_float(b)), x, y, dtype=x.dtype)
+        return elementwise(lambda a, b: power(a, cast(b, y.dtype, DType.FLOAT64)), x, y, dtype=x.dtype)
     if exponent in (0, 1, 2, 3):
-        return elementwise(lambda a, _: _repeated(a, int(exponent), 1), x, y, dtype=x.dtype)
+        times = int(exponent)
+        multiplies = ~simplify(equal(size_of(x.shape), 1)) & (times >= 2)
+        return elementwise(lambda a, _: _integer_power(a, times, multiplies, x.dtype), x, y, dtype=x.dtype)
     # onnxruntime computes other integer powers in floating point, where they may be rounded or overflow.
     return Tensor(x.dtype, broadcast_shape(x.shape, y.shape))

@@ -11,7 +11,6 @@ from onnxproof.encoding import (
     Float,
     Tensor,
     Term,
-    Unsupported,
     as_float,
     broadcast_to,
     concatenate,
@@ -19,13 +18,14 @@ from onnxproof.encoding import (
     equal,
     exists,
     f32,
+    given_all,
     in_range,
     known,
     lift,
     require,
     require_each,
     reshape,
-    settle,
+    simplify,
     size_of,
     sqrt,
     tanh,
@@ -46,7 +46,7 @@ def split_heads(x: Tensor, heads: Term | int) -> Tensor:
     expect(x.rank == 3 and not (isinstance(heads, int) and heads < 1), "this number of heads, or this rank")
     batch, length, width = x.shape
     require(equal(width % heads, 0), "the width divides into the heads")
-    return transpose(reshape(x, [batch, length, heads, settle(width // heads)]), [0, 2, 1, 3])
+    return transpose(reshape(x, [batch, length, heads, simplify(width // heads)]), [0, 2, 1, 3])
 
 
 def merge_heads(x: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ def merge_heads(x: Tensor) -> Tensor:
 def shared_by(x: Tensor, heads: Term) -> Tensor:
     """Keys or values, each head repeated for the query heads of its group."""
     require((x.shape[1] >= 1) & equal(heads % x.shape[1], 0), "the query heads divide into groups")
-    group = settle(heads // x.shape[1])
+    group = simplify(heads // x.shape[1])
     return Tensor(x.dtype, [x.shape[0], heads, *x.shape[2:]], lambda b, h, j, d: x[b, h // group, j, d])
 
 
@@ -135,25 +135,28 @@ def attention(
     expect(scale is None or is_positive(scale), "a scale that is not positive")
     expect(min(left_window_size, right_window_size) >= -1 and 0 <= qk_matmul_output_mode <= 3, "these attributes")
     expect(min(q_num_heads, kv_num_heads) >= 0, "a negative number of heads")
-    if flat:
-        q, k, v = split_heads(q, q_num_heads), split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
-    require_matching(q, k, v)
-    for heads, x in ((q_num_heads, q), (kv_num_heads, k)):
-        require(equal(x.shape[1], heads) | (heads == 0), "the numbers of heads are as stated")
-    require(size_of([*q.shape, k.shape[2], v.shape[3]]) >= 1, "queries, keys and values are not empty", necessary=False)
-
+    expect((past_key is None) == (past_value is None), "half of a cache")
+    expect(past_key is None or lengths is None, "both a cache and lengths")
     past = lift(0)
-    if past_key is not None or past_value is not None:
-        expect(lengths is None, "both a cache and lengths")
-        if past_key is None or past_value is None:
-            raise Unsupported("half of a cache")
-        require(wanted[1:3] == (True, True) or not has_kernel, "a cache that is read is also written", necessary=False)
-        require_matching(q, past_key, past_value)
-        past, k, v = past_key.shape[2], concatenate([past_key, k], 2), concatenate([past_value, v], 2)
-    (batch, heads_of_q, queries, _), keys = q.shape, k.shape[2]
+    with given_all(not has_kernel):  # The definition also runs on some other shapes, which it broadcasts.
+        if flat:
+            q, k, v = split_heads(q, q_num_heads), split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
+        require_matching(q, k, v)
+        for heads, x in ((q_num_heads, q), (kv_num_heads, k)):
+            require(equal(x.shape[1], heads) | (heads == 0), "the numbers of heads are as stated")
+        is_filled = size_of([*q.shape, k.shape[2], v.shape[3]]) >= 1
+        require(is_filled, "queries, keys and values are not empty", necessary=False)
+        if past_key is not None and past_value is not None:
+            is_written = wanted[1:3] == (True, True) or not has_kernel
+            require(is_written, "a cache that is read is also written", necessary=False)
+            require_matching(q, past_key, past_value)
+            past, k, v = past_key.shape[2], concatenate([past_key, k], 2), concatenate([past_value, v], 2)
+        (batch, heads_of_q, queries, _), keys = q.shape, k.shape[2]
+        require_shape(lengths, [batch], "the lengths")
+        raw = similarities(q, k, scale)
+        stated = Tensor(q.dtype, raw.shape, lambda *_: 0) if mask is None else _mask_as_bias(mask, raw, opset)
     if lengths is not None:
         require(has_kernel or not any(wanted[1:3]), "with lengths, no cache is written")
-        require_shape(lengths, [batch], "the lengths")
         require_each([batch], lambda b: in_range(lengths[b], keys + 1), "lengths are in range", necessary=has_kernel)
 
     # The kernel lets a lone query after a cache see all keys, even if several are new.
@@ -166,9 +169,7 @@ def attention(
         visible = visible & (own - j <= left_window_size if left_window_size >= 0 else TRUE)
         return visible & (j - own <= right_window_size if right_window_size >= 0 else TRUE)
 
-    raw = similarities(q, k, scale)
     scores = capped(raw, softcap)
-    stated = Tensor(q.dtype, raw.shape, lambda *_: 0) if mask is None else _mask_as_bias(mask, raw, opset)
 
     def bias_at(b: Term, h: Term, i: Term, j: Term) -> Float:
         entry, visible = stated[b, h, i, j], is_visible(b, i, j)

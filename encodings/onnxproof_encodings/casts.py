@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from onnxproof.encoding import DType, Float, Tensor, Term, Unsupported, cast, encoding, where
-from onnxproof_encodings.arithmetic import truncated
+from onnxproof.encoding import DType, Float, Tensor, Term, Unsupported, as_float, cast, encoding, floor, where
 
 _USUAL_FLOATS = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64)
+
+
+def truncated(x: Float) -> Term:
+    """Rounded towards zero. Means something only where `x` is finite."""
+    down = floor(x)
+    return down if as_float(down).real is x.real else where(Float(x.real) < 0, -floor(-x), down)
 
 
 def float_to_integer(x: Float, target: DType) -> Term:
@@ -16,7 +21,21 @@ def float_to_integer(x: Float, target: DType) -> Term:
     low, high = (DType.INT32 if target.bits <= 32 else DType.INT64).limits
     whole = truncated(x)
     fits = x.finite & (whole >= low) & (whole <= max(high, target.limits[1]))
+    if target in (DType.UINT32, DType.UINT64):  # The top bit is converted apart, and cancels that of `low`.
+        return where(fits, whole, where(x > 0, 0, low))  # type: ignore[no-any-return]
     return where(fits, whole, low)  # type: ignore[no-any-return]
+
+
+def through_float64(value: Term) -> Term:
+    """An integer that a kernel holds in a double for a while, which loses its low bits beyond 2^53.
+
+    Arithmetic on sizes is taken to stay exact, since no memory holds a tensor of 2^53 elements.
+    """
+    return value if is_of_sizes(value) else floor(cast(value, DType.INT64, DType.FLOAT64))
+
+
+def is_of_sizes(value: Term) -> bool:
+    return bool(value.symbols) and all(symbol.kind == "size" for symbol in value.symbols)
 
 
 def converted(x: Tensor, target: DType) -> Tensor:

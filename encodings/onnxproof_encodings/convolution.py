@@ -11,19 +11,20 @@ from onnxproof.encoding import (
     encoding,
     equal,
     given,
+    given_all,
     in_range,
     lift,
     maximum,
     narrow,
     require,
-    settle,
+    simplify,
     size_of,
     static,
     total,
     where,
 )
 from onnxproof_encodings.activations import swish
-from onnxproof_encodings.operand_checks import along, expect, require_shape
+from onnxproof_encodings.operand_checks import MICROSOFT, along, expect, require_shape
 from onnxproof_encodings.windows import Ints, Window, padded_read, per_axis, windows
 
 
@@ -61,7 +62,7 @@ def conv(
     axes = windows(x.shape[2:], kernel, auto_pad, pads, strides, dilations)
     for axis in axes:
         require(axis.slack >= 0, "the kernel fits the padded image")
-    per_group = settle(filters // group)
+    per_group = simplify(filters // group)
 
     def element(n: Term, m: Term, *place: Term) -> Element:
         first = m // per_group * depth if group > 1 else lift(0)
@@ -101,14 +102,14 @@ def conv_transpose(
         full = (axis.size - 1) * axis.stride + axis.span + extra
         if output_shape is not None:
             require(full + axis.stride > size, "the output shape fits the image")
-            cut = settle(maximum(full - size, 0))
+            cut = simplify(maximum(full - size, 0))
         else:
-            cut = settle(maximum(full - axis.size * axis.stride, 0)) if same else axis.before + axis.after
+            cut = simplify(maximum(full - axis.size * axis.stride, 0)) if same else axis.before + axis.after
         explicit = output_shape is None and not same
-        crops.append(axis.before if explicit else settle((cut + int(auto_pad != "SAME_UPPER")) // 2))
+        crops.append(axis.before if explicit else simplify((cut + int(auto_pad != "SAME_UPPER")) // 2))
         sizes.append(full - cut if output_shape is None else lift(size))
         require((axis.size >= 1) & (sizes[-1] >= 1), "the image and the result are not empty")
-    depth = settle(channels // group)
+    depth = simplify(channels // group)
 
     def element(n: Term, m: Term, *place: Term) -> Element:
         first, own = (m // per_group * depth, m % per_group) if group > 1 else (lift(0), m)
@@ -130,6 +131,30 @@ def _origin(axis: Window, place: Term, tap: Term) -> tuple[Term, Term]:
     return source, equal(offset % axis.stride, 0) & in_range(source, axis.size)
 
 
+@encoding("CausalConvWithState", domain=MICROSOFT)
+def runtime_causal_conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    state: Tensor | None = None,
+    *,
+    activation: str = "none",
+    channels_last: int = 0,
+    dilation: int = 1,
+    input_channel_offset: int = 0,
+    input_channels: int = 0,
+    ndim: int = 1,
+    state_channels_last: int = -1,
+    state_length: int = 0,
+    state_update_capacity: int = 0,
+    state_window: int = 0,
+) -> tuple[Tensor, Tensor]:
+    expect(ndim == 1, f"{ndim} spatial axes")
+    layouts = (channels_last, input_channel_offset, input_channels, state_length, state_update_capacity, state_window)
+    expect(not any(layouts) and state_channels_last == -1, "another layout of the input or the state")
+    return causal_conv(x, w, bias, state, activation=activation, dilation=dilation)
+
+
 @encoding("CausalConvWithState", since=27)
 def causal_conv(
     x: Tensor,
@@ -143,9 +168,10 @@ def causal_conv(
     expect(x.rank == w.rank == 3 and activation in ("none", "silu", "swish"), "these ranks or this activation")
     channels = static(w.shape[0], "a dynamic number of channels")
     remembered = [*x.shape[:2], (w.shape[2] - 1) * dilation]
-    require_shape(state, remembered, "the state")
-    require_shape(w, [x.shape[1], 1, w.shape[2]], "the filter")
     given(x.shape[2] >= 1, "a possibly empty input")
-    history = concatenate([state or Tensor(x.dtype, remembered, lambda *_: 0), x], 2)
-    y = conv(history, w, bias, dilations=[dilation], group=channels)
+    with given_all():  # onnxruntime runs the standard's definition, which takes other shapes too.
+        require_shape(state, remembered, "the state")
+        require_shape(w, [x.shape[1], 1, w.shape[2]], "the filter")
+        history = concatenate([state or Tensor(x.dtype, remembered, lambda *_: 0), x], 2)
+        y = conv(history, w, bias, dilations=[dilation], group=channels)
     return y if activation == "none" else swish(y), narrow(history, 2, x.shape[2], remembered[2])

@@ -9,6 +9,7 @@ from onnxproof.encoding import (
     TRUE,
     DType,
     Element,
+    Float,
     Tensor,
     Term,
     Unsupported,
@@ -27,7 +28,7 @@ from onnxproof.encoding import (
     replaced,
     require,
     require_each,
-    settle,
+    simplify,
     size_of,
     static,
     total,
@@ -35,6 +36,8 @@ from onnxproof.encoding import (
     where,
 )
 from onnxproof_encodings.casts import converted
+from onnxproof_encodings.operand_checks import MICROSOFT
+from onnxproof_encodings.reductions import integer_product
 from onnxproof_encodings.slicing import from_start
 
 Target = Callable[[Sequence[Term]], Term]  # Whether the update at an index lands on the element in question.
@@ -48,7 +51,7 @@ def _positions(indices: Tensor, size: Term) -> Callable[[Sequence[Term]], Term]:
     """Reads indices into an axis, and requires that they lie within it."""
     require_each(indices.shape, lambda *i: _is_valid(indices[i], size), "an index lies within its axis")
     if size_of(indices.shape) is lift(1):
-        only = settle(from_start(indices.item(), size))
+        only = simplify(from_start(indices.item(), size))
         return lambda _: only
     return lambda index: from_start(indices[index], size)
 
@@ -94,13 +97,14 @@ def _tuples(
 
 
 @encoding("GatherND", since=11)
+@encoding("GatherND", domain=MICROSOFT)
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     if not 0 <= batch_dims < min(x.rank, indices.rank):
         raise Unsupported(f"batch_dims={batch_dims}")
     batch, sizes, outer = x.shape[:batch_dims], x.shape[batch_dims:], indices.shape[:-1]
-    same_batch = settle(all_of(map(equal, batch, outer)))
+    same_batch = simplify(all_of(map(equal, batch, outer)))
     require(same_batch, "the data and the indices have the same batch axes", necessary=False)
-    depth, positions = _tuples(indices, sizes, lambda depth: settle(equal(size_of(sizes[depth:]), 0)))
+    depth, positions = _tuples(indices, sizes, lambda depth: simplify(equal(size_of(sizes[depth:]), 0)))
 
     def element(*index: Term) -> Element:
         row: Sequence[Term] = index[:batch_dims]
@@ -122,7 +126,8 @@ def _combined(
     if reduction == "add":
         return old + total(extents, lambda *k: where(lands(k), update(k), 0))
     if reduction == "mul":
-        return product_of(extents, lambda *k: where(lands(k), update(k), 1), old)
+        multiply = product_of if isinstance(old, Float) else integer_product
+        return multiply(extents, lambda *k: where(lands(k), update(k), 1), old)
     if reduction not in ("max", "min"):
         raise Unsupported(f"the reduction {reduction!r}")
     sign = 1 if reduction == "max" else -1
@@ -203,7 +208,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -
     if not indices.rank or depth.rank > 1 or values.rank != 1 or not -indices.rank - 1 <= axis <= indices.rank:
         raise Unsupported("operands of these ranks")
     (off, on), along = values.elements(), axis % (indices.rank + 1)
-    classes, whole = settle(converted(depth, DType.INT64).item()), converted(indices, DType.INT64)
+    classes, whole = simplify(converted(depth, DType.INT64).item()), converted(indices, DType.INT64)
     require(classes >= 1, "the depth is positive")
     if indices.dtype.is_float:
         # ONNX truncates a fractional index, and onnxruntime matches it with no class.

@@ -6,6 +6,7 @@ from onnxproof.encoding import (
     DType,
     Tensor,
     Unsupported,
+    as_computed,
     as_float,
     cast,
     encoding,
@@ -13,7 +14,7 @@ from onnxproof.encoding import (
     floor,
     maximum,
     require,
-    settle,
+    simplify,
     where,
 )
 from onnxproof_encodings.shapes import sizes_in
@@ -34,8 +35,11 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
     require(~equal(step, 0), "the step of a range is not 0")
     if start.dtype.is_float:
         require(first.finite & last.finite & step.finite, "the bounds of a range are finite", necessary=False)
-        return Tensor(start.dtype, [maximum(-floor((first - last) / step), 0)], lambda i: first + as_float(i) * step)
-    count = where(settle(step > 0), (last - first + step - 1) // step, (first - last - step - 1) // -step)
+        # The kernel computes in doubles, where a quotient of narrower floats is whole only if the real one is.
+        backwards = as_computed(first - last, DType.FLOAT64) / step
+        backwards = as_computed(backwards, start.dtype) if start.dtype is DType.FLOAT64 else backwards
+        return Tensor(start.dtype, [maximum(-floor(backwards), 0)], lambda i: first + as_float(i) * step)
+    count = where(simplify(step > 0), (last - first + step - 1) // step, (first - last - step - 1) // -step)
     return Tensor(start.dtype, [maximum(count, 0)], lambda i: first + i * step)
 
 

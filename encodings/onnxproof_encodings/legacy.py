@@ -16,6 +16,12 @@ def affine(x: Tensor, *, alpha: Float = f32(1), beta: Float = f32(0)) -> Tensor:
     return x * alpha + beta
 
 
+@encoding("Scale", until=9, any_rank=True)
+def scale_(x: Tensor, *, scale: Float = f32(1)) -> Tensor:
+    expect_floats(x)
+    return x * scale
+
+
 @encoding("ScaledTanh", until=9, any_rank=True)
 def scaled_tanh(x: Tensor, *, alpha: Float, beta: Float) -> Tensor:
     return hyperbolic_tangent(x * beta) * alpha

@@ -8,6 +8,7 @@ from functools import reduce
 from operator import mul
 
 from onnxproof.encoding import (
+    DType,
     Element,
     Float,
     Tensor,
@@ -33,6 +34,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else ()
     inner = a.shape[-1]
     require(equal(inner, b.shape[-2 if columns else -1]), "the inner sizes of a matrix product agree")
+    if a.dtype in (DType.UINT32, DType.UINT64):
+        require(inner >= 1, "a product of unsigned integers has terms", necessary=False)
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     left, right = (broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b))
 
@@ -101,6 +104,14 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
             (sizes[label],) = broadcast_shape([sizes.get(label, n)], [n])
     spread = [broadcast_to(x, [sizes[label] for label in labels]) for labels, x in zip(inputs, operands, strict=True)]
     summed = [label for label in uses if label not in kept]
+    shape = [sizes[label] for label in kept]
+    # An axis that only one operand spans is summed as by ReduceSum, where integers do not wrap around.
+    spanned = [
+        {label for label, n in zip(labels, x.shape, strict=True) if n is sizes[label]}
+        for labels, x in zip(inputs, operands, strict=True)
+    ]
+    if operands[0].dtype.is_integral and any(sum(label in own for own in spanned) < 2 for label in summed):
+        return Tensor(operands[0].dtype, shape)
 
     def element(*index: Term) -> Element:
         def product(*k: Term) -> Element:
@@ -111,7 +122,7 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
 
         return total([sizes[label] for label in summed], product)
 
-    return Tensor(operands[0].dtype, [sizes[label] for label in kept], element)
+    return Tensor(operands[0].dtype, shape, element)
 
 
 @encoding("GroupedMatMul", since=29)

@@ -13,16 +13,18 @@ from onnxproof.encoding import (
     absolute,
     as_float,
     broadcast_to,
+    cast,
     count_of,
     encoding,
     exp,
     f32,
+    given_all,
     in_range,
     log,
     replaced,
     require,
     reshape,
-    settle,
+    simplify,
     sqrt,
     total,
     where,
@@ -116,15 +118,16 @@ def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float = f3
 
 def _in_groups(x: Tensor, groups: int) -> Tensor:
     expect(x.rank >= 2 and groups >= 1, "these groups")
-    require(count_of(x.shape) >= 1, "the input is not empty", necessary=False)
-    return reshape(x, [x.shape[0], groups, settle(x.shape[1] // groups), *x.shape[2:]])
+    require(count_of(x.shape) >= 1, "the input is not empty")
+    return reshape(x, [x.shape[0], groups, simplify(x.shape[1] // groups), *x.shape[2:]])
 
 
 @encoding("GroupNormalization", since=18, until=20)
 def group_norm_scaled_per_group(
     x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: Float = f32(1e-5)
 ) -> Tensor:
-    return reshape(instance_norm(_in_groups(x, num_groups), scale, bias, epsilon=epsilon), x.shape)
+    with given_all():  # onnxruntime runs the standard's definition, which broadcasts.
+        return reshape(instance_norm(_in_groups(x, num_groups), scale, bias, epsilon=epsilon), x.shape)
 
 
 @encoding("GroupNormalization", since=21)
@@ -133,8 +136,9 @@ def group_norm(
 ) -> Tensor:
     expect_floats(x, scale, bias)
     _stash(stash_type, x)
-    grouped = _in_groups(x, num_groups)
-    return _per_channel(reshape(standardised(grouped, range(2, grouped.rank), epsilon), x.shape), scale, bias)
+    with given_all():
+        grouped = _in_groups(x, num_groups)
+        return _per_channel(reshape(standardised(grouped, range(2, grouped.rank), epsilon), x.shape), scale, bias)
 
 
 def _trailing_axes(x: Tensor, axis: int) -> range:
@@ -161,7 +165,8 @@ def layer_norm(
     if bias is not None:
         y = y + broadcast_to(bias, x.shape)
     average = mean(x, axes)
-    return y, retyped(average, stash), retyped(1 / _deviation(x - average, axes, epsilon), stash)
+    stashed = average.map(lambda v: cast(v, x.dtype, stash), stash)  # Over one element, this is no more than a Cast.
+    return y, stashed, retyped(1 / _deviation(x - average, axes, epsilon), stash)
 
 
 @encoding("SimplifiedLayerNormalization")
@@ -192,6 +197,8 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 @encoding("MeanVarianceNormalization", since=9)
 def mean_variance_norm(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: Float = f32(1e-9)) -> Tensor:
     expect_floats(x)
+    expect(all(-x.rank <= axis < x.rank for axis in axes), "an axis that the input lacks, which onnxruntime ignores")
+    require(bool(axes), "there are axes to normalise", necessary=False)
     chosen = sorted({x.axis(axis) for axis in axes or range(x.rank)})
     centred = x - mean(x, chosen)
     return centred / (_deviation(centred, chosen, as_float(0)) + epsilon)

@@ -21,7 +21,7 @@ from onnxproof.encoding import (
     replaced,
     require,
     reshape,
-    settle,
+    simplify,
     size_of,
     total,
     where,
@@ -106,4 +106,4 @@ def top_k_1(x: Tensor, *, k: int, axis: int = -1) -> tuple[Tensor, Tensor]:
 @encoding("TopK", since=10)
 def top_k(x: Tensor, k: Tensor, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Tensor, Tensor]:
     (count,) = listed(k)
-    return _top(x, settle(count), axis, largest, sorted)
+    return _top(x, simplify(count), axis, largest, sorted)

@@ -14,7 +14,7 @@ from onnxproof.encoding import (
     require,
     require_each,
     reshape,
-    settle,
+    simplify,
     size_of,
     total,
     where,
@@ -41,7 +41,7 @@ def columns_to_image(
     sizes, kernel = listed(image_shape), listed(block_shape)
     expect(len(sizes) == 2 or max(dilations or [1]) == 1, "dilation along other than two axes")
     axes = windows(sizes, kernel, "NOTSET", pads, strides, dilations)
-    places = [settle(axis.slack // axis.stride + 1) for axis in axes]
+    places = [simplify(axis.slack // axis.stride + 1) for axis in axes]
     # onnxruntime checks little of this.
     fits = all_of(n >= 1 for n in (*sizes, *kernel, *places, *x.shape)) & equal(columns, size_of(places))
     require(fits & equal(rows % size_of(kernel), 0), "the columns fit the image and the blocks", necessary=False)
@@ -56,7 +56,7 @@ def columns_to_image(
 
         return total(kernel, share)
 
-    return Tensor(x.dtype, [batch, settle(rows // size_of(kernel)), *sizes], element)
+    return Tensor(x.dtype, [batch, simplify(rows // size_of(kernel)), *sizes], element)
 
 
 @encoding("MaxUnpool", since=9)

@@ -10,6 +10,7 @@ from onnxproof.encoding import (
     Float,
     Tensor,
     Term,
+    as_computed,
     as_float,
     broadcast_to,
     cast,
@@ -18,6 +19,7 @@ from onnxproof.encoding import (
     equal,
     floor,
     given,
+    given_all,
     largest,
     lift,
     maximum,
@@ -31,7 +33,15 @@ from onnxproof.encoding import (
 from onnxproof_encodings.activations import clamp
 from onnxproof_encodings.convolution import conv
 from onnxproof_encodings.matrix_products import matmul
-from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, is_finite, require_shape
+from onnxproof_encodings.operand_checks import (
+    MICROSOFT,
+    along,
+    expect,
+    expect_floats,
+    in_any_order,
+    is_finite,
+    require_shape,
+)
 from onnxproof_encodings.runtime_fused import with_last_axis_bias
 from onnxproof_encodings.windows import Ints
 
@@ -53,8 +63,8 @@ def _saturated(x: Float, zero: Element, dtype: DType) -> Element:
 
 def _steps(x: Float, scale: Float, dtype: DType) -> Float:
     """`x / scale`. A scale computed from the data causes ties, which the rounding of both to their type decides."""
-    if not any(source.kind == "value" for source in scale.real.sources):
-        return x / scale
+    if not any(symbol.depends_on_data for symbol in scale.real.symbols):
+        return as_computed(x / scale, DType.FLOAT32)  # The kernel widens a narrow float before it divides.
     # Doubling is exact. Without it, the rounding of a value that is already of this type would be dropped.
     rounded = cast(2 * scale, DType.FLOAT64, dtype) / 2
     steps: Float = cast(x / rounded, DType.FLOAT64, dtype)
@@ -122,9 +132,14 @@ def dequantize(
     expect_floats(scale)
     expect(output_dtype in (0, scale.dtype), "a result of another type than the scale")
     zeros, scales = (_spread(p, x, axis, block_size) for p in (_zero_point(zero, scale, x.dtype), scale))
-    if x.dtype.is_float or x.dtype is DType.INT32:
-        require_each(x.shape, lambda *i: equal(zeros[i], 0), "this type has no zero point", necessary=False)
-    return elementwise(lambda v, offset, unit: as_float(v - offset) * unit, x, zeros, scales, dtype=scale.dtype)
+    if zero is not None and (x.dtype.is_float or x.dtype is DType.INT32):
+        require_each(zero.shape, lambda *i: equal(zero[i], 0), "this type has no zero point", necessary=False)
+    if x.dtype.is_float:
+        return elementwise(lambda v, offset, unit: (v - offset) * unit, x, zeros, scales, dtype=scale.dtype)
+    # The kernel subtracts in int32, and multiplies in float32. With a scale of 1 it is a Cast, and loses as much.
+    steps = _as_float32(elementwise(lambda v, offset: v - offset, x, zeros, dtype=DType.INT32))
+    source = DType.FLOAT32 if scale.dtype.precision < x.dtype.bits else scale.dtype
+    return elementwise(lambda v, unit: cast(v * unit, source, scale.dtype), steps, scales, dtype=scale.dtype)
 
 
 @encoding("DynamicQuantizeLinear", since=11)
@@ -135,8 +150,8 @@ def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return Tensor(DType.UINT8, x.shape), Tensor(x.dtype, []), Tensor(DType.UINT8, [])
     above = maximum(largest(x.shape, lambda *i: x[i], empty=0.0), 0)
     below = maximum(largest(x.shape, lambda *i: -x[i], empty=0.0), 0)
-    unit = where(equal(above + below, 0), 1.0, (above + below) / 255)
-    zero = _saturated(below * Float(reciprocal(unit).real), 0, DType.UINT8)
+    unit = where(equal(above + below, 0), 1.0, as_computed(as_computed(above + below, x.dtype) / 255, x.dtype))
+    zero = _saturated(as_computed(below * Float(reciprocal(unit).real), x.dtype), 0, DType.UINT8)
     y = x.map(lambda v: _saturated(Float(_steps(v, unit, x.dtype).real), zero, DType.UINT8), DType.UINT8)
     return y, Tensor(x.dtype, [], lambda: unit), Tensor(DType.UINT8, [], lambda: zero)
 
@@ -154,19 +169,37 @@ def _as_float32(x: Tensor) -> Tensor:
     return x.map(lambda v: cast(v, x.dtype, DType.FLOAT32), DType.FLOAT32)
 
 
+def as_real_sums(sums: Tensor, bias: Tensor | None) -> Tensor:
+    """Sums that include a bias, as floats. The bias loses its low bits on the way, as it does in DequantizeLinear.
+
+    That the products' share is rounded too is rounding at run time, as in the float operator.
+    """
+
+    def element(total: Term, addend: Term) -> Float:
+        rounded: Float = cast(addend, DType.INT32, DType.FLOAT32)
+        return as_float(total) if rounded.real is as_float(addend).real else as_float(total - addend) + rounded
+
+    if bias is None:
+        return sums.map(as_float, DType.FLOAT32)
+    return elementwise(element, sums, bias, dtype=DType.FLOAT32)
+
+
 def _requantised(sums: Tensor, units: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
     expect(zero.dtype in _BYTES, f"a result of type {zero.dtype.label}")
     unit, offset = scale.item(), zero.item()
-    return elementwise(
-        lambda v, u: _saturated(as_float(v) * u / unit, offset, zero.dtype), sums, units, dtype=zero.dtype
-    )
+    steps = elementwise(lambda v, u: v * u / unit, sums, units, dtype=DType.FLOAT32)
+    return in_any_order(steps).map(lambda v: _saturated(v, offset, zero.dtype), zero.dtype)
 
 
 @encoding("MatMulInteger", since=10)
 def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
-    expect(b_zero is None or is_single(b_zero) or b.rank == 2, "zero points for each column of a batch")
     given(a.shape[-1] >= 1, "a product that may have no terms, whose result onnxruntime leaves unwritten")
-    return matmul(_centred(a, a_zero), _centred(b, b_zero, -1))
+    if b_zero is None or is_single(b_zero) or (b.rank, b_zero.rank) == (2, 1):
+        return matmul(_centred(a, a_zero), _centred(b, b_zero, -1))
+    expect(b.rank >= 2 and b_zero.dtype is b.dtype, "these zero points")
+    with given_all():
+        require_shape(b_zero, replaced(b.shape, b.rank - 2, 1), "the zero points")
+    return matmul(_centred(a, a_zero), _centred(b, None) - _centred(b_zero, None))
 
 
 @encoding("QLinearMatMul", since=10)
@@ -182,7 +215,7 @@ def qlinear_matmul(
 ) -> Tensor:
     expect_floats(a_scale, b_scale, scale)
     sums = matmul_integer(a, b, a_zero, _zero_point(b_zero, b_scale, b.dtype))
-    return _requantised(sums, _spread(b_scale, sums, -1) * a_scale.item(), scale, zero)
+    return _requantised(as_real_sums(sums, None), _spread(b_scale, sums, -1) * a_scale.item(), scale, zero)
 
 
 @encoding("MatMulIntegerToFloat", domain=MICROSOFT)
@@ -196,7 +229,10 @@ def matmul_integer_to_float(
     bias: Tensor | None = None,
 ) -> Tensor:
     expect_floats(a_scale, b_scale, bias)
-    expect(a_scale.dtype is DType.FLOAT32 and b.rank == 2, "scales of this type, or a batch of weights")
+    expect(a_scale.dtype is DType.FLOAT32 and b.rank >= 2, "scales of this type, or weights of this rank")
+    # Scales of any other shape are not refused: the kernel applies them last, also to the bias.
+    expect(is_single(b_scale) or (b.rank, b_scale.rank) == (2, 1), "scales of this rank")
+    given(is_single(b_scale) or equal(b_scale.shape[0], b.shape[1]), "other than one scale a column")
     sums = _as_float32(matmul_integer(a, b, a_zero, b_zero))
     return with_last_axis_bias(sums * (a_scale.item() * _spread(b_scale, sums, -1)), bias)
 
@@ -257,8 +293,6 @@ def qlinear_conv(
     strides: Ints | None = None,
 ) -> Tensor:
     expect_floats(x_scale, w_scale, scale)
-    first = w_zero[[0] * w_zero.rank]
-    require_each(w_zero.shape, lambda *i: equal(w_zero[i], first), "all filters share a zero point", necessary=False)
     sums = conv(
         _centred(x, x_zero),
         _centred(w, w_zero, 0),
@@ -270,4 +304,5 @@ def qlinear_conv(
         pads=pads,
         strides=strides,
     )
-    return _requantised(sums, _spread(w_scale, sums, 1) * x_scale.item(), scale, zero)
+    reals = as_real_sums(sums, None if bias is None else along(bias, 1, sums))
+    return _requantised(reals, _spread(w_scale, sums, 1) * x_scale.item(), scale, zero)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from onnxproof.encoding import (
+    FALSE,
     DType,
     Element,
     Tensor,
@@ -20,6 +21,7 @@ from onnxproof.encoding import (
     exists,
     exp,
     floor,
+    given,
     largest,
     lift,
     log,
@@ -27,15 +29,20 @@ from onnxproof.encoding import (
     minimum,
     product_of,
     replaced,
+    require,
+    size_of,
     sqrt,
     total,
     truncated_quotient,
     where,
 )
-from onnxproof_encodings.shapes import distinct_axes
+from onnxproof_encodings.casts import through_float64
+from onnxproof_encodings.operand_checks import expect, may_be_empty
 
 Values = Callable[..., Element]
 Reducer = Callable[[Sequence[Term], Values, DType], Element]
+_SMALL = 2**16  # A sum of such integers stays exact in a double for more terms than a memory holds.
+_MOST_INTEGER_FACTORS = 8  # Bounding a product of integers takes time that doubles with each factor.
 
 
 def _saturated(value: Term, dtype: DType) -> Element:
@@ -47,7 +54,8 @@ def _saturated(value: Term, dtype: DType) -> Element:
 
 def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> Tensor:
     """Applies `reducer(extents, values, dtype)` over exactly these axes."""
-    chosen = sorted(distinct_axes(axes, x.rank))
+    chosen = sorted({x.axis(axis) for axis in axes})
+    expect(len(chosen) == len(axes), f"the axes {list(axes)}, of which one is named twice")
     kept = [axis for axis in range(x.rank) if keepdims or axis not in chosen]
 
     def element(*index: Term) -> Element:
@@ -61,18 +69,44 @@ def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> 
     return Tensor(x.dtype, [1 if axis in chosen else x.shape[axis] for axis in kept], element)
 
 
-def _sum(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+def _is_rounded(extents: Sequence[Term], dtype: DType) -> bool:
+    """onnxruntime reduces integers in a double. A narrower type has reached its end before that rounds anything."""
+    return dtype.is_integral and dtype.bits == 64 and bool(extents)
+
+
+def _exact_sum(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
     return total(extents, values)
+
+
+def _sum(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    def is_large(*k: Term) -> Term:
+        return (values(*k) > _SMALL) | (values(*k) < -_SMALL)  # type: ignore[no-any-return]
+
+    if not _is_rounded(extents, dtype) or exists(extents, is_large) is FALSE:
+        return total(extents, values)
+    return through_float64(total(extents, lambda *k: through_float64(values(*k))))
 
 
 def _mean(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
     if dtype.is_float:
         return where(count_of(extents) >= 1, total(extents, values) / as_float(count_of(extents)), 0.0)
-    return truncated_quotient(total(extents, values), maximum(count_of(extents), 1))
+    return truncated_quotient(_sum(extents, values, dtype), maximum(count_of(extents), 1))
+
+
+def _exact_product(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
+    if dtype.is_float:
+        return product_of(extents, values, as_float(1))
+    return integer_product(extents, values, lift(1))
+
+
+def integer_product(extents: Sequence[Term], values: Values, start: Term) -> Element:
+    given(count_of(extents) <= _MOST_INTEGER_FACTORS, "a product of many integers")
+    return product_of(extents, values, start)
 
 
 def _product(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
-    return product_of(extents, values, as_float(1) if dtype.is_float else lift(1))
+    product = _exact_product(extents, values, dtype)
+    return through_float64(product) if _is_rounded(extents, dtype) else product
 
 
 def _max(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
@@ -88,11 +122,11 @@ def _min(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
 
 
 def _l1(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
-    return total(extents, lambda *k: absolute(values(*k)))
+    return _sum(extents, lambda *k: absolute(values(*k)), dtype)
 
 
 def _sum_square(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
-    return total(extents, lambda *k: values(*k) * values(*k))
+    return _sum(extents, lambda *k: values(*k) * values(*k), dtype)
 
 
 def _l2(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
@@ -117,14 +151,18 @@ def _both_forms(op_type: str, reducer: Reducer, axes_as_input: int = 18) -> tupl
     def with_input(
         x: Tensor, axes: Tensor | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Tensor:
-        if (axes is not None and axes.rank > 1) or noop_with_empty_axes not in (0, 1):
-            raise Unsupported("axes that are not a list")
+        expect(noop_with_empty_axes in (0, 1), f"noop_with_empty_axes={noop_with_empty_axes}")
+        if axes is not None and axes.rank != 1:
+            expect(not may_be_empty(x), "axes that are not a list, of a tensor that may be empty")
+            require(False, "its axes are a list")
         named = [] if axes is None else axes.ints()
         return with_axes(x, named if named or noop_with_empty_axes else range(x.rank), keepdims)
 
     def with_axes(x: Tensor, axes: Sequence[int], keepdims: int) -> Tensor:
         if keepdims not in (0, 1):
             raise Unsupported(f"keepdims={keepdims}")
+        if x.dtype is DType.BOOL:
+            require(size_of(x.shape) >= 1, "there are truth values to reduce", necessary=False)
         return reduced(x, axes, keepdims, reducer)
 
     return with_attribute, with_input
@@ -145,6 +183,7 @@ reduce_log_sum_exp_1, reduce_log_sum_exp_18 = _both_forms("ReduceLogSumExp", _lo
 def _running(x: Tensor, axis: int, exclusive: int, reverse: int, reducer: Reducer, neutral: float) -> Tensor:
     if exclusive not in (0, 1) or reverse not in (0, 1):
         raise Unsupported("a flag that is neither 0 nor 1")
+    expect(-x.rank <= axis < x.rank or not may_be_empty(x), "an axis that a tensor lacks, if it may be empty")
     along = x.axis(axis)
 
     def element(*index: Term) -> Element:
@@ -166,12 +205,12 @@ def _only(axis: Tensor) -> int:
 
 @encoding("CumSum", since=11)
 def cum_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-    return _running(x, _only(axis), exclusive, reverse, _sum, 0)
+    return _running(x, _only(axis), exclusive, reverse, _exact_sum, 0)
 
 
 @encoding("CumProd", since=26)
 def cum_prod(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-    return _running(x, _only(axis), exclusive, reverse, _product, 1)
+    return _running(x, _only(axis), exclusive, reverse, _exact_product, 1)
 
 
 @encoding("LogCumSumExp", since=29)

@@ -18,6 +18,7 @@ from onnxproof.encoding import (
     absolute,
     all_of,
     any_of,
+    as_computed,
     as_float,
     cast,
     encoding,
@@ -36,7 +37,7 @@ from onnxproof.encoding import (
     reciprocal,
     replaced,
     require,
-    settle,
+    simplify,
     static,
     total,
     unknown_size,
@@ -46,7 +47,9 @@ from onnxproof_encodings.operand_checks import expect, flag, inverse_of_count
 
 _SHORT = 1024  # A scale whose denominator divides this is exact in float32, and so is a coordinate at a jump.
 _NEAR = Fraction(1, 10_000)
+_TIE = Fraction(1, 1_000_000)  # onnxruntime takes a coordinate so near the middle of two positions to lie on it.
 _WHOLE = (Fraction(0), Fraction(1))
+_COMPUTED = ("asymmetric", "half_pixel", "pytorch_half_pixel")  # Of these, the order of the arithmetic is known.
 Quotient = tuple[Term, Term]  # The denominator is positive.
 
 
@@ -62,7 +65,7 @@ class Stretch:
 
     @staticmethod
     def by(size: Term, scale: Fraction) -> Stretch:
-        target = settle(size * scale.numerator // scale.denominator)
+        target = simplify(size * scale.numerator // scale.denominator)
         return Stretch(size, target, lift(scale.numerator), lift(scale.denominator))
 
     @staticmethod
@@ -76,7 +79,7 @@ class Stretch:
 
     @property
     def is_kept(self) -> Term:
-        return settle(equal(self.up, self.down))
+        return simplify(equal(self.up, self.down))
 
 
 @dataclass(frozen=True)
@@ -99,18 +102,18 @@ def _coordinate(axis: Stretch, i: Term, transformation: str) -> Quotient:
         case "half_pixel":
             return centred, 2 * up
         case "pytorch_half_pixel":
-            return where(settle(target > 1), centred, 0), 2 * up
+            return where(simplify(target > 1), centred, 0), 2 * up
         case "half_pixel_symmetric":
             return centred + size * up - target * down, 2 * up
         case "tf_half_pixel_for_nn":
             return where(axis.is_kept, 2 * up * i, centred + up), 2 * up
         case "align_corners":
-            return i * (size - 1), settle(maximum(target - 1, 1))
+            return i * (size - 1), simplify(maximum(target - 1, 1))
         case "tf_crop_and_resize":
             unit = math.lcm(*(bound.denominator for bound in axis.crop))
             start, stop = (int(bound * unit) for bound in axis.crop)
-            steps = settle(maximum(target - 1, 1))
-            offset = where(settle(target > 1), 2 * (start * steps + i * (stop - start)), start + stop)
+            steps = simplify(maximum(target - 1, 1))
+            offset = where(simplify(target > 1), 2 * (start * steps + i * (stop - start)), start + stop)
             return offset * (size - 1), 2 * unit * steps
     raise Unsupported(f"the coordinate transformation {transformation!r}")
 
@@ -128,14 +131,16 @@ def _rounded(axis: Stretch, i: Term, method: Method) -> Quotient:
         case "round_prefer_floor":
             return 2 * over + under - 1, 2 * under
         case "by_scale":  # Before opset 11.
-            return over + where(settle(axis.up < axis.down), under - 1, 0), under
+            return over + where(simplify(axis.up < axis.down), under - 1, 0), under
     raise Unsupported(f"the nearest mode {method.rounding!r}")
 
 
 def _is_decisive(axis: Stretch, method: Method) -> bool:
     """Whether rounding at run time cannot pick another position, as it does with a stored scale of 1/3."""
-    if method.coordinates == "align_corners" or not (axis.up.is_const and axis.down.is_const):
+    if method.coordinates == "align_corners":
         return True
+    if not (axis.up.is_const and axis.down.is_const):
+        return False
     if _SHORT % axis.down.data == 0:
         return True
     if not axis.target.is_const:
@@ -157,7 +162,35 @@ def _ratio(over: Term, under: Term) -> Float:
     return as_float(over) * inverse_of_count(under)
 
 
+def _computed_position(axis: Stretch, i: Term, method: Method) -> Term:
+    """The nearest position by the kernel's own float32 arithmetic, for one of _COMPUTED."""
+
+    def rounded(x: Float) -> Float:
+        return as_computed(x, DType.FLOAT32)
+
+    half = Fraction(1, 2)
+    per_step = Float(reciprocal(rounded(_ratio(axis.up, axis.down))).real)
+    if method.coordinates == "asymmetric":
+        place = rounded(as_float(i) * per_step)
+    else:
+        place = rounded(rounded((as_float(i) + half) * per_step) - half)
+    if method.coordinates == "pytorch_half_pixel":
+        place = where(simplify(axis.target > 1), place, 0.0)
+    down, up = floor(place), -floor(-place)
+    positions = {
+        "floor": down,
+        "ceil": up,
+        "round_prefer_ceil": floor(place + (half + _TIE)),
+        "round_prefer_floor": -floor(half + _TIE - place),
+        "by_scale": where(simplify(axis.up < axis.down), up, down),
+    }
+    position: Term = positions[method.rounding]
+    return position
+
+
 def _nearest(read: Callable[[Term], Element], axis: Stretch, i: Term, method: Method) -> Element:
+    if not _is_decisive(axis, method):
+        return read(_clamped(_computed_position(axis, i, method), axis.size))
     over, under = _rounded(axis, i, method)
     return read(_clamped(over // under, axis.size))
 
@@ -214,7 +247,8 @@ def resampled(x: Tensor, stretches: Sequence[Stretch], method: Method) -> Tensor
     expect(method.mode in ("nearest", "linear", "cubic"), f"the mode {method.mode!r}")
     shape = [axis.target for axis in stretches]
     if method.mode == "nearest":
-        sample, has_values = _nearest, all(_is_decisive(axis, method) for axis in stretches)
+        sample = _nearest
+        has_values = method.coordinates in _COMPUTED or all(_is_decisive(axis, method) for axis in stretches)
     else:
         _require_a_kernel(stretches, method)
         sample, has_values = (
@@ -260,13 +294,13 @@ def _by_stored_scale(size: Term, scale: Fraction) -> Stretch:
     stretch = Stretch.by(size, scale)
     if _SHORT % scale.denominator == 0:
         return stretch
-    return replace(stretch, target=settle(floor(cast(as_float(size) * scale, DType.FLOAT64, DType.FLOAT32))))
+    return replace(stretch, target=simplify(floor(cast(as_float(size) * scale, DType.FLOAT64, DType.FLOAT32))))
 
 
 def _by_sizes(sizes: Sequence[Term], targets: Sequence[Term], policy: str) -> list[Stretch]:
     expect(len(targets) == len(sizes), "sizes for another rank")
     if policy == "stretch":
-        return [Stretch.to(size, settle(target)) for size, target in zip(sizes, targets, strict=True)]
+        return [Stretch.to(size, simplify(target)) for size, target in zip(sizes, targets, strict=True)]
     expect(policy in ("not_larger", "not_smaller"), f"the policy {policy!r}")
     old, new = ([static(n, "an aspect ratio of dynamic sizes") for n in group] for group in (sizes, targets))
     expect(min(*old, *new) > 0, "the aspect ratio of nothing")
@@ -345,6 +379,8 @@ def resize(
     expect(not exclude_outside or mode == "cubic" or antialias, "exclude_outside in this mode")
     chosen = [x.axis(axis) for axis in axes or range(x.rank)]
     expect(len(set(chosen)) == len(chosen), "repeated axes")
+    if sizes is not None and _unless_empty(sizes) is None:
+        require(False, "sizes are omitted, and not just empty, beside scales", necessary=False)
     old, scales, sizes = [x.shape[axis] for axis in chosen], _unless_empty(scales), _unless_empty(sizes)
     if scales is not None and sizes is None:
         if unknown := _by_unknown_scales(x, scales, chosen):

@@ -15,9 +15,11 @@ from onnxproof.encoding import (
     equal,
     f32,
     in_range,
+    known,
     require,
     require_each,
-    settle,
+    simplify,
+    unflatten,
     where,
 )
 from onnxproof_encodings.attention import merge_heads, split_heads
@@ -29,7 +31,7 @@ Row = Callable[[Term, Term], list[Term]]  # From a batch and a place in the sequ
 def rotated(x: Tensor, cos: Tensor, sin: Tensor, row: Row, interleaved: int) -> Tensor:
     """Of [batch, heads, sequence, size], as many features as the caches have angles for."""
     half, size = cos.shape[-1], x.shape[3]
-    in_pairs, is_partial = flag(interleaved), settle(2 * half) is not size
+    in_pairs, is_partial = flag(interleaved), simplify(2 * half) is not size
 
     def element(b: Term, h: Term, s: Term, d: Term) -> Element:
         leads = equal(d % 2, 0) if in_pairs else d < half
@@ -50,7 +52,8 @@ def _rows_by_id(x: Tensor, cos: Tensor, ids: Tensor) -> Row:
     return lambda b, s: [ids[b, s]]
 
 
-def _require_features(x: Tensor, cos: Tensor, sin: Tensor, count: int) -> None:
+def _require_features(x: Tensor, cos: Tensor, sin: Tensor, count: int, *, or_all: bool = False) -> None:
+    """With `or_all`, caches may also be as wide as if every feature were rotated."""
     expect_floats(x, cos, sin)
     expect(x.rank == 4 and count >= 0 and count % 2 == 0, "an input of this rank, or an odd number of features")
     require_shape(sin, cos.shape, "the sine cache")
@@ -58,7 +61,15 @@ def _require_features(x: Tensor, cos: Tensor, sin: Tensor, count: int) -> None:
     in_pairs = equal((count or x.shape[3]) % 2, 0)  # If not, onnxruntime reads beyond its buffers.
     expect(in_pairs is not FALSE, "an odd number of features")
     require(in_pairs, "the features to rotate come in pairs", necessary=False)
-    require(equal(cos.shape[-1], (count or x.shape[3]) // 2), "the caches have an angle for each pair")
+    fits = equal(cos.shape[-1], (count or x.shape[3]) // 2) | (equal(cos.shape[-1], x.shape[3] // 2) & or_all)
+    require(fits, "the caches have an angle for each pair")
+
+
+def _in_rows_of(cache: Tensor, angles: int) -> Tensor:
+    """The kernel steps through a cache by the angles that it needs, even if the cache's own rows are longer."""
+    if known(equal(cache.shape[1], angles)):
+        return cache
+    return Tensor(cache.dtype, [cache.shape[0], angles], lambda i, j: cache[unflatten(i * angles + j, cache.shape)])
 
 
 @encoding("RotaryEmbedding", since=23)
@@ -99,8 +110,10 @@ def runtime_rotary_embedding(
     expect(not is_packed_batching and is_exactly(scale, 1), "packed batches or a scale")
     expect(num_heads >= 0, f"{num_heads} heads")
     expect(cos.rank == 2 and (num_heads > 0 or not rotary_embedding_dim), "these caches, or no number of heads")
-    heads = split_heads(x, num_heads or settle(x.shape[2] // (2 * cos.shape[1]))) if x.rank == 3 else x
-    _require_features(heads, cos, sin, rotary_embedding_dim)
+    heads = split_heads(x, num_heads or simplify(x.shape[2] // (2 * cos.shape[1]))) if x.rank == 3 else x
+    _require_features(heads, cos, sin, rotary_embedding_dim, or_all=True)
+    if rotary_embedding_dim:
+        cos, sin = (_in_rows_of(cache, rotary_embedding_dim // 2) for cache in (cos, sin))
     if ids.rank == 2:
         y = rotated(heads, cos, sin, _rows_by_id(heads, cos, ids), interleaved)
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnxproof.encoding import (
+    DType,
     Float,
     Tensor,
     Unsupported,
@@ -14,6 +15,7 @@ from onnxproof.encoding import (
     equal,
     f32,
     given,
+    given_all,
     known,
     lift,
     narrow,
@@ -23,7 +25,15 @@ from onnxproof.encoding import (
 from onnxproof_encodings import activations
 from onnxproof_encodings.convolution import conv
 from onnxproof_encodings.matrix_products import gemm, matmul, swap_last_axes
-from onnxproof_encodings.operand_checks import MICROSOFT, along, expect, expect_floats, flag, require_shape
+from onnxproof_encodings.operand_checks import (
+    MICROSOFT,
+    along,
+    expect,
+    expect_floats,
+    flag,
+    may_be_empty,
+    require_shape,
+)
 from onnxproof_encodings.pooling import max_pool
 from onnxproof_encodings.softmax import softmax_from_axis
 from onnxproof_encodings.windows import Ints
@@ -46,7 +56,8 @@ def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
 
 @encoding("FastGelu", domain=MICROSOFT)
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
-    return activations.gelu(with_last_axis_bias(x, bias), approximate="tanh")
+    with given_all(x.dtype is not DType.FLOAT32):  # Other types run as a function, which broadcasts the bias.
+        return activations.gelu(with_last_axis_bias(x, bias), approximate="tanh")
 
 
 @encoding("QuickGelu", domain=MICROSOFT, any_rank=True)
@@ -104,7 +115,8 @@ def fused_conv(
         pads=pads,
         strides=strides,
     )
-    require_shape(addend, y.shape, "the addend")
+    with given_all(addend is not None and may_be_empty(y)):
+        require_shape(addend, y.shape, "the addend")
     return activated(y if addend is None else y + addend, activation, activation_params)
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from onnxproof.encoding import (
     DType,
     Element,
     Float,
     Tensor,
     Term,
+    Unsupported,
     broadcast_to,
     encoding,
     equal,
@@ -32,6 +35,7 @@ from onnxproof_encodings.operand_checks import (
     is_positive,
     require_shape,
 )
+from onnxproof_encodings.quantisation import dequantize, is_single
 from onnxproof_encodings.runtime_fused import to_channels_first, to_channels_last, with_last_axis_bias
 
 Four = tuple[Tensor, Tensor, Tensor, Tensor]
@@ -131,6 +135,25 @@ def embed_layer_norm(
 
     expect(mask_index_type in (0, 1), f"the mask_index_type {mask_index_type}")
     return layer_norm(summed, gamma, beta, epsilon=epsilon)[0], Tensor(DType.INT32, ids.shape[:1], ones), summed
+
+
+@encoding("QEmbedLayerNormalization", domain=MICROSOFT)
+def quantised_embed_layer_norm(
+    ids: Tensor, segment_ids: Tensor | None, *operands: Tensor | None, epsilon: Float = f32(1e-12)
+) -> tuple[Tensor, Tensor | None]:
+    """The operands are three tables, gamma and beta; the mask; a scale for each of the five; a zero point for each."""
+    expect(len(operands) == 16, "this number of inputs")
+    reals: list[Any] = []
+    for codes, scale, zero in zip(operands[:5], operands[6:11], operands[11:], strict=True):
+        if codes is None:
+            reals.append(None)
+        elif scale is None or zero is None or not (is_single(scale) and is_single(zero)):
+            raise Unsupported("other than one scale and one zero point")
+        else:
+            reals.append(dequantize(codes, scale, zero))
+    expect(len({x.dtype for x in operands[:5] if x is not None}) == 1, "tables of different types")
+    words, positions, segments, gamma, beta = reals
+    return embed_layer_norm(ids, segment_ids, words, positions, segments, gamma, beta, operands[5], epsilon=epsilon)[:2]
 
 
 @encoding("GroupNorm", domain=MICROSOFT)

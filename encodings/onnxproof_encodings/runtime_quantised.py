@@ -2,48 +2,60 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from onnxproof.encoding import (
+    TRUE,
     DType,
-    Element,
     Float,
     Tensor,
-    Term,
-    as_float,
     broadcast_to,
     concatenate,
     encoding,
-    equal,
     f32,
-    lift,
     require,
-    reshape,
     size_of,
-    where,
 )
 from onnxproof_encodings.activations import leaky_relu, logistic
 from onnxproof_encodings.logic import where_
-from onnxproof_encodings.matrix_products import matmul, swap_last_axes
-from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, flag, require_shape
+from onnxproof_encodings.matrix_products import swap_last_axes
+from onnxproof_encodings.operand_checks import (
+    MICROSOFT,
+    expect,
+    flag,
+    in_any_order,
+    is_constant,
+    may_be_empty,
+    require_shape,
+)
 from onnxproof_encodings.pooling import average_pool, global_average_pool
-from onnxproof_encodings.quantisation import dequantize, is_single, matmul_integer, qlinear_conv, quantize
-from onnxproof_encodings.runtime_fused import to_channels_first, to_channels_last, with_last_axis_bias
+from onnxproof_encodings.quantisation import as_real_sums, dequantize, is_single, matmul_integer, qlinear_conv, quantize
+from onnxproof_encodings.runtime_fused import to_channels_first, to_channels_last
+from onnxproof_encodings.softmax import softmax, softmax_from_axis
 from onnxproof_encodings.windows import Ints
 
 
-def _expect_per_tensor(dtype: DType, scale: Tensor, zero: Tensor) -> None:
+def _expect_per_tensor(dtype: DType, scale: Tensor, zero: Tensor | None) -> None:
     expect(dtype in (DType.INT8, DType.UINT8) and scale.dtype is DType.FLOAT32, "operands of these types")
-    expect(is_single(scale) and zero is not None and is_single(zero), "other than one scale and one zero point")
+    expect(is_single(scale) and (zero is None or is_single(zero)), "other than one scale and one zero point")
 
 
-def _real(x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+def _real(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
     _expect_per_tensor(x.dtype, scale, zero)
     return dequantize(x, scale, zero)
 
 
-def _quantised(y: Tensor, scale: Tensor, zero: Tensor, dtype: DType) -> Tensor:
+def _one(like: Tensor) -> Tensor:
+    return like.map(lambda _: 1)
+
+
+def _quantised(y: Tensor, scale: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     _expect_per_tensor(dtype, scale, zero)
+    # The kernels divide the scales by each other first, and each has its own way with an infinite quotient.
+    expect((1 / scale.item()).finite is TRUE, "a result whose scale may be 0")
+    if is_constant(y):
+        y, scale = in_any_order(y / scale.item()), _one(scale)
     return quantize(y, scale, zero, output_dtype=dtype)
 
 
@@ -55,12 +67,12 @@ def _in_layout(channels_last: int, function: Callable[[Tensor], Tensor], x: Tens
 def qlinear_add(
     a: Tensor,
     a_scale: Tensor,
-    a_zero: Tensor,
+    a_zero: Tensor | None,
     b: Tensor,
     b_scale: Tensor,
-    b_zero: Tensor,
+    b_zero: Tensor | None,
     scale: Tensor,
-    zero: Tensor,
+    zero: Tensor | None = None,
 ) -> Tensor:
     expect(a.dtype is b.dtype, "operands of different types")
     return _quantised(_real(a, a_scale, a_zero) + _real(b, b_scale, b_zero), scale, zero, a.dtype)
@@ -70,12 +82,12 @@ def qlinear_add(
 def qlinear_mul(
     a: Tensor,
     a_scale: Tensor,
-    a_zero: Tensor,
+    a_zero: Tensor | None,
     b: Tensor,
     b_scale: Tensor,
-    b_zero: Tensor,
+    b_zero: Tensor | None,
     scale: Tensor,
-    zero: Tensor,
+    zero: Tensor | None = None,
 ) -> Tensor:
     expect(a.dtype is b.dtype, "operands of different types")
     return _quantised(_real(a, a_scale, a_zero) * _real(b, b_scale, b_zero), scale, zero, a.dtype)
@@ -94,19 +106,43 @@ def qlinear_where(
     zero: Tensor,
 ) -> Tensor:
     expect(a.dtype is b.dtype, "operands of different types")
+    parameters = (a_scale, a_zero, b_scale, b_zero, scale, zero)
+    require(all(x.rank == 0 for x in parameters), "scales and zero points are scalars", necessary=False)
     return _quantised(where_(condition, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero)), scale, zero, a.dtype)
 
 
 @encoding("QLinearSigmoid", domain=MICROSOFT)
-def qlinear_sigmoid(x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+def qlinear_sigmoid(
+    x: Tensor, x_scale: Tensor, x_zero: Tensor | None, scale: Tensor, zero: Tensor | None = None
+) -> Tensor:
     return _quantised(logistic(_real(x, x_scale, x_zero)), scale, zero, x.dtype)
 
 
 @encoding("QLinearLeakyRelu", domain=MICROSOFT)
 def qlinear_leaky_relu(
-    x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor, *, alpha: Float = f32(0.01)
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor | None,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    alpha: Float = f32(0.01),
 ) -> Tensor:
     return _quantised(leaky_relu(_real(x, x_scale, x_zero), alpha=alpha), scale, zero, x.dtype)
+
+
+@encoding("QLinearSoftmax", domain=MICROSOFT)
+def qlinear_softmax(
+    x: Tensor, x_scale: Tensor, x_zero: Tensor | None, scale: Tensor, zero: Tensor, *, axis: int = -1, **others: int
+) -> Tensor:
+    """The kernel multiplies by the whole part of 1 / scale. `others` holds `opset`, a name that encodings reserve."""
+    expect(others.keys() == {"opset"}, "these attributes")
+    (before,), (after,) = x_scale.numbers(), scale.numbers()
+    expect(before > 0 and 2**-20 < after <= 1, "these scales")
+    expect(-x.rank <= axis < x.rank and not may_be_empty(x), "this axis, or an input that may be empty")
+    shares = (softmax if others["opset"] >= 13 else softmax_from_axis)(_real(x, x_scale, x_zero), axis=axis)
+    steps = math.floor(f32(1 / after).real.data)
+    return _quantised(shares * steps, _one(scale), zero, x.dtype)
 
 
 @encoding("QLinearConcat", domain=MICROSOFT)
@@ -121,6 +157,11 @@ def qlinear_global_average_pool(
     x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor, *, channels_last: int = 0
 ) -> Tensor:
     require(size_of(x.shape) >= 1, "the image is not empty", necessary=False)
+    (before,), (after,) = x_scale.numbers(), scale.numbers()
+    pixels = size_of(x.shape[1:-1] if flag(channels_last) else x.shape[2:])
+    # The kernel needs the ratio of the scales, divided by the pixels, to lie between 2^-32 and 256.
+    expect(0 < after <= 256 * before < math.inf, "scales that are not positive, or far apart")
+    require(pixels > int(before / after * 1.0001) // 256, "the scales fit the image", necessary=False)
     return _quantised(_in_layout(channels_last, global_average_pool, _real(x, x_scale, x_zero)), scale, zero, x.dtype)
 
 
@@ -128,9 +169,9 @@ def qlinear_global_average_pool(
 def qlinear_average_pool(
     x: Tensor,
     x_scale: Tensor,
-    x_zero: Tensor,
+    x_zero: Tensor | None,
     scale: Tensor,
-    zero: Tensor,
+    zero: Tensor | None = None,
     *,
     kernel_shape: Ints,
     auto_pad: str = "NOTSET",
@@ -209,58 +250,10 @@ def quantised_gemm(
     expect(a.rank == b.rank == 2 and b_scale.rank <= 1 and (scale is None) == (zero is None), "these operands")
     require_shape(b_zero, b_scale.shape, "the zero point")
     sums = matmul_integer(swap_last_axes(a) if transA else a, swap_last_axes(b) if transB else b, a_zero, b_zero)
-    sums = sums if c is None else sums + broadcast_to(c, sums.shape)
-    y = sums.map(as_float, DType.FLOAT32) * broadcast_to(b_scale, sums.shape) * (alpha * a_scale.item())
+    bias = None if c is None else broadcast_to(c, sums.shape)
+    y = (
+        as_real_sums(sums if bias is None else sums + bias, bias)
+        * broadcast_to(b_scale, sums.shape)
+        * (alpha * a_scale.item())
+    )
     return y if scale is None or zero is None else _quantised(y, scale, zero, zero.dtype)
-
-
-def _unpacked(x: Tensor, bits: int, row: Term, place: Term) -> Term:
-    """A number of so many bits from a row of bytes, each of which is filled from its low end."""
-    per_byte = 8 // bits
-    byte = x[row, place // per_byte]
-    value: Term = byte % (1 << bits)
-    for slot in range(1, per_byte):
-        value = where(equal(place % per_byte, slot), byte // (1 << bits * slot) % (1 << bits), value)
-    return value
-
-
-def _rows(x: Tensor, rows: int, columns: int, name: str) -> Tensor:
-    if x.rank != 1:
-        require_shape(x, [rows, columns], name)
-    return reshape(x, [rows, columns])
-
-
-@encoding("MatMulNBits", domain=MICROSOFT)
-def matmul_n_bits(
-    x: Tensor,
-    packed: Tensor,
-    scales: Tensor,
-    zeros: Tensor | None = None,
-    groups: Tensor | None = None,
-    bias: Tensor | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    accuracy_level: int = 0,
-    bits: int = 4,
-    weight_prepacked: int = 0,
-) -> Tensor:
-    """Each column of the weight is cut into blocks with a scale and a zero point of their own."""
-    expect_floats(x, scales, bias)
-    is_plain = groups is None and not weight_prepacked and (zeros is None or zeros.dtype is DType.UINT8)
-    # From level 2 on, the kernel rounds the input.
-    if not (is_plain and accuracy_level in (0, 1) and bits in (4, 8) and block_size in (16, 32, 64, 128, 256)):
-        return Tensor(x.dtype, [*x.shape[:-1], N])
-    expect(packed.dtype is DType.UINT8 and min(K, N) > 0, "weights of this type or size")
-    blocks = -(-K // block_size)
-    require_shape(packed, [N, blocks, block_size * bits // 8], "the weights")
-    columns = reshape(packed, [N, blocks * block_size * bits // 8])
-    units = _rows(scales, N, blocks, "the scales")
-    offsets = zeros and _rows(zeros, N, -(-blocks * bits // 8), "the zero points")
-
-    def weight(k: Term, n: Term) -> Element:
-        zero = lift(1 << bits - 1) if offsets is None else _unpacked(offsets, bits, n, k // block_size)
-        return as_float(_unpacked(columns, bits, n, k) - zero) * units[n, k // block_size]
-
-    return with_last_axis_bias(matmul(x, Tensor(x.dtype, [K, N], weight)), bias)

@@ -34,7 +34,9 @@ from onnxproof_encodings.operand_checks import (
     expect,
     expect_floats,
     flag,
+    in_any_order,
     inverse_of_count,
+    is_constant,
     is_finite,
     require_shape,
 )
@@ -97,6 +99,16 @@ def grid_sample(
     if not is_finite(grid):
         return Tensor(x.dtype, shape)
 
+    def coordinates_along(axis: int) -> Tensor:
+        def coordinate(*index: Term) -> Element:
+            share = (grid[[*index, len(sizes) - 1 - axis]] + 1) * _HALF
+            return share * as_float(sizes[axis] - 1) if aligned else share * as_float(sizes[axis]) - _HALF
+
+        found = Tensor(grid.dtype, grid.shape[:-1], coordinate)
+        return in_any_order(found) if mode == "nearest" else found
+
+    coordinates = [coordinates_along(axis) for axis in range(len(sizes))]
+
     def element(n: Term, c: Term, *place: Term) -> Element:
         def read(*at: Term) -> Element:
             pairs = list(zip(at, sizes, strict=True))
@@ -106,11 +118,7 @@ def grid_sample(
                 return x[[n, c, *(clamp(i, 0, size - 1) for i, size in pairs)]]
             return x[[n, c, *(_reflected(i, size, aligned) for i, size in pairs)]]
 
-        def coordinate(axis: int) -> Element:
-            share = (grid[[n, *place, len(sizes) - 1 - axis]] + 1) * _HALF
-            return share * as_float(sizes[axis] - 1) if aligned else share * as_float(sizes[axis]) - _HALF
-
-        return _blend(read, [_taps(coordinate(axis), mode) for axis in range(len(sizes))])
+        return _blend(read, [_taps(along_axis[[n, *place]], mode) for along_axis in coordinates])
 
     return Tensor(x.dtype, shape, element)
 
@@ -164,7 +172,8 @@ def roi_align(
     require_each(batches.shape, lambda r: in_range(batches[r], x.shape[0]), "batch indices are in range")
     bins, shift = (output_height, output_width), _HALF if transformation == "half_pixel" else 0
     shape = [rois.shape[0], x.shape[1], *map(lift, bins)]
-    if not is_finite(rois) or spatial_scale.finite is not TRUE:
+    # Of constant regions, the last bits of the kernel's arithmetic would decide how many samples count.
+    if not is_finite(rois) or is_constant(rois) or spatial_scale.finite is not TRUE:
         return Tensor(x.dtype, shape)
 
     def span(r: Term, axis: int) -> tuple[Float, Float, Term]:

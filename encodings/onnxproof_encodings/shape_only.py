@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnxproof.encoding import DType, Tensor, broadcast_shape, encoding, replaced, size_of, unknown_size
+from onnxproof_encodings.operand_checks import MICROSOFT
+from onnxproof_encodings.shapes import listed
 
 
 @encoding("NonZero", since=9)
@@ -51,6 +53,25 @@ def deform_conv(
 def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0) -> Tensor:
     height, width = pooled_shape
     return Tensor(x.dtype, [rois.shape[0], x.shape[1], height, width])
+
+
+@encoding("CropAndResize", domain=MICROSOFT)
+def crop_and_resize(
+    x: Tensor, rois: Tensor, batches: Tensor, size: Tensor, *, extrapolation_value: float = 0.0, mode: str = "bilinear"
+) -> Tensor:
+    height, width = listed(size)
+    return Tensor(x.dtype, [rois.shape[0], x.shape[1], height, width])
+
+
+@encoding("Inverse", domain=MICROSOFT)
+def inverse(x: Tensor) -> Tensor:
+    return Tensor(x.dtype, x.shape)
+
+
+@encoding("MoE", domain=MICROSOFT)
+@encoding("QMoE", domain=MICROSOFT)
+def mixture_of_experts(x: Tensor, *operands: Tensor | None, **attributes: object) -> Tensor:
+    return Tensor(x.dtype, x.shape)
 
 
 @encoding("Det", since=11)

@@ -25,7 +25,7 @@ from onnxproof.encoding import (
     maximum,
     require,
     reshape,
-    settle,
+    simplify,
     size_of,
     transpose,
     vector,
@@ -37,7 +37,7 @@ def listed(operand: Tensor) -> list[Term]:
     """The entries of an integer operand of rank 1."""
     if operand.rank != 1 or not operand.dtype.is_integral:
         raise Unsupported("an operand that is not a list of integers")
-    return [settle(entry) for entry in operand.elements()]
+    return [simplify(entry) for entry in operand.elements()]
 
 
 def sizes_in(operand: Tensor) -> list[Term]:
@@ -63,6 +63,9 @@ def quotient(size: Term, divisor: Term | int) -> Term:
     return size // divisor if exact is None else exact
 
 
+# onnxruntime writes the copies between host and device into a model that it saves for a GPU.
+@encoding("MemcpyFromHost", any_rank=True)
+@encoding("MemcpyToHost", any_rank=True)
 @encoding("Identity", any_rank=True)
 def identity(x: Any) -> Any:
     return x
@@ -83,16 +86,16 @@ def reshape_(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     sizes, inferred = [], []
     for axis, entry in enumerate(listed(shape)):
         require(entry >= -1, "a target size is -1 or more")
-        inferred.append(settle(equal(entry, -1)))
-        copied = FALSE if allowzero == 1 else settle(equal(entry, 0))
+        inferred.append(simplify(equal(entry, -1)))
+        copied = FALSE if allowzero == 1 else simplify(equal(entry, 0))
         if axis >= x.rank:
             require(~copied, "a size of 0 copies an axis that exists")
         elif not known(implies(copied, equal(x.shape[axis], 0))):
             entry = where(copied, x.shape[axis], entry)
         sizes.append(entry)
     require(sum((where(flag, 1, 0) for flag in inferred), lift(0)) <= 1, "at most one size is inferred")
-    others = settle(size_of([where(flag, 1, n) for flag, n in zip(inferred, sizes, strict=True)]))
-    missing, ambiguous = quotient(settle(size_of(x.shape)), others), any_of(inferred) & (others <= 0)
+    others = simplify(size_of([where(flag, 1, n) for flag, n in zip(inferred, sizes, strict=True)]))
+    missing, ambiguous = quotient(simplify(size_of(x.shape)), others), any_of(inferred) & (others <= 0)
     require(~ambiguous, "a size is not inferred next to an empty axis", necessary=allowzero != 1)
     if allowzero == 1 and not known(~ambiguous):  # ONNX forbids this, but onnxruntime leaves out the empty axes.
         have, want = (size_of([maximum(n, 1) for n in shape]) for shape in (x.shape, sizes))

@@ -21,7 +21,8 @@ from onnxproof.encoding import (
     known,
     replaced,
     require,
-    settle,
+    reshape,
+    simplify,
     sin,
     static,
     total,
@@ -32,7 +33,7 @@ from onnxproof.encoding import (
 def _scalar(operand: Tensor) -> Term:
     if operand.rank > 1:
         raise Unsupported("an operand that is not a scalar")
-    return settle(operand.item())
+    return simplify(operand.item())
 
 
 def _window(size: Tensor, output_datatype: int, periodic: int, weights: Sequence[Float | Fraction]) -> Tensor:
@@ -128,6 +129,8 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Tensor:
+    if x.rank == 2:  # PyTorch exports a real signal without the axis of its parts, and onnxruntime takes it so.
+        x = reshape(x, [*x.shape, 1])
     batch, length, parts = x.shape
     lengths = [*(window.shape if window else ()), *([_scalar(frame_length)] if frame_length else ())]
     n, step = lengths[0], _scalar(frame_step)

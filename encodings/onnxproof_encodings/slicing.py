@@ -27,10 +27,11 @@ from onnxproof.encoding import (
     replaced,
     require,
     require_each,
-    settle,
+    simplify,
     static,
     where,
 )
+from onnxproof_encodings.operand_checks import MICROSOFT
 from onnxproof_encodings.shapes import distinct_axes, listed, quotient, sizes_in
 
 _TO_THE_END = (2**31 - 1, 2**63 - 1)  # onnxruntime reads these as "to the end", whichever way the slice runs.
@@ -47,18 +48,18 @@ def from_start(position: Term, size: Term) -> Term:
 
 def _slice_axis(x: Tensor, axis: int, start: Term, end: Term, step: int) -> Tensor:
     n = x.shape[axis]
-    first, stop = (maximum(settle(from_start(position, n)), -1) for position in (start, end))
-    to_the_end = settle(equal(end, _TO_THE_END[0]) | equal(end, _TO_THE_END[1]))
+    first, stop = (maximum(simplify(from_start(position, n)), -1) for position in (start, end))
+    to_the_end = simplify(equal(end, _TO_THE_END[0]) | equal(end, _TO_THE_END[1]))
     if step > 0:
-        first = settle(minimum(maximum(first, 0), n))
-        stop = n if known(to_the_end) else settle(minimum(maximum(stop, 0), n))
+        first = simplify(minimum(maximum(first, 0), n))
+        stop = n if known(to_the_end) else simplify(minimum(maximum(stop, 0), n))
     elif step < 0:
-        first = settle(minimum(maximum(first, 0), n - 1))
+        first = simplify(minimum(maximum(first, 0), n - 1))
         # Exporters write -(2^63 - 1) for "before the start", which it is on every axis but one of that very size.
-        stop = settle(where(to_the_end | equal(end, -_TO_THE_END[1]), -1, minimum(stop, n - 1)))
+        stop = simplify(where(to_the_end | equal(end, -_TO_THE_END[1]), -1, minimum(stop, n - 1)))
     else:
         raise Unsupported("a step of 0")
-    span = settle(maximum(stop - first if step > 0 else first - stop, 0))
+    span = simplify(maximum(stop - first if step > 0 else first - stop, 0))
     return narrow(x, axis, first, (span + abs(step) - 1) // abs(step), step)
 
 
@@ -118,7 +119,7 @@ def split_18(
     if split is not None:
         return split_13(x, split, outputs=outputs, axis=axis)
     n = x.shape[x.axis(axis)]
-    length = settle((n + outputs - 1) // outputs)
+    length = simplify((n + outputs - 1) // outputs)
     last = n - length * (outputs - 1)
     require(last >= 0, "the pieces before the last fit the axis")
     return _split(x, axis, [*[length] * (outputs - 1), last], outputs)
@@ -149,7 +150,7 @@ def _pad(x: Tensor, pads: Sequence[Term], axes: Sequence[int], mode: str, fill: 
     for n in shape:
         require(n >= 0, "padding leaves no negative size")
     if mode != "constant":
-        filled = settle(all_of(n >= 1 for n in x.shape))
+        filled = simplify(all_of(n >= 1 for n in x.shape))
         require(filled | (mode != "wrap"), "what is wrapped around is not empty", necessary=False)
         for axis, (before, after) in margins.items():
             x = _extend(x, axis, before, after, mode, filled)
@@ -166,7 +167,7 @@ def _extend(x: Tensor, axis: int, before: Term, after: Term, mode: str, filled: 
     """Negative pads crop first, and what is left is extended."""
     require((x.shape[axis] >= 1) | (before + after <= 0), "an axis that is extended is not empty")
     kept = narrow(x, axis, maximum(-before, 0), x.shape[axis] + minimum(before, 0) + minimum(after, 0))
-    n, before, after = kept.shape[axis], settle(maximum(before, 0)), settle(maximum(after, 0))
+    n, before, after = kept.shape[axis], simplify(maximum(before, 0)), simplify(maximum(after, 0))
     require(implies(filled, n >= 1), "cropping leaves something to extend")
     if mode == "reflect":
         require(implies(filled, (before < n) & (after < n)), "a reflection is shorter than its axis")
@@ -195,12 +196,13 @@ def pad(
 def center_crop_pad(x: Tensor, shape: Tensor, *, axes: Sequence[int] | None = None) -> Tensor:
     chosen = distinct_axes(range(x.rank) if axes is None else axes, x.rank)
     growth = [n - x.shape[axis] for axis, n in zip(chosen, sizes_in(shape), strict=True)]
-    before = [settle(where(change >= 0, change // 2, -(-change // 2))) for change in growth]
+    before = [simplify(where(change >= 0, change // 2, -(-change // 2))) for change in growth]
     after = [change - early for change, early in zip(growth, before, strict=True)]
     return _pad(x, before + after, chosen, "constant", zero_of(x.dtype))
 
 
 @encoding("Trilu", since=14)
+@encoding("Trilu", domain=MICROSOFT)
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     if x.rank < 2 or (k is not None and k.rank > 1):
         raise Unsupported("operands of these ranks")

@@ -3,7 +3,7 @@
 import numpy as np
 from random_operands import INF, MICROSOFT, NAN, maybe, normal, pick, size, sizes, spoiled
 
-from operator_cases import case, fed, floats
+from operator_cases import case, fed, floats, integers, stored
 
 LOWEST = float(np.finfo(np.float32).min)
 # Only the batch and the sequence are dynamic: with every axis so, each case takes the solver seconds.
@@ -15,6 +15,18 @@ FLAT = [floats(2, 3, 4, seed=seed) for seed in range(3)]
 PROJECTION = FLAT[0], floats(4, 12, low=-1, high=1), floats(12)
 KEPT = np.array([[False, False, False], [True, False, True], [True, True, True]])
 COS, SIN = floats(4, 1), floats(4, 1, seed=1)
+ANGLES = stored(floats(5, 8)), stored(floats(5, 8, seed=1))
+CONTINUED = (
+    *(fed(floats(1, 2, width, seed=seed), dynamic=()) for seed, width in enumerate((32, 16, 16))),
+    *(fed(floats(1, 1, 1, 16, seed=seed), dynamic=()) for seed in range(2)),
+    fed([2], np.int32, dynamic=()),
+    stored(3, np.int32),
+)
+QUANTISED = (
+    integers(2, 3, 4, low=0, high=20, dtype=np.uint8),
+    stored(integers(4, 12, dtype=np.int8)),
+    stored(floats(12)),
+)
 
 
 def packed(name, *inputs, **attributes):
@@ -58,12 +70,14 @@ CASES = [
             opset=opset,
             is_causal=1,
             name="special",
-        )
+        ).but(dynamic={})
         for opset in (24, 25)
     ),
     case("Attention", Q, K, V, np.float32([[LOWEST] * 3, [LOWEST, 0, 0], [0, 0, 0]]), opset=24, name="lowest"),
     case("Attention", Q, K, V, None, None, None, np.int64([2]), opset=24, is_causal=1, name="lengths"),
-    case("Attention", Q, K, V, floats(1, 2), opset=25, left_window_size=1, right_window_size=0, name="window"),
+    case("Attention", Q, K, V, floats(1, 2), opset=25, left_window_size=1, right_window_size=0, name="window").but(
+        dynamic={}
+    ),
     case("RotaryEmbedding", Q, COS, SIN, np.int64([[3, 0, 1]]), opset=23),
     case(
         "RotaryEmbedding",
@@ -87,7 +101,46 @@ CASES = [
         name="offset",
         **MICROSOFT,
     ),
+    case(
+        "RotaryEmbedding",
+        fed(floats(1, 3, 16), dynamic=(0, 1)),
+        np.int64([[3, 0, 1]]),
+        stored(floats(4, 4)),
+        stored(floats(4, 4, seed=1)),
+        num_heads=2,
+        rotary_embedding_dim=4,
+        name="wide",
+        **MICROSOFT,
+    ),
     packed(""),
+    case("Attention", *PROJECTION[:2], num_heads=2, name="no_bias", **MICROSOFT),
+    case("Attention", *PROJECTION[:2], None, np.int32([2, 3]), num_heads=2, name="mask_and_no_bias", **MICROSOFT),
+    case(
+        "QAttention",
+        *QUANTISED,
+        stored(0.07),
+        stored(0.11),
+        np.int32([2, 3]),
+        stored(9, np.uint8),
+        stored(1, np.int8),
+        num_heads=2,
+        **MICROSOFT,
+    ),
+    case(
+        "QAttention",
+        *QUANTISED,
+        stored(0.07),
+        stored(floats(12) / 9),
+        None,
+        None,
+        None,
+        floats(2, 2, 2, 1, 2),
+        num_heads=2,
+        unidirectional=1,
+        outputs=2,
+        name="cache",
+        **MICROSOFT,
+    ),
     packed("flags", np.int32([[1, 0, 2], [0, -1, 0]]), mask_filter_value=-1.0),
     packed("lengths", np.int32([1, 5]), unidirectional=1),
     packed("starts", np.int32([3, 2, 1, 0]), scale=0.3),
@@ -96,6 +149,7 @@ CASES = [
     packed("widths", None, None, floats(1, 2, 3, 3), qkv_hidden_sizes=[2, 2, 8]),
     multi_head("", *FLAT, floats(12), np.int32([2, -1]), floats(2, 1, 3, 3), mask_filter_value=-2.0),
     multi_head("split", FLAT[0], floats(2, 2, 1, 2), floats(2, 2, 1, 2, seed=1), floats(12)),
+    multi_head("split_and_written", FLAT[0], floats(2, 2, 1, 2), floats(2, 2, 1, 2, seed=1), floats(12), outputs=3),
     multi_head(
         "cache", *FLAT, None, None, None, floats(2, 2, 1, 2), floats(2, 2, 1, 2, seed=1), unidirectional=1, outputs=3
     ),
@@ -128,7 +182,22 @@ CASES = [
     ),
     grouped(
         "sinks", floats(1, 2, 32), *[None] * 4, np.int32([1]), np.int32(2), *[None] * 4, floats(2), smooth_softmax=1
-    ).but(values=False),
+    ),
+    grouped("smooth", *CONTINUED, smooth_softmax=1),
+    grouped("both_ways", *CONTINUED, causal=0, kv_cache_bit_width=0),
+    grouped("biased", *CONTINUED, None, None, None, fed(floats(1, 2, 2, 3), dynamic=()), softcap=1.5),
+    grouped("positions", *CONTINUED, *ANGLES, fed([[4, 1]], dynamic=()), do_rotary=1),
+    grouped(
+        "first_position",
+        *CONTINUED[:3],
+        None,
+        None,
+        np.int32([1]),
+        np.int32(2),
+        *ANGLES,
+        fed([[2, 0]], dynamic=()),
+        do_rotary=1,
+    ),
     grouped(
         "packed",
         floats(1, 2, 48),
@@ -240,7 +309,11 @@ def group_query_attention(rng):
         *(normal(rng, batch, groups, past, width) if past else None for _ in range(2)),
         np.int32([total - pick(rng, 1, 1, 1, 1, 2, 3, 0) for _ in range(batch)]),
         np.int32(total),
-        *(normal(rng, rows, 8) for _ in range(2 * rotary)),
+        *(normal(rng, rows, 8) if rotary else None for _ in range(2)),
+        maybe(rng, rng.integers(0, total + 1, (batch, length)), 0.3),
+        maybe(rng, spoiled(rng, pick(rng, 1, batch), pick(rng, 1, groups * per_group), length, total), 0.3),
+        maybe(rng, spoiled(rng, groups * per_group), 0.3),
+        causal=pick(rng, 1, 1, 1, 0),
         num_heads=groups * per_group,
         kv_num_heads=groups,
         do_rotary=rotary,
@@ -261,7 +334,8 @@ def rotary(rng):
         "num_heads": maybe(rng, heads, 0.9),
         "rotary_embedding_dim": maybe(rng, 2 * half, 0.9 if width > 2 * half else 0.2),
     }
-    caches = [spoiled(rng, rows, half, chance=0.03) for _ in range(2)]
+    angles = pick(rng, half, half, width // 2)
+    caches = [spoiled(rng, rows, angles, chance=0.03) for _ in range(2)]
     return pick(
         rng,
         case("RotaryEmbedding", x, *caches, ids, opset=23, **attributes),

@@ -77,7 +77,15 @@ CASES = [
         by=scales(1.0, 1 / 3),
         coordinate_transformation_mode="asymmetric",
         nearest_mode="floor",
-    ).but(values=False),
+    ),
+    resized(
+        "below_a_jump",
+        floats(1, 1, 1, 14),
+        to=[1, 1, 1, 46],
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+    ),
+    resized("near_a_tie", floats(1, 1, 1, 26), to=[1, 1, 1, 7], nearest_mode="round_prefer_ceil"),
     resized(
         "crop",
         FIXED,

@@ -9,6 +9,7 @@ IMAGE, SPECIAL = floats(1, 2, 3, 4), np.float32([-INF, -3, 0, 0.5, 40, INF, NAN]
 
 CASES = [
     *(case(op, SPECIAL, alpha=-1.5, beta=0.3, opset=9) for op in ("Affine", "ScaledTanh", "ParametricSoftplus")),
+    case("Scale", SPECIAL, scale=-1.5, opset=9),
     case("ImageScaler", IMAGE, scale=0.3, bias=[-1.0, 0.7], opset=8),
     case("Crop", IMAGE, border=[1, 0, 2, 1], opset=7),
     case("Crop", IMAGE, border=[1, 1, 0, 0], scale=[1, 2], opset=9, name="sized"),

@@ -92,6 +92,7 @@ CASES = [
     case("HammingWindow", np.array(5), alpha=0.5, beta=0.5, opset=29).but(oracle=case("HannWindow", np.array(5))),
     case("DFT", signal(floats(1, 5, 2, 1)), onesided=1, opset=17),
     case("DFT", signal(floats(1, 2, 4, 2)), stored(6), inverse=1),
+    case("STFT", floats(1, 9), stored(2), floats(4), name="without_parts"),
     case("STFT", fed(floats(1, 9, 1), dynamic=[0, 1]), stored(2), floats(4)),
 ]
 

@@ -78,6 +78,7 @@ class Scope:
 
 _current: ContextVar[Scope] = ContextVar("scope", default=Scope())  # noqa: B039 - it has no state
 current = _current.get
+_requires_are_givens = ContextVar("requires are givens", default=False)
 
 
 @contextmanager
@@ -95,7 +96,9 @@ def require(claim: Term | bool, text: str, *, necessary: bool = True) -> None:
     Each is also assumed of the left model, so the node must really fail without it. Where runtimes
     differ on that, pass `necessary=False`; the values must then be right whenever the node does run.
     """
-    if lift(claim) is not TRUE:
+    if _requires_are_givens.get():
+        given(claim, f"operands of which it is not known that {text}")
+    elif lift(claim) is not TRUE:
         current().require(Condition((), lift(claim), text, necessary))
 
 
@@ -117,6 +120,16 @@ def given(claim: Term | bool, text: str) -> None:
     """Makes the node opaque unless the claim is known. `text` names the case that is not covered."""
     if not known(claim):
         raise Unsupported(text)
+
+
+@contextmanager
+def given_all(when: bool = True) -> Iterator[None]:
+    """Inside, each `require` is a `given`: for a node that may also run, with another meaning, where one fails."""
+    token = _requires_are_givens.set(when or _requires_are_givens.get())
+    try:
+        yield
+    finally:
+        _requires_are_givens.reset(token)
 
 
 def simplify(size: Term | int) -> Term:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,20 +33,34 @@ class Evaluated:
     execution: Execution
     outputs: dict[str, Value]  # Their arrays are `execution.value(output)`, which raises Unknowable if opaque.
 
+    def failures(self) -> Iterator[RunFails]:
+        """The run conditions that do not hold, up to the first that a node needs."""
+        for claim in self.execution.context.sizes.hypotheses:
+            if claim.symbols <= self.baseline.declared.size_symbols and not self.execution.scalar(claim):
+                yield RunFails(f"sizes must satisfy {claim}", necessary=True)
+                return
+        for step in self.baseline.nodes:
+            if not step.encoded:
+                raise Unknowable(step.opaque)
+            for condition in sorted(step.conditions, key=lambda condition: not condition.necessary):
+                if not self.execution.holds(condition):
+                    yield RunFails(f"{step.node.operator}: {condition.text}", condition.necessary)
+                    if condition.necessary:
+                        return
 
-def evaluate(model: Model, feeds: Mapping[str, NDArray[Any]], registry: Registry | None = None) -> Evaluated:
-    """Analyses the model with the sizes that it declares, and checks its run conditions on finite inputs."""
+
+def analysed(model: Model, feeds: Mapping[str, NDArray[Any]], registry: Registry | None = None) -> Evaluated:
+    """The model, analysed with the sizes that it declares, on finite inputs."""
     context = AnalysisContext(registry or built_in(), SizeFacts(Solver()))
     baseline = Baseline(context, model.graph, Claim(), [name for name in model.graph.defaults if name not in feeds])
     execution = Execution(baseline.context)
     execution.feed(baseline, feeds)
-    for claim in context.sizes.hypotheses:
-        if claim.symbols <= baseline.declared.size_symbols and not execution.scalar(claim):
-            raise RunFails(f"sizes must satisfy {claim}", necessary=True)
-    for step in baseline.nodes:
-        if not step.encoded:
-            raise Unknowable(step.opaque)
-        for condition in sorted(step.conditions, key=lambda condition: not condition.necessary):
-            if not execution.holds(condition):
-                raise RunFails(f"{step.node.operator}: {condition.text}", condition.necessary)
     return Evaluated(baseline, execution, baseline.outputs)
+
+
+def evaluate(model: Model, feeds: Mapping[str, NDArray[Any]], registry: Registry | None = None) -> Evaluated:
+    """As `analysed`, but raises RunFails unless every run condition holds."""
+    evaluated = analysed(model, feeds, registry)
+    for failure in evaluated.failures():
+        raise failure
+    return evaluated
