@@ -170,11 +170,12 @@ def test_files_and_weights_are_hashed_once(tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "HASH_CHUNK", 70_001)
     monkeypatch.setattr(storage.Span, "chunks", lambda span, size: fed.append(span) or chunks(span, size))
     model = load_model(path)
-    thread = model.prefetch()
+    threads = model.prefetch()
     expected = {key: hashlib.sha256(file.read_bytes()).hexdigest() for key, file in [("", path), ("d", tmp_path / "d")]}
     assert model.digests == expected
     assert model.graph.constants["w"].digest == Weight.of(DType.FLOAT32, LARGE).digest
-    thread.join()
+    for thread in threads:
+        thread.join()
     assert len(fed) == 3
 
 

@@ -43,7 +43,7 @@ def _readers(kernel: Kernel, exact: ExactMatches, held: Value | Weight, slot: in
     def is_held(operand: Value | None) -> bool:
         if operand is None or isinstance(held, Value):
             return operand is not None and isinstance(held, Value) and exact.identity(operand) == exact.identity(held)
-        return held.dtype.is_float and operand.weight is not None and operand.weight.digest == held.digest
+        return held.dtype.is_float and operand.weight is kernel.context.constants.contents.identify(held)[1]
 
     steps = enumerate(kernel.baseline.nodes)
     return [

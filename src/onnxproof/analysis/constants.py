@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ from onnxproof.algebra.ranges import signs_between
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.terms import ANY_SIGN, FALSE, ZERO, Part, Sort, Symbol, Term, const, lift, read
 from onnxproof.analysis.values import FLAGS, SMALL, Parts, Value
+from onnxproof.model.contents import Contents
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Weight
+from onnxproof.model.extremes import extremes_of
+from onnxproof.model.graph import Graph, Weight
 
 Data = Callable[[], NDArray[Any]]
 # Above this, a tensor of both signs is not searched for zeros, nor one of integers for a pattern.
@@ -27,17 +30,20 @@ _LARGEST_SEARCHED = 1 << 20
 class Constants:
     """A table of what follows from the contents of stored tensors. Adding to it changes no answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, graphs: Iterable[Graph] = ()) -> None:
+        """Any tensor may be used. The large ones of these graphs then need no hashing."""
+        self.contents = Contents(graphs)
         self._elements: dict[str, Parts] = {}
         self._stored: dict[str, Symbol] = {}
 
     def use(self, origin: Origin, name: str, weight: Weight) -> Value:
         """One use of a stored tensor. Analysis sees only the signs of a float that may be a rounded value."""
         shape = tuple(map(lift, weight.shape))
-        if weight.digest not in self._elements:
-            self._elements[weight.digest] = self._element(weight, shape, name) if weight.dtype.is_numeric else ()
-        element = self._elements[weight.digest]
-        stored = self._stored.get(_name(weight)) if element else None
+        content, weight = self.contents.identify(weight)
+        if content not in self._elements:
+            self._elements[content] = self._element(weight, shape, name) if weight.dtype.is_numeric else ()
+        element = self._elements[content]
+        stored = self._stored.get(self._name(weight)) if element else None
         if stored is not None and stored.sort == "real" and _may_be_rounded(stored, weight.dtype, element):
             facts: dict[str, Any] = {"signs": stored.signs, "label": name, "origin": origin, "stored": stored}
             element = (read(Symbol(origin.id, "constant_use", "real", shape, **facts), axes(shape)), *element[1:])
@@ -45,12 +51,15 @@ class Constants:
 
     def symbols_of(self, weight: Weight) -> list[Symbol]:
         """The stored symbol of a tensor that has been used, if it has one. Terms show a uniform one as a number."""
-        return list(filter(None, [self._stored.get(_name(weight))]))
+        return list(filter(None, [self._stored.get(self._name(weight))]))
+
+    def _name(self, weight: Weight) -> str:
+        return "w" + self.contents.identify(weight)[0][:20]
 
     def _element(self, weight: Weight, shape: tuple[Term, ...], label: str) -> Parts:
         def stored(part: Part, sort: Sort, data: Data, low: Any, high: Any, signs: int = ANY_SIGN) -> Term:
             suffix = "" if part == "value" else f":{part}"
-            name = _name(weight) + suffix
+            name = self._name(weight) + suffix
             if name in self._stored:
                 raise ValueError("two different stored tensors have the same short digest")
             uniform = (Fraction(low) if sort == "real" else low) if low == high else None
@@ -62,26 +71,22 @@ class Constants:
             pattern = _pattern(weight, shape)
             if pattern is not None:
                 return (pattern,)
-            low, high = map(int, _extremes(weight.read()))
+            low, high = map(int, weight.extremes)
             return (stored("value", "int" if weight.dtype.is_integral else "bool", weight.read, low, high),)
 
         data, flags = weight.read, [FALSE] * len(FLAGS)
-        least, greatest = map(float, _extremes(data()))
+        least, greatest = map(float, weight.extremes)
         if not np.isfinite([least, greatest]).all():
             wide = np.asarray(data(), np.float64)
             for place, (part, mask) in enumerate(zip(FLAGS, _kinds(wide), strict=True)):
-                never, ever = map(bool, _extremes(mask))
+                never, ever = map(bool, extremes_of([mask]))
                 flags[place] = stored(part, "bool", _constantly(mask), never, ever)
             data = _constantly(np.where(np.isfinite(wide), wide, 0.0))
-            least, greatest = map(float, _extremes(data()))
+            least, greatest = map(float, extremes_of([data()]))
         signs = signs_between(least, greatest)
-        if least < 0 < greatest and data().size <= _LARGEST_SEARCHED and np.all(data() != 0):
+        if least < 0 < greatest and prod(weight.shape) <= _LARGEST_SEARCHED and np.all(data() != 0):
             signs &= ~ZERO
         return (stored("value", "real", data, least, greatest, signs), *flags)
-
-
-def _name(weight: Weight) -> str:
-    return "w" + weight.digest[:20]
 
 
 def _constantly(array: NDArray[Any]) -> Data:
@@ -92,20 +97,11 @@ def _kinds(array: NDArray[Any]) -> list[NDArray[Any]]:
     return [np.asarray(test(array)) for test in (np.isnan, np.isposinf, np.isneginf)]
 
 
-def _extremes(array: NDArray[Any]) -> tuple[Any, Any]:
-    if not array.size:
-        return 0, 0
-    if not any(array.strides):  # A fill that is not laid out in memory.
-        return array.flat[0], array.flat[0]
-    with np.errstate(all="ignore"):
-        return array.min(), array.max()
-
-
 def _pattern(weight: Weight, shape: tuple[Term, ...]) -> Term | None:
     """An integer or boolean tensor as a term in its index, if it is an evenly spaced list or a small one."""
-    array, index = weight.read(), axes(shape)
-    if not 0 < array.size <= _LARGEST_SEARCHED:
+    if not 0 < prod(weight.shape) <= _LARGEST_SEARCHED:
         return None
+    array, index = weight.read(), axes(shape)
     if weight.dtype.is_integral and max(-int(array.min()), int(array.max())) < 2**40:
         exact = array.astype(np.int64)
         first = int(exact.flat[0])

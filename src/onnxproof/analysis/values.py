@@ -58,7 +58,7 @@ class Value:
         if self.items is not None:
             return tuple(item.identity for item in self.items)
         if self.weight is not None and not (self.element and not self.weight.dtype.is_float):
-            return self.weight.digest
+            return self.weight if self.weight.is_large else self.weight.digest  # Equal large ones are one object.
         if self.shape is None or self.symbols or not self.element or self.any_rank:
             return self
         if is_small(self.shape) and len(self.element) == 1:

@@ -17,6 +17,7 @@ from onnxproof.algebra.scope import Condition, Unsupported
 from onnxproof.algebra.terms import Symbol
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.constants import Constants
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.declarations import Declarations
 from onnxproof.analysis.registry import Registry
@@ -56,7 +57,8 @@ class Kernel:
 
     def __init__(self, left: Model, right: Model, claim: Claim, registry: Registry, solver: Solver) -> None:
         interface = Interface(left, right, claim)
-        context = AnalysisContext(registry, SizeFacts(solver), claim.block_size)
+        constants = Constants([left.graph, right.graph])
+        context = AnalysisContext(registry, SizeFacts(solver), claim.block_size, constants=constants)
         baseline = Baseline(context, left.graph, claim, interface.fixed, tight=True)
         sizes = exhibit_sizes(baseline, solver, left.name)
         interface.check_declarations(baseline)

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from functools import partial
+from math import prod
+from operator import attrgetter
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +21,12 @@ from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
 from onnxproof.model.extremes import extremes_of
 from onnxproof.model.once import Once
-from onnxproof.model.storage import HASH_CHUNK, Span
+from onnxproof.model.storage import Span
 
-_CACHED_CHUNK = 1 << 20  # Bytes that stay in the processor's cache for a second pass.
-_WORTH_A_THREAD = 1 << 16  # Bytes. Less is hashed sooner than the interpreter lock changes hands.
+CACHED_CHUNK = 1 << 20  # Bytes that stay in the processor's cache for a second pass.
+_LARGE = 1 << 18  # Bytes. Less is hashed sooner than it is sampled and compared.
+_MOST_THREADS = 4  # For each model. More would only wait for memory.
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +43,54 @@ class Weight:
         return cls(dtype, array.shape, lambda: array)
 
     @property
+    def byte_count(self) -> int:
+        """Of its array."""
+        return prod(self.shape) * self.dtype.numpy.itemsize
+
+    @property
+    def is_large(self) -> bool:
+        return self.dtype is not DType.STRING and self.byte_count >= _LARGE
+
+    @property
     def digest(self) -> str:
         """SHA-256 of type, shape and content: equal for equal tensors, however they were stored."""
-        once: Once[str] = self.__dict__.get("_digest") or self.__dict__.setdefault("_digest", Once(self._hash))
-        return once()
+        return self._remembered("_digest", self._hash)
 
     @property
     def extremes(self) -> tuple[Any, Any]:
         """The least and the greatest element of a numeric tensor: NaN if one is NaN, and 0 if there is none."""
-        if "_extremes" not in self.__dict__:
-            self.__dict__["_extremes"] = extremes_of(self.chunks(_CACHED_CHUNK))
-        found: tuple[Any, Any] = self.__dict__["_extremes"]
-        return found
+        return self._remembered("_extremes", self._bound)
 
     def chunks(self, size: int) -> Iterator[NDArray[Any]]:
-        """The elements, in order: from a file in flat pieces of `size` bytes, each overwritten by the next."""
+        """The elements in order, `size` bytes at a time. Each chunk may be overwritten by the next."""
         if self.span is None:
-            yield self.read()
+            array, step = self.read(), size // self.dtype.numpy.itemsize
+            flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+            yield from (flat[start : start + step] for start in range(0, array.size, step))
         else:
             yield from (np.frombuffer(chunk, self.dtype.numpy) for chunk in self.span.chunks(size))
+
+    def read_bytes(self, offset: int, length: int) -> bytes:
+        """A few bytes of its array, without reading the rest from a file."""
+        if self.span is not None:
+            return bytes(self.span.file.read(self.span.offset + offset, length))
+        first, skipped = divmod(offset, self.dtype.numpy.itemsize)
+        return self.read().flat[first : first + length].tobytes()[skipped : skipped + length]
+
+    def _remembered(self, name: str, compute: Callable[[], _T]) -> _T:
+        once: Once[_T] = self.__dict__.get(name) or self.__dict__.setdefault(name, Once(compute))
+        return once()
+
+    def _bound(self) -> tuple[Any, Any]:
+        return extremes_of(self.chunks(CACHED_CHUNK) if self.span else [self.read()])
 
     def _hash(self) -> str:
         digest = hashlib.sha256(f"{self.dtype.label}{list(self.shape)}".encode())
         if self.dtype is DType.STRING:
             digest.update(ascii(self.read().tolist()).encode())
         else:
-            for chunk in self.chunks(HASH_CHUNK):
-                digest.update(np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data)
+            for chunk in self.chunks(CACHED_CHUNK):
+                digest.update(chunk.view(np.uint8).data)
         return digest.hexdigest()
 
 
@@ -135,15 +163,24 @@ class Model:
         """SHA-256 of the model file (key "") and of each external data file (key: its location)."""
         return self.read_digests()
 
-    def prefetch(self) -> threading.Thread:
-        """Start hashing the large weights, then the files. Whoever needs a digest first computes it, once."""
-        thread = threading.Thread(target=self._hash_all, name="onnxproof-digests", daemon=True)
-        thread.start()
-        return thread
+    def prefetch(self) -> list[threading.Thread]:
+        """Start hashing the files and, on spare cores, bounding the large tensors. Each is still done only once."""
+        weights = [w for w in self.graph.constants.values() if w.span and w.is_large and w.dtype.is_numeric]
+        jobs: deque[Callable[[], object]] = deque([self.read_digests])
+        cores = os.cpu_count() or 1
+        if cores >= 4:  # Fewer are taken by hashing both models, and by the proof.
+            jobs.extend(partial(attrgetter("extremes"), weight) for weight in weights)
+        count = min(len(jobs), max(1, cores // 2), _MOST_THREADS)
+        threads = [
+            threading.Thread(target=_work, args=(jobs,), name="onnxproof-read", daemon=True) for _ in range(count)
+        ]
+        for thread in threads:
+            thread.start()
+        return threads
 
-    def _hash_all(self) -> None:
-        with suppress(InputError):  # It is raised again for whoever needs that digest.
-            for weight in [*self.graph.constants.values(), *self.graph.defaults.values()]:
-                if weight.span and weight.span.length >= _WORTH_A_THREAD:
-                    _ = weight.digest
-            self.read_digests()
+
+def _work(jobs: deque[Callable[[], object]]) -> None:
+    """Until no job is left. An InputError is raised again for whoever needs that result."""
+    with suppress(InputError, IndexError):
+        while True:
+            jobs.popleft()()

@@ -29,11 +29,14 @@ _MOST_ELEMENTS = 1 << 24  # Of an input of the witness.
 _BITS = {dtype.label: dtype.bits for dtype in DType if dtype.is_numeric and dtype.bits >= 8}
 # How the CPU kernel of an operator gets the buffer of its first output. No other operator is followed.
 _ALIASES = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
-_IN_PLACE = {"Cast", "Clip", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Selu", "Sigmoid", "Softplus", "Tanh"}
+_IN_PLACE = {
+    *("Cast", "Clip", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Selu", "Sigmoid", "Softplus", "Tanh"),
+    *("Softmax", "LogSoftmax"),
+}
 _SEPARATE = {
     *("Abs", "Add", "Ceil", "Cos", "Div", "Erf", "Exp", "Floor", "Log", "Max", "Min", "Mul", "Neg", "Pow"),
     *("Reciprocal", "Sin", "Sqrt", "Sub", "Sum", "Equal", "Greater", "Less", "Not", "Where"),
-    *("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Softmax", "LogSoftmax", "LayerNormalization"),
+    *("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "LayerNormalization"),
     *("Concat", "Expand", "Gather", "Pad", "Slice", "Split", "Tile", "Transpose"),
     *("AveragePool", "Conv", "Gemm", "GlobalAveragePool", "MatMul", "MaxPool"),
 }

@@ -1,0 +1,69 @@
+"""Tells which stored tensors of a pair of models are equal, without hashing the large ones.
+
+Each file is hashed for the certificate, and a second hash of its tensors would double the cost of a large model.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from onnxproof.model.graph import CACHED_CHUNK, Graph, Weight
+from onnxproof.model.scopes import all_graphs
+
+_SAMPLE_BYTES = 1024
+
+
+class Contents:
+    """Its names depend on the graphs alone, and not on the order in which it is asked."""
+
+    def __init__(self, graphs: Iterable[Graph] = ()) -> None:
+        self._graphs = tuple(graphs)
+        self._found: dict[Weight, tuple[str, Weight]] = {}
+        self._by_digest: dict[str, Weight] = {}
+        self._is_uniform: dict[str, bool] = {}
+
+    def identify(self, weight: Weight) -> tuple[str, Weight]:
+        """A name and a tensor, each of which is the same exactly for equal types, shapes and bytes."""
+        if weight not in self._found:
+            self._found[weight] = self._identify(weight)
+        return self._found[weight]
+
+    def _identify(self, weight: Weight) -> tuple[str, Weight]:
+        name = _sample(weight) if weight.is_large else ""
+        if name in self._groups:
+            first, *others = self._groups[name]
+            # A sample names a tensor only once all their bytes have been compared.
+            if name not in self._is_uniform:
+                self._is_uniform[name] = all(_are_equal(first, other) for other in others)
+            if self._is_uniform[name] and (weight in self._groups[name] or _are_equal(first, weight)):
+                return name, first
+        return weight.digest, self._by_digest.setdefault(weight.digest, weight)
+
+    @cached_property
+    def _groups(self) -> dict[str, dict[Weight, None]]:
+        """The large tensors, by their samples."""
+        groups: dict[str, dict[Weight, None]] = {}
+        for graph in (inner for outer in self._graphs for inner in all_graphs(outer)):
+            for weight in (*graph.constants.values(), *graph.defaults.values()):
+                if weight.is_large:
+                    groups.setdefault(_sample(weight), {})[weight] = None
+        return groups
+
+
+def _sample(weight: Weight) -> str:
+    """A digest of the type, the shape and a few bytes. It begins otherwise than that of a whole tensor."""
+    digest = hashlib.sha256(f"sample of {weight.dtype.label}{list(weight.shape)}".encode())
+    last = weight.byte_count - _SAMPLE_BYTES
+    for offset in (0, last // 3, 2 * last // 3, last):
+        digest.update(weight.read_bytes(offset, _SAMPLE_BYTES))
+    return digest.hexdigest()
+
+
+def _are_equal(one: Weight, other: Weight) -> bool:
+    """Of two tensors of one type and shape, bit for bit."""
+    pairs = zip(one.chunks(CACHED_CHUNK), other.chunks(CACHED_CHUNK), strict=True)
+    return all(np.array_equal(a.view(np.uint8), b.view(np.uint8)) for a, b in pairs)
