@@ -91,7 +91,7 @@ def _branch(fragment: Fragment, prefix: str) -> onnx.GraphProto:
     return helper.make_graph(nodes, prefix, [], [ValueInfoProto(name=name) for name in outputs])
 
 
-def _in_branch(random: Random, fragment: Fragment) -> onnx.ModelProto:
+def in_branch(random: Random, fragment: Fragment) -> onnx.ModelProto:
     """The branch that is never taken holds a changed copy, which may be invalid."""
     other, is_then = changed(random, fragment), random.random() < 0.5
     for node in other.nodes:
@@ -109,7 +109,7 @@ def _in_branch(random: Random, fragment: Fragment) -> onnx.ModelProto:
     return fragment.model([_constant("condition", np.array(is_then)), choice])
 
 
-def _in_loop(random: Random, fragment: Fragment) -> onnx.ModelProto:
+def in_loop(random: Random, fragment: Fragment) -> onnx.ModelProto:
     """One round, whose scan outputs lose their leading axis again."""
     nodes, outputs = _body(fragment, "round_")
     ports = [
@@ -123,7 +123,7 @@ def _in_loop(random: Random, fragment: Fragment) -> onnx.ModelProto:
     return fragment.model([_constant("rounds", np.array(1)), _constant("first", np.array(0)), loop, *firsts])
 
 
-def _in_function(random: Random, fragment: Fragment) -> onnx.ModelProto:
+def in_function(random: Random, fragment: Fragment) -> onnx.ModelProto:
     """The model may import another opset than the function does."""
     names = list(fragment.operands)
     imports = [helper.make_opsetid(*entry) for entry in fragment.opsets.items()]
@@ -141,14 +141,14 @@ def nested(random: Random) -> FuzzedPair:
     """A fragment against itself in a branch, a loop or a function."""
     fragment, _ = _running_fragment(random)
     declare_inputs(random, fragment, dynamic=random.random() < 0.3)
-    kind, nest = random.choices([("branch", _in_branch), ("loop", _in_loop), ("function", _in_function)], [3, 1, 3])[0]
+    kind, nest = random.choices([("branch", in_branch), ("loop", in_loop), ("function", in_function)], [3, 1, 3])[0]
     sides = [fragment.model(), nest(random, fragment)]
     if random.random() < 0.3 and runs(RUNTIME.run(sides[1], [fragment.feeds()])[0]):
         sides.reverse()
     return FuzzedPair(kind, *sides, fragment.samples(random))
 
 
-def _damage(random: Random, model: onnx.ModelProto) -> None:
+def damage(random: Random, model: onnx.ModelProto) -> None:
     """Breaks, or only bends, a rule that holds for the whole model."""
     graph, node = model.graph, random.choice(model.graph.node)
     match random.randrange(12):
@@ -192,5 +192,5 @@ def damaged(random: Random) -> FuzzedPair:
     fragment, _ = _running_fragment(random)
     declare_inputs(random, fragment, dynamic=random.random() < 0.3)
     right = fragment.model()
-    _damage(random, right)
+    damage(random, right)
     return FuzzedPair("damaged", fragment.model(), right, fragment.samples(random))

@@ -93,3 +93,13 @@ for path in sys.argv[1:]:
         "ConstantOfShape",
         "doubling: the model has more nodes than the limit of 2,000,000 once its functions are inlined",
     ]
+
+
+def test_declared_rank():
+    model = unary("y = Neg(x)")
+    shape = model.graph.input[0].type.tensor_type.shape
+    shape.dim.extend([shape.dim[0]] * (limits.MAX_RANK - 1))
+    assert len(load_model(model).graph.inputs[0].shape) == limits.MAX_RANK
+    shape.dim.add()
+    with pytest.raises(InputError, match="more axes than the limit"):
+        load_model(model)
