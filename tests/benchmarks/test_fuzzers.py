@@ -18,6 +18,7 @@ pytest.importorskip("onnxruntime")
 pytest.importorskip("resource", reason="the fuzzers need a POSIX system")
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 
+import load_rules
 from fuzzing import graph_pairs, runtime, schema_pairs
 from fuzzing.judge import WRONG, FuzzedPair, judged, outcome_of
 from fuzzing.runtime import RUNTIME, Failure
@@ -101,3 +102,13 @@ def test_the_fuzzer_outlives_its_runtime(harm, stage, monkeypatch):
         (result,) = RUNTIME.run(model("y = Neg(x)"), [FEEDS])
     assert isinstance(result, Failure) and result.stage == stage
     assert RUNTIME.run(model("y = Neg(x)"), [FEEDS])[0][0].tolist() == [-1, 2, -3]
+
+
+def test_the_load_rules_agree_with_the_runtime():
+    found = Counter(map(load_rules.outcome, range(200)))
+    assert not found.keys() & {load_rules.MISSED, load_rules.FALSE_ALARM}
+    assert min(found["runs"], found["does not load, and the rules object"]) > 40
+
+
+def test_a_model_that_loads_counts_as_proven_to_run():
+    assert load_rules.is_proven_to_run(model("y = Neg(x)"))

@@ -15,7 +15,8 @@ from onnxproof.smt.solver import Solver
 
 DOUBLES = "p = Exp(x) e = Neg(p) d = Concat<axis=0>(e, e) q = Sin(d) y = Cos(q)"
 JOINS = "p = Exp(x) s = ReduceSum(p) b = Add(z, s) q = Sin(b) y = Cos(q)"
-BRANCHES = "y = If <then_branch = a () => (float[{}] t) {{ t = Concat<axis=0>(x, x) }}, else_branch = b () => (e) {{ e = Neg(x) }}> (c)"
+BRANCHES = """y = If <then_branch = a () => (float[{}] t) {{ t = Concat<axis=0>(x, x) }},
+                      else_branch = b () => (e) {{ e = Neg(x) }}> (c)"""
 
 
 def model(body, declared="", z="k"):

@@ -6,7 +6,7 @@ lets values of one shape share a buffer, and a run fails if the later value does
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from onnxproof.algebra.scalars import equal
@@ -18,16 +18,31 @@ from onnxproof.errors import quote
 from onnxproof.model.graph import Graph, Node, Weight
 from onnxproof.model.runtime.facts import Belief
 from onnxproof.model.runtime.resolve import resolve
+from onnxproof.model.scopes import subgraphs
 
 Size = tuple[bool, Hashable]  # Whether it is a rank, and a term or else something that stands for it.
 
 
 class Declarations:
-    """`scope` holds every value of the right model's main graph."""
+    """`scope` holds every value of the right model's main graph.
 
-    def __init__(self, baseline: Baseline, right: Graph, scope: Mapping[str, Value | Weight]) -> None:
+    `analysed` has for each of its nodes, by position, the left node that it is congruent to, or its own analysis.
+    """
+
+    def __init__(
+        self,
+        baseline: Baseline,
+        right: Graph,
+        scope: Mapping[str, Value | Weight],
+        analysed: Mapping[int, AnalysedNode],
+    ) -> None:
         self.baseline, self.scope = baseline, scope
         self.left, self.right = resolve(baseline.graph), resolve(right)
+        # For each node of a subgraph that may run, its analyses: in a loop that is unrolled, one a round.
+        self.inner: dict[Node | None, Sequence[AnalysedNode]] = {}
+        for place, outer in analysed.items():
+            if outer.inner:
+                self.inner.update(_analyses(right.nodes[place], outer))
 
     def doubts(self) -> list[str]:
         """Each may keep the right model from loading or running, and is not shared by the left."""
@@ -37,7 +52,7 @@ class Declarations:
         """A node in a branch that is never taken has to load, and no encoding has looked at it."""
         known = {written_meaning(node) for node in self.left.unchecked} if self.right.unchecked else set()
         for node in self.right.unchecked:
-            if node not in self._analysed and written_meaning(node) not in known:
+            if not self.inner.get(node) and written_meaning(node) not in known:
                 unknown = f"it is not known what onnxruntime demands of {node.operator}"
                 yield f"the right model may not load: {unknown}, at {quote(node.id)} in a subgraph that is not entered"
 
@@ -68,9 +83,10 @@ class Declarations:
     def _sizes(self, belief: Belief) -> list[Size]:
         if belief.site is None:
             return _sizes_of(self.scope[belief.value], belief.axis)
-        if belief.node not in self._analysed:
+        if belief.node is None or belief.node not in self.inner:
             return [(belief.axis is None, belief)]
-        outputs = [found.outputs[found.node.outputs.index(belief.value)] for found in self._analysed[belief.node]]
+        slot = belief.node.outputs.index(belief.value)
+        outputs = [found.outputs[slot] for found in self.inner[belief.node]]
         return [size for value in outputs if value for size in _sizes_of(value, belief.axis)]
 
     @cached_property
@@ -85,17 +101,29 @@ class Declarations:
                             labels.setdefault(size, set()).add(label)
         return labels
 
-    @cached_property
-    def _analysed(self) -> Mapping[Node | None, set[AnalysedNode]]:
-        """Each time that a node was analysed: in a loop that is unrolled, once a round."""
-        found: dict[Node | None, set[AnalysedNode]] = {}
-        for value in self.baseline.context.values.values():
-            if value.producer is not None and value.producer.outputs:
-                found.setdefault(value.producer.node, set()).add(value.producer)
-        return found
-
 
 _NOT_SHOWN = ", which is not shown to hold; onnxruntime relies on that, and may fail"
+
+
+def _analyses(node: Node, analysed: AnalysedNode) -> Iterator[tuple[Node, Sequence[AnalysedNode]]]:
+    """Each node of the subgraphs, with its analyses: none if it never runs. Congruent subgraphs are written alike."""
+    if analysed.node is not node and written_meaning(analysed.node) != written_meaning(node):
+        return
+    by_node: dict[Node, list[AnalysedNode]] = {}
+    by_meaning: dict[Hashable, list[AnalysedNode]] = {}
+    for inner in analysed.inner:
+        by_node.setdefault(inner.node, []).append(inner)
+        by_meaning.setdefault(written_meaning(inner.node), []).append(inner)
+    for own, twin in zip(_within(node), _within(analysed.node), strict=True):
+        # A node that repeats an earlier one has no analysis of its own, and is among those of its meaning.
+        yield own, by_node.get(twin) or by_meaning.get(written_meaning(twin), ())
+
+
+def _within(node: Node) -> Iterator[Node]:
+    for graph in subgraphs(dict(sorted(node.attributes.items()))):
+        for inner in graph.nodes:
+            yield inner
+            yield from _within(inner)
 
 
 def _sizes_of(held: Value | Weight, axis: int | None) -> list[Size]:

@@ -121,7 +121,7 @@ class Kernel:
             *state.admitted,
             *(f"the right node {nodes[i].id} is not known to run" for i in state.not_known_to_run),
         ]
-        needed += Declarations(self.baseline, state.right, state.names).doubts()
+        needed += Declarations(self.baseline, state.right, state.names, state.matched | state.entered).doubts()
         for left, right in state.output_names.items():
             try:
                 state.ledger.check_stored(state.cuts.uses_to_keep(state.right_outputs[right], state.left_outputs[left]))

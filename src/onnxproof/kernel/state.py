@@ -41,6 +41,7 @@ class ProofState:
         self.cuts = Cuts(*views, self.ledger.chosen, self.ledger.exact)
         self.admitted = [*interface.mismatches, *interface.doubts]  # While there is one, nothing is proven.
         self.entered: dict[int, AnalysedNode] = {}
+        self.matched: dict[int, AnalysedNode] = {}  # Right nodes that were not entered, with their partners.
         self.not_known_to_run: dict[int, tuple[Condition, ...]] = {}  # Entered nodes, with the goals that they owe.
         self.opaque: dict[int, None] = {}  # Those of them whose goals are not all known.
         self.drawn: set[AnalysedNode] = set()  # Random left nodes that have a partner.
