@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 Availability = Literal["standard", "runtime", "missing", "unknown"]
@@ -71,4 +71,4 @@ def _lookup(source: str, domain: str, op_type: str, opset: int) -> int | None:
 
 @cache
 def _table() -> Any:
-    return json.loads(resources.files("onnxproof.model").joinpath("opsets.json").read_bytes())
+    return json.loads(Path(__file__).with_name("opsets.json").read_bytes())

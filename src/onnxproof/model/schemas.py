@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from onnxproof.model.graph import Attribute
@@ -61,4 +61,4 @@ def schema_of(domain: str, op_type: str, opset: int) -> Schema | None:
 
 @cache
 def _table() -> Any:
-    return json.loads(resources.files("onnxproof.model").joinpath("schemas.json").read_bytes())
+    return json.loads(Path(__file__).with_name("schemas.json").read_bytes())

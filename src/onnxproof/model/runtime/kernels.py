@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from onnxproof.model.graph import Node
@@ -53,4 +53,4 @@ def _type_set(number: int) -> frozenset[str]:
 
 @cache
 def _table() -> Any:
-    return json.loads(resources.files("onnxproof.model").joinpath("kernels.json").read_bytes())
+    return json.loads(Path(__file__).parent.with_name("kernels.json").read_bytes())
