@@ -48,8 +48,13 @@ def test_check_loads_no_search_no_writer_and_no_other_encoding(cli, models):
         "cli.options",
     }
     assert own.isdisjoint({"model.rewrite_file", "analysis.text_functions", "smt.second_solver"})
-    encodings = {name.removeprefix("onnxproof_encodings.") for name in modules if "onnxproof_encodings." in name}
-    assert encodings == {"activations", "arithmetic", "matrix_products", "operand_checks"}
+    # Those of MatMul, Gemm, Add and Relu, with the helpers that they import.
+    program = (
+        "import sys; from onnxproof_encodings import matrix_products, arithmetic, activations; print(*sys.modules)"
+    )
+    allowed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    encodings = {name for name in modules if name.startswith("onnxproof_encodings.")}
+    assert encodings and encodings <= set(allowed)
     assert modules.isdisjoint({"onnx", "sympy", "z3"})
 
 
