@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,7 +22,9 @@ _RUNTIME_DOMAINS = ("", "ai.onnx", "com.microsoft")  # onnxruntime runs its own 
 def read_proto(source: Source, model: Model | None = None) -> ModelProto:
     """A copy with all its data inside. `model` is the source as it was loaded, if it was."""
     if isinstance(source, ModelProto):
-        return copy.deepcopy(source)
+        copy = ModelProto()
+        copy.CopyFrom(source)  # `deepcopy` merges, which protobuf does by serializing, and that stops at 2 GiB.
+        return copy
     return read_whole(model or load_model(source), any_size=True)
 
 
