@@ -72,6 +72,12 @@ def test_a_wrong_operand_is_shown_by_its_reader_alone(reduced):
     assert operators(outcome) == (("Add",), ("Add",))
 
 
+def test_a_skipped_node_is_shown_with_its_reader(reduced):
+    left = model(VECTOR, "h = Erf (x) a = Sin (h) t = Tanh (a) e = Exp (t) s = Cos (e) y = Mul (s, a)")
+    right = model(VECTOR, "g = Erf (x) r = Sin (g) u = Exp (r) v = Cos (u) y = Mul (v, r)")
+    assert operators(reduced(left, right)[0]) == (("Tanh", "Exp"), ("Exp",))
+
+
 def test_sizes_become_constants_and_an_assumed_input_keeps_its_value(reduced):
     signature = "(float[n, 4] x, int64[n, 4] mask) => (float[n, 4] y)"
     body = "s = Shape (x) f = Cast <to = 1> (mask) m = Reshape (f, s) a = Tanh (x) y = {} (a, m)"

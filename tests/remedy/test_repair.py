@@ -58,6 +58,21 @@ def test_nodes_that_were_added_dropped_or_are_unknown(repaired, end):
 
 
 @pytest.mark.parametrize(
+    ("middle", "skipping"),
+    [
+        ("t = Tanh (a) i = Identity (t) e = Exp (i)", "u = Exp (r)"),
+        ("t = Tanh (a) p = MatMul (t, w) e = Add (p, b)", "u = Gemm (r, w, b)"),
+    ],
+)
+def test_a_skipped_node_comes_back_for_its_reader_alone(repaired, middle, skipping):
+    weights = {"w": normal(0, 4, 4), "b": normal(1, 4)}
+    left = model(VECTOR, f"h = MatMul (x, w) a = Add (h, b) {middle} s = Sin (e) y = Mul (s, a)", **weights)
+    right = model(VECTOR, f"r = Gemm (x, w, b) {skipping} v = Sin (u) y = Mul (v, r)", **weights)
+    first, *rest = repaired(left, right)
+    assert first == "Gemm" and rest.count("Tanh") == 1
+
+
+@pytest.mark.parametrize(
     ("signature", "body"),
     [
         ("(float[n, 4] x) => (float[n, 4] y, float[n, 4] z)", "z = Sin (a) y = Cos (a)"),  # Crossed.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from onnxproof.model.graph import Model
 from onnxproof.remedy.wiring import Wiring
@@ -20,11 +21,20 @@ def exits(region: Region, left: Wiring, right: Wiring) -> list[Boundary]:
     return [one for one in found if one.left in left and one.right in right]
 
 
+def skipped_exits(result: Result, region: Region, left: Wiring, right: Wiring) -> list[Boundary]:
+    """Where the right model only skips nodes, an exit names two left values. These name the second's partner."""
+    own = places(result.right, right, region.right_node_ids)
+    loose = [one for one in region.boundary_mapping if one.role == "exit" and right.producer.get(one.right) not in own]
+    loose = [one for one in loose if one.left in left and one.right in left]
+    known = {one.left: one for one in reversed(partners(result, left, right))} if loose else {}
+    return [replace(known[one.right], role="exit", left=one.left) for one in loose if one.right in known]
+
+
 def partners(result: Result, left: Wiring, right: Wiring) -> list[Boundary]:
-    """All of them, with the inputs first. A value may have several partners."""
+    """All of them, the surest first. A value may have several partners."""
     found = [Boundary("entry", port.name, interface_name(result, port.name)) for port in result.left.graph.inputs]
     found += _of_exact_pairs(result)
-    for region in result.regions:
+    for region in sorted(result.regions, key=lambda one: (one.status != "proven", not one.right_node_ids)):
         found += exits(region, left, right)
     found += _two_sided_entries(result)
     first: dict[tuple[str, str], Boundary] = {}

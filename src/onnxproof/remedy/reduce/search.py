@@ -125,7 +125,11 @@ class Search:
         yield from faint
 
     def _differing_exits(self, region: Region, left: Trace, right: Trace) -> list[Boundary]:
-        exits = list(_convertible(partners.exits(region, self.left, self.right), left, right))
+        listed = partners.exits(region, self.left, self.right)
+        listed += [
+            one for one in partners.skipped_exits(self.result, region, self.left, self.right) if one not in listed
+        ]
+        exits = list(_convertible(listed, left, right))
         if self.witness is None:  # The ordinary input need not show the fault.
             return exits
         return [one for one in exits if not _are_identical(left, right, one)] if len(exits) > 1 else exits

@@ -40,13 +40,13 @@ class _Splice:
         exits = (one for region in regions for one in partners.exits(region, left, right))
         usable = [one for one in exits if self.converter.can_convert(one)]
         self.exits = {one.right: one for one in usable if right.producer.get(one.right) in self.dropped}
-        # An output may be wrong with no node to blame: two are crossed, or it is missing.
-        blamed = {one.right for one in usable}
+        self.loose = self._loose_values(regions)
+        self.operands = self._wrong_operands()
         self.outputs = {
             name: source
             for source in self._compared_outputs()
             for name in [partners.interface_name(result, source)]
-            if name not in self.exits and (name in blamed or name not in right.outputs)
+            if name not in self.exits and (source in self.loose or name not in right.outputs)
         }
         self.sources = self._sources()
 
@@ -64,11 +64,46 @@ class _Splice:
                     ports[own] = named_port(port, own)
         self.built.graph.input.extend(ports.values())
 
+    def _loose_values(self, regions: Sequence[Region]) -> set[str]:
+        """Left values at an exit with no right node to replace: the right model skips nodes, or reads a wrong value.
+
+        What the right has there is also some other value, so each of its readers must be put right on its own.
+        """
+        exits = (one for region in regions for one in region.boundary_mapping if one.role == "exit")
+        named = (name for one in exits if one.right not in self.exits for name in (one.left, one.right))
+        loose = {name for name in named if name in self.left} - {one.left for one in self.exits.values()}
+        removed = (one for region in self.result.regions if not region.right_node_ids for one in region.left_node_ids)
+        for place in sorted(partners.places(self.result.left, self.left, removed)):
+            if not loose.isdisjoint(self.left.reads[place]):  # Such as an Identity that was rightly removed.
+                loose.update(self.left.nodes[place].output)
+                self.restored.add(place)
+        return loose
+
+    def _wrong_operands(self) -> dict[int, dict[int, str]]:
+        """By the place of a right node and the slot of its operand: the loose value that it should read."""
+        result, found = self.result, dict[int, dict[int, str]]()
+        left, right = ({node.id: node for node in model.graph.nodes} for model in (result.left, result.right))
+        readers = [
+            (right[pair.right_node_id], dict(enumerate(left[pair.left_node_id].inputs))) for pair in result.exact_pairs
+        ]
+        for region in result.regions:
+            entries = {one.right: one.left for one in region.boundary_mapping if one.role == "entry"}
+            for node in map(right.__getitem__, region.right_node_ids):
+                readers.append((node, {slot: entries.get(name, "") for slot, name in enumerate(node.inputs)}))
+        for node, wanted in readers:
+            place = next((self.right.producer[name] for name in node.outputs if name in self.right.producer), None)
+            slots = {slot: name for slot, name in wanted.items() if name in self.loose and slot < len(node.inputs)}
+            if slots and place is not None and tuple(self.right.nodes[place].input[: len(node.inputs)]) == node.inputs:
+                found[place] = slots
+        return found
+
     def _sources(self) -> dict[str, tuple[int, Boundary]]:
         """For a left value, its partner, and the place of the last exit that the partner depends on."""
         last_exit: dict[str, int] = {}
         for place, node in enumerate(self.right.nodes):
             inherited = max((last_exit.get(name, -1) for name in self.right.reads[place]), default=-1)
+            if place in self.operands:
+                inherited = place
             last_exit.update((name, place if name in self.exits else inherited) for name in node.output)
         sources: dict[str, tuple[int, Boundary]] = {}
         for pair in partners.partners(self.result, self.left, self.right):
@@ -76,7 +111,7 @@ class _Splice:
             is_computed = pair.left in self.left.producer and self.left.producer[pair.left] not in self.restored
             if is_kept and is_computed and self.converter.can_convert(pair):
                 after = last_exit.get(pair.right, -1)
-                if pair.left not in sources or after < sources[pair.left][0]:
+                if pair.left not in sources or (after < sources[pair.left][0] and pair.left not in self.loose):
                     sources[pair.left] = after, pair
         return sources
 
@@ -112,11 +147,16 @@ class _Splice:
 
     def model(self) -> ModelProto:
         values = {}  # By the right model's name: the value that takes its place.
-        for name, pair in sorted(self.exits.items(), key=lambda item: self.right.producer[item[0]]):
-            values[name] = self.converter.to_right(pair, self._computed(pair.left, self.right.producer[name]))
+        kept = [renamed(node, {}) for node in self.right.nodes]
+        for place, node in enumerate(kept):
+            for slot, source in self.operands.get(place, {}).items():
+                node.input[slot] = self._computed(source, place)
+            for name in filter(self.exits.__contains__, node.output):
+                pair = self.exits[name]
+                values[name] = self.converter.to_right(pair, self._computed(pair.left, place))
         values |= {name: self._computed(source, len(self.right.nodes)) for name, source in self.outputs.items()}
         ports = self._output_ports(values)
-        nodes = self._connected(values, {port.name for port in ports})
+        nodes = self._connected(kept, values, {port.name for port in ports})
         self.stored |= {tensor.name: tensor for tensor in self.converter.constants}
         self._fill(nodes, ports, set(values))
         return self.built
@@ -131,12 +171,12 @@ class _Splice:
                 ports[name] = named_port(self.left.outputs[source], name)
         return list(ports.values())
 
-    def _connected(self, values: dict[str, str], outputs: set[str]) -> list[NodeProto]:
+    def _connected(self, right_nodes: list[NodeProto], values: dict[str, str], outputs: set[str]) -> list[NodeProto]:
         """All nodes, with each replaced value under the name that it had where that is possible."""
         displaced = {name: self.fresh(name) for name in values if name in self.right}
         self.stored = {displaced.get(name, name): tensor for name, tensor in self.stored.items()}
         kept = []
-        for node in self.right.nodes:
+        for node in right_nodes:
             # Whatever read a wrong output was matched with the value as it is, so it goes on reading that.
             kept.append(renamed(node, {name: displaced[name] for name in self.outputs if name in displaced}))
             kept[-1].output[:] = [displaced.get(name, name) for name in node.output]
