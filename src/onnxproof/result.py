@@ -66,6 +66,7 @@ class ProofDetails:
     unrolled: bool = False
     relative: bool = False  # Proven only given an earlier region that is not.
     difference: Difference | None = None
+    without_query: str = ""  # Why a proven region has no query.
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ import pytest
 from certificate_samples import Proven, folded_conv, merged_branches, model
 
 from onnxproof.algebra.lifetime import exclusive
+from onnxproof.algebra.terms import const
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import load_registry
 from onnxproof.certificate.certificate import certify
 from onnxproof.certificate.codec import decode
-from onnxproof.kernel import stored
+from onnxproof.kernel import allowance
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.vacuity import holds_at, size_symbols
 from onnxproof.model.load import load_model
@@ -198,8 +199,8 @@ def test_an_allowance_widened_by_the_writer(folded, monkeypatch):
     """A writer whose kernel allows more rounding than this one."""
     pair = folded.with_right(folded_conv(nudge=1e-5))
     with monkeypatch.context() as patch:
-        patch.setattr(stored, "CAP", 10**6)
-        patch.setattr(stored, "_operations", lambda *_: 10**6)
+        patch.setattr(allowance, "CAP", 10**6)
+        patch.setattr(allowance, "running_error", lambda *_: (10**6, const(1, "real")))
         rewrite_with(pair, Solver())
     assert "differs by more than rounding" in refusal(pair)
 

@@ -51,7 +51,11 @@ INTERPRETED = {
 # Of these, a query states only the sign or the range.
 UNINTERPRETED = {
     **{name: apply(name, *[x] * function.arity) for name, function in FUNCTIONS.items()},
-    **{f"{name} of a square": apply(name, x * x) for name, function in FUNCTIONS.items() if function.arity},
+    **{
+        f"{name} of a square": apply(name, *[x * x] * function.arity)
+        for name, function in FUNCTIONS.items()
+        if function.arity
+    },
     "sum": total([3], lambda k: as_float(k + 1) * Float(x * x)).real,
     "best": first_where(4, lambda k: k >= a),
 }

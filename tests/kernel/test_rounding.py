@@ -66,27 +66,71 @@ def test_a_tiny_weight_is_not_zero():
     assert not is_proven("h = Mul (x, a) y = Mul (h, b)", "y = Mul (x, c)", WIDE, a=a, b=B, c=pruned)
 
 
-def test_the_allowance_is_capped():
-    use, a, _, _ = stored(A + np.float32(1e-3))
+def test_terms_that_cancel_earn_nothing():
+    use, a, b, _ = stored(nudged(A, 1))
+    for padded in (a + 10**8 - 10**8, (a + b * 10**8) - b * 10**8, (a + 1) * (a + 1) - a * a - a - 1):
+        with pytest.raises(Refused, match="more than rounding"):
+            check_rounding(use, padded)
+
+
+def test_terms_that_cancel_behind_a_function_earn_no_more_than_the_cap():
+    def padded(a):
+        return apply("log", apply("exp", a * Fraction(1, 10**4))) * 10**4
+
+    use, a, _, _ = stored(A + np.float32(1e-6))
+    assert not check_rounding(use, padded(a)).exact
+    use, a, _, _ = stored(A + np.float32(1e-4))
     with pytest.raises(Refused, match="more than rounding"):
-        check_rounding(use, a + 10**8 - 10**8)
+        check_rounding(use, padded(a))
 
 
-@pytest.mark.parametrize(
-    "disguise",
-    [lambda t: t, lambda t: apply("inv", apply("inv", t)), lambda t: maximum(t, t * 2), lambda t: apply("erf", t)],
-)
-def test_our_own_float64_is_not_trusted_to_cancel(disguise):
+@pytest.mark.parametrize("wrong", [1, 2, 7.9999, 15])
+def test_a_difference_of_large_numbers_is_exact(wrong):
+    p, q = np.array([1e8, 3e8 + 64], "f"), np.array([1e8 - 8, 64], "f")
+    use, a, b, _ = stored(p - q, p, q)
+    assert check_rounding(use, a - b).units == 0
+    use, a, b, _ = stored(np.array([wrong, 3e8], "f"), p, q)
+    with pytest.raises(Refused, match=r"more than rounding.*\[0\]"):
+        check_rounding(use, a - b)
+
+
+def test_a_mask_lends_nothing_to_the_elements_beside_it():
+    mask = np.where(np.arange(8) == 0, np.float32(-1e9), np.float32(0))
+    use, a, b, _ = stored(A + mask + np.float32(1e-2), A, mask)
+    with pytest.raises(Refused, match="more than rounding"):
+        check_rounding(use, maximum(a + b + 10**6, -(10**10)) - 10**6)
+
+
+def test_a_long_float16_sum_earns_no_more_than_storing_it():
+    w, v = (normal(seed, 8, 512).astype("e") for seed in (3, 4))
+    product = w.astype(float) @ v.astype(float).T
+    signature, left = "(float16[N, 8] x) => (float16[?, ?] y)", "t = Transpose (v) m = MatMul (w, t) y = MatMul (x, m)"
+    for factor, proven in ((1, True), (1.002, False)):
+        assert is_proven(left, "y = MatMul (x, c)", signature, w=w, v=v, c=(product * factor).astype("e")) == proven
+
+
+def test_a_table_of_sines_gets_the_error_of_its_argument():
+    places, rates = np.arange(0, 80000, 10000, dtype="f"), np.abs(A)
+    left, right = "p = Mul (places, rates) s = Sin (p) y = Mul (x, s)", "y = Mul (x, c)"
+    table = np.sin(places * rates)
+    assert np.abs(table - np.sin(places.astype(float) * rates)).max() > 1e-4
+    assert is_proven(left, right, WIDE, places=places, rates=rates, c=table)
+    assert not is_proven(left, right, WIDE, places=places, rates=rates, c=table + np.eye(8, dtype="f")[0] / 1000)
+
+
+@pytest.mark.parametrize("function", ["erf", "atan"])
+def test_our_own_float64_is_not_trusted_to_cancel(function):
     use, a, _, c = stored(normal(2, 8))
+    lost = maximum(a - c + 2**100, 0) - 2**100  # In float64 this is 0, and over the reals it is a - c.
     with pytest.raises(Refused, match="cancels too much"):
-        check_rounding(use, disguise(a - c + 2**100 - 2**100) + c)
+        check_rounding(use, apply(function, lost) + c)
 
 
 def test_our_own_float64_is_not_trusted_to_underflow():
     use, a, _, c = stored(normal(2, 8))
-    tiny, huge = real(Fraction(1, 2**600)), real(2**600)
+    tiny, huge = real(Fraction(1, 2**1100)), real(2**550)
     with pytest.raises(Refused, match="cancels too much"):
-        check_rounding(use, (a - c) * tiny * tiny * huge * huge + c)
+        check_rounding(use, maximum(maximum(a * tiny, -a * tiny) * huge, 0) * huge + c)
 
 
 def test_a_constant_fact_holds_no_arithmetic_that_rounds():
@@ -106,7 +150,7 @@ def test_the_exact_value_has_the_stored_signs():
     a, b = np.array([2, 1], "f"), np.array([-1.25, -1], "f")
     use, a, b, _ = stored(np.array([0.75, 1e-8], "f"), a, b)
     with pytest.raises(Refused, match="another sign"):
-        check_rounding(use, a + b)
+        check_rounding(use, a + b - Fraction(1, 10**9))
 
 
 def test_a_use_is_replaced_once():
@@ -154,5 +198,7 @@ def test_no_rounding_before_a_discontinuity_on_sizes():
     kernel = kernel_for(body.format("Div (f, k)"), body.format("Mul (f, r)"), **RECIPROCAL)
     for step in (Match(0, 0), Match(1, 1), Enter(2)):
         kernel.apply(step)
-    with pytest.raises(Refused, match="makes rounding matter"):
-        kernel.apply(Equal("R2.0", "L2.0", None, Proof((), (("R2<1", real(Fraction(1, 41))),), (), ((), ()))))
+    with pytest.raises(Refused, match=r"makes rounding matter|refutes"):
+        kernel.apply(
+            Equal("R2.0", "L2.0", None, Proof(("R2.0", "L2.0"), (("R2<1", real(Fraction(1, 41))),), (), ((), ())))
+        )

@@ -170,7 +170,7 @@ def test_a_value_in_a_branch_is_no_cut():
     branches = "then_branch = t () => (float[N] p) { p = Neg (x) }, else_branch = e () => (float[N] q) { q = Abs (x) }"
     kernel = kernel_for(f"y = If (c) <{branches}>", "y = Neg (x)", "(float[N] x, bool c) => (float[N] y)")
     inner = next(value for value in kernel.context.values.values() if value.name == "p")
-    refuses(kernel, "may never run", Enter(0), by_unfolding("R0.0", inner.id))
+    refuses(kernel, "refutes", Enter(0), by_unfolding("R0.0", inner.id))
 
 
 def test_no_proof_from_a_contradiction():

@@ -14,6 +14,7 @@ from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.representable import is_computed_exactly
 from onnxproof.algebra.scope import Unsupported, known
 from onnxproof.algebra.terms import FALSE, Term, const, lift
+from onnxproof.algebra.trace import note_read
 from onnxproof.model.dtypes import DType
 
 Element = Any  # A Float in a float tensor, else a Term.
@@ -131,6 +132,9 @@ def overflows(x: Float, target: DType) -> tuple[Term, Term]:
         return FALSE, FALSE
     info = target.float_info
     limit = Fraction(float(info.max)) + Fraction(2) ** (info.maxexp - info.nmant - 2)
-    if x.real.op == "read" and max(map(abs, (x.real.data.stored or x.real.data).bounds)) < limit:
-        return FALSE, FALSE
+    if x.real.op == "read":
+        stored = x.real.data.stored or x.real.data
+        note_read(stored)
+        if max(map(abs, stored.bounds)) < limit:
+            return FALSE, FALSE
     return x >= limit, x <= -limit

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import gcd
+from typing import Any, TypeVar, cast
 
 from onnxproof.algebra.polynomials import Polynomial, collect, expand, long_division, plus, times
 from onnxproof.algebra.ranges import bounds, never_negative
 from onnxproof.algebra.terms import FALSE, TRUE, Term, const, expect, make, order
+from onnxproof.algebra.trace import traced
 
-_remember = lru_cache(maxsize=1 << 16)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_remembering: list[Any] = []
+
+
+def _remember(function: _Function) -> _Function:
+    _remembering.append(lru_cache(maxsize=1 << 16)(function))
+    return cast(_Function, _remembering[-1])
 
 
 def _digits(polynomial: Polynomial) -> set[Term]:
@@ -44,6 +53,7 @@ def _with_remainders(polynomial: Polynomial) -> Polynomial:
     return polynomial
 
 
+@traced(None)
 def from_polynomial(polynomial: Polynomial) -> Term:
     """The polynomial as a term, with digits joined where they make up a number: `d*(x div d) + x mod d` is `x`."""
     digits = _digits(polynomial)
@@ -78,6 +88,7 @@ def _is_digit(x: Polynomial, base: Polynomial) -> bool:
     return never_negative(x) and never_negative(plus(plus(base, x, -1), {(): -1}))
 
 
+@traced("div")
 @_remember
 def _divide_with_rest(x: Term, d: Term) -> tuple[Term, Term]:
     expect("int", x, d)
@@ -123,6 +134,7 @@ def _divide_rest(rest: Polynomial, d: Term) -> tuple[Term, Term]:
     return make("div", "int", (x, d)), remainder
 
 
+@traced("wrap")
 def wrap(x: Term, low: int, high: int) -> Term:
     """Two's-complement overflow into [low, high]."""
     expect("int", x)
@@ -166,5 +178,5 @@ def equal(a: Term, b: Term) -> Term:
 
 def forget() -> None:
     """Lets go of remembered terms, and with them of the models that they read."""
-    for function in (add, multiply, _divide_with_rest, at_most, equal):
+    for function in _remembering:
         function.cache_clear()

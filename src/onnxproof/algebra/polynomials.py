@@ -17,7 +17,10 @@ def expand(term: Term) -> Polynomial:
         return {(term,): 1}
     result: Polynomial | None = term.cache.get("expanded")
     if result is None:
-        result = term.cache["expanded"] = {tuple(term.args[i] for i in places): c for places, c in term.data}
+        result = term.cache["expanded"] = {}
+        for places, coefficient in term.data:  # An unsimplified polynomial may have one atom in two places.
+            monomial = tuple([term.args[place] for place in places])
+            result[monomial] = result.get(monomial, 0) + coefficient
     return result
 
 

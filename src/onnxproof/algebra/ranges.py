@@ -143,13 +143,17 @@ def _signs(term: Term) -> int:
         return ANY_SIGN if body & NEGATIVE and body & POSITIVE else body | ZERO * (bounds(args[0])[0] < 1)
     if op == "mul" and args[0] is args[1]:
         return signs(args[0]) & ZERO | POSITIVE
-    if op == "max" and args[1] is -args[0]:
+    if op == "max" and _is_negative_of(args[1], args[0]):
         return signs(args[0]) & ZERO | POSITIVE
     rule = FUNCTIONS[term.data].sign if op == "apply" else _SIGN_RULES[op]
     result = 0
     for case in product(*([sign for sign in _SIGNS if signs(arg) & sign] for arg in args)):
         result |= rule(*case)
     return result
+
+
+def _is_negative_of(term: Term, other: Term) -> bool:
+    return term.op == "mul" and term.args[0] is other and term.args[1].is_const and term.args[1].data == -1
 
 
 def _sum_sign(a: int, b: int) -> int:

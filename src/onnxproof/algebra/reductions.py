@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import count, product
+from itertools import product
 from math import prod
 
 from onnxproof.algebra import scalars
@@ -13,14 +13,13 @@ from onnxproof.algebra.exactness import exactly
 from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.rewriting import bind, sum_over
-from onnxproof.algebra.scope import Unsupported, known, simplify
+from onnxproof.algebra.scope import Unsupported, current, known, simplify
 from onnxproof.algebra.terms import FALSE, TRUE, Term, const, lift, var
 
 Extents = Sequence[Term | int]
 _NOUGHT = const(0, "real")
 _SHORT = 8  # Integer reductions this short are shape arithmetic, which must stay polynomial.
 _LONGEST_PRODUCT = 256
-_serial = count()
 
 
 def _extent(size: Term | int) -> Term:
@@ -30,7 +29,7 @@ def _extent(size: Term | int) -> Term:
 
 
 def _index(extent: Term) -> Term:
-    return const(0, "int") if scalars.is_number(extent, 1) else var(f"_{next(_serial)}", extent)
+    return const(0, "int") if scalars.is_number(extent, 1) else var(current().index_name(), extent)
 
 
 def count_of(extents: Extents) -> Term:

@@ -9,6 +9,7 @@ from typing import Any
 from onnxproof.algebra import integers, scalars
 from onnxproof.algebra.polynomials import Polynomial, expand, plus, times
 from onnxproof.algebra.terms import BINDERS, FALSE, Symbol, Term, const, expect, make, read, var
+from onnxproof.algebra.trace import traced
 
 _BUILDERS: dict[str, Callable[..., Term]] = {
     "add": scalars.add,
@@ -48,8 +49,13 @@ def build(op: str, args: Sequence[Term], data: Any) -> Term:
     if op == "bound":
         return make(op, "int", tuple(args), data)
     if op == "poly":
-        return integers.from_polynomial(polynomial_of(args, data))
+        return _polynomial(tuple(args), data)
     return _binder(op, *args)
+
+
+@traced("poly")
+def _polynomial(args: tuple[Term, ...], monomials: Any) -> Term:
+    return integers.from_polynomial(polynomial_of(args, monomials))
 
 
 def polynomial_of(args: Sequence[Term], monomials: Any) -> Polynomial:
@@ -143,6 +149,11 @@ def _map_loose(term: Term, change: Callable[[Term, int], Term]) -> Term:
         return result
 
     return visit(term, 0)
+
+
+def with_open_binders(term: Term) -> Term:
+    """A part of a reduction's body on its own, with a variable for each index that is bound outside it."""
+    return _map_loose(term, lambda index, depth: var(f"b{index.data - depth}", index.args[0]))
 
 
 def _shift(term: Term, levels: int) -> Term:

@@ -25,12 +25,14 @@ from onnxproof.algebra.terms import (
     make,
     order,
 )
+from onnxproof.algebra.trace import traced
 
 
 def is_number(term: Term, value: int) -> bool:
     return term.op == "const" and term.data == value
 
 
+@traced("add")
 def add(a: Term, b: Term) -> Term:
     if a.sort == b.sort == "int":
         return integers.add(a, b)
@@ -44,6 +46,7 @@ def subtract(a: Term, b: Term) -> Term:
     return add(a, -b)
 
 
+@traced("mul")
 def multiply(a: Term, b: Term) -> Term:
     if a.sort == b.sort == "int":
         return integers.multiply(a, b)
@@ -87,6 +90,7 @@ def to_real(x: Term) -> Term:
     return const(x.data, "real") if x.is_const else make("real", "real", (x,))
 
 
+@traced("floor")
 def floor(x: Term) -> Term:
     expect("real", x)
     if x.is_const:
@@ -94,6 +98,7 @@ def floor(x: Term) -> Term:
     return x.args[0] if x.op == "real" else make("floor", "int", (x,))
 
 
+@traced("le")
 def at_most(a: Term, b: Term) -> Term:
     if a.sort == b.sort == "int":
         return integers.at_most(a, b)
@@ -112,6 +117,7 @@ def below(a: Term, b: Term) -> Term:
     return negate(at_most(b, a))
 
 
+@traced("eq")
 def equal(first: Operand, second: Operand) -> Term:
     a, b = alike(first, second)
     if a is b:
@@ -125,6 +131,7 @@ def equal(first: Operand, second: Operand) -> Term:
     return make("eq", "bool", (a, b))
 
 
+@traced(None)
 def negate(a: Term) -> Term:
     expect("bool", a)
     if a.is_const:
@@ -188,10 +195,12 @@ def ite(condition: Term, then: Operand, otherwise: Operand) -> Term:
     return make("ite", a.sort, (condition, a, b))
 
 
+@traced("max")
 def maximum(a: Operand, b: Operand) -> Term:
     return _extreme("max", *alike(a, b))
 
 
+@traced("min")
 def minimum(a: Operand, b: Operand) -> Term:
     return _extreme("min", *alike(a, b))
 

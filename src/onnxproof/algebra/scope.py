@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from onnxproof.algebra.rewriting import axes
@@ -69,6 +70,10 @@ class Scope:
     def note_folded(self, number: Fraction) -> None:
         """Told of each sum or product of two numbers, since the term that results no longer shows it."""
 
+    def index_name(self) -> str:
+        """A name for the index of a reduction, which no other index that is in use has."""
+        return f"_{next(_serial)}"
+
     def intermediate(self, tensor: Tensor) -> Tensor:
         return tensor
 
@@ -76,6 +81,7 @@ class Scope:
         raise Unsupported("recurrences")
 
 
+_serial = count()
 _current: ContextVar[Scope] = ContextVar("scope", default=Scope())  # noqa: B039 - it has no state
 current = _current.get
 _requires_are_givens = ContextVar("requires are givens", default=False)

@@ -31,6 +31,7 @@ from weakref import KeyedRef
 from numpy.typing import NDArray
 
 from onnxproof.algebra.origin import Origin, Side
+from onnxproof.algebra.trace import note_read
 from onnxproof.model.dtypes import DType
 
 Sort: TypeAlias = Literal["bool", "int", "real"]
@@ -280,6 +281,7 @@ def read(symbol: Symbol, index: tuple[Term, ...] = ()) -> Term:
         place = tuple(i.data for i in index)
         if all(0 <= i < n.data for i, n in zip(place, symbol.shape, strict=True)):
             element = symbol.data()[place]
+            note_read(symbol)
             return const(Fraction(float(element)) if symbol.sort == "real" else int(element), symbol.sort)
     if symbol.uniform is not None:
         return const(symbol.uniform, symbol.sort)

@@ -11,9 +11,8 @@ from onnxproof.goals.attempt import GoalAttempt, why_opaque
 from onnxproof.goals.effort import Effort
 from onnxproof.goals.limits import MOST_WORK, ORDINARY_WORK
 from onnxproof.kernel.goals import equality
-from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.proofs import Accepted
-from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Runs, View
+from onnxproof.kernel.kernel import Accepted, Kernel
+from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Repeat, Runs, View
 from onnxproof.prover.prove import NotFound, Prover
 
 _MOST_WASTED = 4 * ORDINARY_WORK
@@ -54,10 +53,7 @@ class Attempts:
         """Proves two values equal if an earlier proof carries over. There is no search."""
         through = self._flow.cones(self._flow.read_by(later.element), self._flow.read_by(earlier.element))
         try:
-            proofs = self._prover.proofs(
-                equality(later, earlier, None).goals, through, self._kernel.exact_in(later, earlier), None
-            )
-            accepted = self._first_accepted(Equal(later.id, earlier.id, None, proof) for proof in proofs)
+            accepted = self._kernel.apply(Equal(later.id, earlier.id, None, Repeat(tuple(v.id for v in through))))
         except (Refused, RecursionError):
             return None
         return GoalAttempt(later, earlier, through=through, accepted=accepted)
@@ -90,7 +86,7 @@ class Attempts:
         outcome: GoalAttempt,
         goals: list[Fact],
         sides: tuple[list[Value], list[Value]],
-        step: Callable[[Proof], ProofStep],
+        step: Callable[[Proof | Repeat], ProofStep],
     ) -> GoalAttempt:
         effort = Effort(MOST_WORK, self._kernel.solver.check_time)
         exact: Container[Symbol] = self._kernel.cuts.exact

@@ -16,6 +16,7 @@ from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.ranges import signs_between
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.terms import ANY_SIGN, FALSE, ZERO, Part, Sort, Symbol, Term, const, lift, read
+from onnxproof.algebra.trace import traced
 from onnxproof.analysis.values import FLAGS, SMALL, Parts, Value
 from onnxproof.model.contents import Contents
 from onnxproof.model.dtypes import DType
@@ -56,6 +57,7 @@ class Constants:
     def _name(self, weight: Weight) -> str:
         return "w" + self.contents.identify(weight)[0][:20]
 
+    @traced(None)
     def _element(self, weight: Weight, shape: tuple[Term, ...], label: str) -> Parts:
         def stored(part: Part, sort: Sort, data: Data, low: Any, high: Any, signs: int = ANY_SIGN) -> Term:
             suffix = "" if part == "value" else f":{part}"

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.terms import Term, lift
-from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.meaning import written_meaning
 from onnxproof.analysis.values import AnalysedNode, Value
 from onnxproof.errors import quote
@@ -31,13 +31,15 @@ class Declarations:
 
     def __init__(
         self,
-        baseline: Baseline,
+        context: AnalysisContext,
+        left: Graph,
+        left_scope: Mapping[str, Value | Weight],
         right: Graph,
         scope: Mapping[str, Value | Weight],
         analysed: Mapping[int, AnalysedNode],
     ) -> None:
-        self.baseline, self.scope = baseline, scope
-        self.left, self.right = resolve(baseline.graph), resolve(right)
+        self.context, self.left_scope, self.scope = context, left_scope, scope
+        self.left, self.right = resolve(left), resolve(right)
         # For each node of a subgraph that may run, its analyses: in a loop that is unrolled, one a round.
         self.inner: dict[Node | None, Sequence[AnalysedNode]] = {}
         for place, outer in analysed.items():
@@ -75,7 +77,7 @@ class Declarations:
     def _agree(self, one: Size, other: Size, number: int | None = None) -> bool:
         """Whether two sizes are equal, or the left model declares them equal too."""
         a, b = one[1], other[1]
-        if a == b or (isinstance(a, Term) and isinstance(b, Term) and self.baseline.context.sizes.known(equal(a, b))):
+        if a == b or (isinstance(a, Term) and isinstance(b, Term) and self.context.sizes.known(equal(a, b))):
             return True
         labels = self._left_labels.get(one, set())
         return number in labels or not labels.isdisjoint(self._left_labels.get(other, ()))
@@ -94,10 +96,10 @@ class Declarations:
         """The numbers and names that the runtime gives to each size in the left model."""
         labels: dict[Size, set[int | str]] = {}
         for name, (_, shape) in self.left.types.items():
-            if shape is not None and name in self.baseline.scope:
+            if shape is not None and name in self.left_scope:
                 for axis, label in ((None, len(shape)), *enumerate(shape)):
                     if label is not None:
-                        for size in _sizes_of(self.baseline.scope[name], axis):
+                        for size in _sizes_of(self.left_scope[name], axis):
                             labels.setdefault(size, set()).add(label)
         return labels
 

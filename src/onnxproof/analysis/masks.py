@@ -12,6 +12,7 @@ from onnxproof.algebra.rewriting import at
 from onnxproof.algebra.scalars import any_of, equal
 from onnxproof.algebra.scope import current
 from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term
+from onnxproof.algebra.trace import traced
 
 SATURATES_AT = -10000
 # An entry is clear of masks from here up. A masked one then lies thousands below it, and exp(-104) is 0 in float32.
@@ -43,6 +44,7 @@ class Masks:
         self._found: dict[tuple[Term, Fraction], tuple[_Cases, tuple[Symbol, ...]]] = {}
         self._compared: list[Symbol] = []
 
+    @traced(None)
     def read(self, score: Term) -> tuple[Term, Term]:
         """Where the score holds a mask, and where it is clear of any. Elsewhere it is neither, as beside -9999."""
         self._compared = []

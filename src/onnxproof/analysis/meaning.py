@@ -15,7 +15,11 @@ from onnxproof.model.schemas import schema_of
 
 def written_meaning(node: Node) -> Hashable:
     """Equal for nodes that say the same under opsets that define it the same, whether or not it has an encoding."""
-    return _written(node, {name: ("captured", place) for place, name in enumerate(node.captures)}, 0)
+    found: Hashable = vars(node).get("_meaning")
+    if found is None:
+        captured = {name: ("captured", place) for place, name in enumerate(node.captures)}
+        found = vars(node)["_meaning"] = _written(node, captured, 0)
+    return found
 
 
 def encoded_meaning(node: Node, encoding: Encoding) -> Hashable:

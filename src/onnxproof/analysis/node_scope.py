@@ -32,6 +32,8 @@ class _Shared:
     exact: dict[Symbol, None] = field(default_factory=dict)
     folded: list[Fraction] = field(default_factory=list)
     numbers: Iterator[int] = field(default_factory=lambda: count(1))
+    indices: Iterator[int] = field(default_factory=count)
+    reads_masks: bool = False
 
 
 @dataclass(eq=False)
@@ -68,6 +70,7 @@ class NodeScope(Scope):
         self.random = True
 
     def mask(self, real: Term) -> tuple[Term, Term]:
+        self.shared.reads_masks = self.context.masks is not None
         return super().mask(real) if self.context.masks is None else self.context.masks.read(real)
 
     def require_exact(self, symbols: Iterable[Symbol]) -> None:
@@ -80,6 +83,9 @@ class NodeScope(Scope):
         size = new_size(self.origin.part(f"#{len(self.sizes)}"), f"size{len(self.sizes)}({self.node.id})")
         self.sizes.append(size.data)
         return size
+
+    def index_name(self) -> str:
+        return f"_k{next(self.shared.indices)}"  # Counted by node, so that a trace is the same in every process.
 
     def intermediate(self, tensor: Tensor) -> Tensor:
         named: Tensor = self.as_argument(self.as_value(self.fresh_origin(), f"a value within {self.node.id}", tensor))

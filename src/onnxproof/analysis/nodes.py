@@ -15,11 +15,13 @@ from onnxproof.algebra.scalars import implies
 from onnxproof.algebra.scope import Round, Rounds, Unsupported, current, entered
 from onnxproof.algebra.tensors import NoSuchAxis, Tensor
 from onnxproof.algebra.terms import TRUE, Symbol, Term
+from onnxproof.algebra.trace import Trace, traced, tracing
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.meaning import may_draw, written_meaning
 from onnxproof.analysis.node_scope import NodeScope
 from onnxproof.analysis.recurrences import analyse_recurrence
 from onnxproof.analysis.registry import Encoding
+from onnxproof.analysis.repeats import Question, can_be_repeated, repeated
 from onnxproof.analysis.values import (
     AnalysedNode,
     Form,
@@ -87,6 +89,7 @@ def analyse_graph(
         yield analysed, is_new
 
 
+@traced(None)
 def analyse_node(
     context: AnalysisContext,
     origin: Origin,
@@ -98,9 +101,21 @@ def analyse_node(
     encoding = context.registry.find(node)
     if encoding is None:
         return _opaque(origin, node, operands, hints, Unsupported(context.registry.why_missing(node)), is_known=False)
+    question = Question.of(context, node, operands) if guard is TRUE else None
+    if question is not None and (found := context.sizes.derived.get(question.key)) is not None:
+        earlier, symbols = found
+        return repeated(context, earlier, dict(zip(symbols, question.symbols, strict=True)), origin, node, operands)
     scope = _Scope(context, origin, node, tuple(operands), encoding, guard)
+    analysed = _run_encoding(scope, hints)
+    if question is not None and can_be_repeated(analysed, question) and not scope.shared.reads_masks:
+        context.sizes.derived[question.key] = analysed, question.symbols
+    return analysed
+
+
+def _run_encoding(scope: NodeScope, hints: Mapping[str, Port]) -> AnalysedNode:
+    origin, node, operands, encoding = scope.origin, scope.node, scope.operands, scope.encoding
     try:
-        with entered(scope):
+        with entered(scope), tracing(Trace()) as trace:
             outputs = _apply(scope, encoding)
     except Unsupported as cause:
         return _opaque(origin, node, operands, hints, cause, is_known=True)
@@ -118,6 +133,7 @@ def analyse_node(
         opaque,
         encoded=True,
         random=scope.random,
+        trace=trace,
         values=tuple(scope.values),
         conditions=tuple(scope.conditions),
         uses=tuple(scope.uses),

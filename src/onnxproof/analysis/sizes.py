@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
-from typing import Protocol
+from typing import Any, Protocol
 
 from onnxproof.algebra.evaluation import Evaluator
 from onnxproof.algebra.polynomials import expand, plus
@@ -12,6 +12,7 @@ from onnxproof.algebra.ranges import never_negative
 from onnxproof.algebra.rewriting import Rewriter
 from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.terms import BINDERS, MAX_SIZE, TRUE, Symbol, Term, lift, order, subterms
+from onnxproof.algebra.trace import traced
 
 Sizes = Mapping[Symbol, int]
 
@@ -48,11 +49,23 @@ class SizeFacts:
     def copy(self, oracle: Oracle) -> SizeFacts:
         """The same facts, to be asked through another oracle. Nothing that the copy learns comes back."""
         twin = SizeFacts(oracle)
-        known = ("hypotheses", "_counts", "_answers", "_examples", "_sizes", "_simplified", "_canonical")
+        known = (
+            "hypotheses",
+            "mentioned",
+            "derived",
+            "_counts",
+            "_answers",
+            "_examples",
+            "_sizes",
+            "_simplified",
+            "_canonical",
+        )
         vars(twin).update((name, copy(getattr(self, name))) for name in known)
         return twin
 
     def _reset(self) -> None:
+        self.mentioned = frozenset[Symbol]().union(*(term.symbols for term in (*self.hypotheses, *self._counts)))
+        self.derived: dict[Hashable, Any] = {}  # For others to keep what they derive by asking, until there is news.
         self._answers: dict[Term, bool] = {}
         self._examples: list[Sizes] = []
         self._sizes: list[Term] = []
@@ -83,6 +96,8 @@ class SizeFacts:
         if count.is_const or count in self._counts or not is_about_sizes(count):
             return False
         self._counts[count] = None
+        if not count.symbols <= self.mentioned:
+            self.mentioned |= count.symbols
         if not any(self._is_below_a_count(term) for term in self._overflows):
             return False
         self._overflows = []
@@ -98,6 +113,7 @@ class SizeFacts:
             symbols = symbols.union(*(h.symbols for h in found))
         return list(chosen)
 
+    @traced(None)
     def known(self, claim: Term) -> bool:
         if claim.is_const or not is_about_sizes(claim):
             return claim is TRUE
@@ -105,6 +121,7 @@ class SizeFacts:
             self._answers[claim] = claim in self.hypotheses or self._oracle.follows(claim, self.relevant([claim]))
         return self._answers[claim]
 
+    @traced(None)
     def simplify(self, term: Term) -> Term:
         if term not in self._simplified:
             self._simplified[term] = self._simplify(term)

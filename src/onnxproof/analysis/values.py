@@ -18,6 +18,7 @@ from onnxproof.algebra.rewriting import at, axes
 from onnxproof.algebra.scope import Condition, Unsupported
 from onnxproof.algebra.tensors import Tensor
 from onnxproof.algebra.terms import ANY_SIGN, FALSE, MAX_SIZE, TRUE, Part, Symbol, Term, lift, read
+from onnxproof.algebra.trace import Trace, traced
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node, Port, Weight
 
@@ -26,6 +27,7 @@ Form = tuple[DType, tuple[Term | None, ...]]  # A type and a shape.
 SMALL = 16  # Integer tensors up to this size are tracked element by element. A shape has fewer entries.
 FLAGS: tuple[Part, ...] = ("nan", "+inf", "-inf")
 _serial = count()
+_bounds, _signs = traced("bounds")(bounds), traced("signs")(signs)  # A symbol carries these, so they are confirmed too.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,7 @@ class Value:
         return self.origin.id
 
     @cached_property
+    @traced(None)
     def identity(self) -> Hashable:
         """Equal identities mean equal values, given that equal stored floats stand for equal numbers."""
         if self.items is not None:
@@ -158,6 +161,7 @@ class AnalysedNode:
     missing_axis: tuple[int, int] | None = None  # An axis that it names, and the rank that lacks it.
     encoded: bool = False  # Its encoding accepted it, if only to give types and shapes.
     random: bool = False
+    trace: Trace = field(default_factory=Trace, repr=False)  # What was simplified as its encoding ran.
     values: tuple[Value, ...] = ()  # All that it makes, in order.
     conditions: tuple[Condition, ...] = ()
     uses: tuple[Symbol, ...] = ()  # Of float attributes, and of constants in its subgraphs.
@@ -233,7 +237,7 @@ def symbolic(
     facts: dict[str, Any] = {"sort": "bool"}
     if dtype.is_integral:
         low, high = dtype.limits
-        least, most = (low, high) if body is None else bounds(body)
+        least, most = (low, high) if body is None else _bounds(body)
         # Where the bounds of the definition overflow, the solver has shown that its values do not.
         facts = {"sort": "int", "bounds": (min(max(low, least), high), max(min(high, most), low))}
     elif dtype.is_float:
@@ -241,7 +245,7 @@ def symbolic(
         copied = body.data.widened_from if body is not None and body.op == "read" else ()
         facts = {
             "sort": "real",
-            "signs": ANY_SIGN if body is None else signs(body),
+            "signs": ANY_SIGN if body is None else _signs(body),
             "roundings": kept if is_input and finite else (),  # What is computed is a real, and so not yet rounded.
             "widened_from": tuple(dict.fromkeys((*kept, *copied))),
             "computed": computed,

@@ -11,8 +11,7 @@ from onnxproof.algebra.text import show
 from onnxproof.analysis.values import is_right
 from onnxproof.certificate.codec import encode
 from onnxproof.kernel.interface import all_nodes
-from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.proofs import Accepted
+from onnxproof.kernel.kernel import Accepted, Kernel
 from onnxproof.kernel.steps import Equal, Fact, Refused, Runs
 from onnxproof.smt.solver import query_name
 
@@ -82,12 +81,15 @@ def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -
     steps, cuts = [], []
     for accepted in kernel.accepted:
         step = encode(accepted.step)
-        if accepted.queries:
+        if accepted.queries and "repeats" not in step:
             step["queries"] = [keep(text, fact, _purpose(kernel, accepted)) for text, fact in accepted.queries.items()]
         if isinstance(accepted.step, Equal):
             cuts.append([kernel.context.values[id].name for id in (accepted.step.representative, accepted.step.value)])
         steps.append(step)
-    proofs = [accepted.step.proof for accepted in kernel.accepted if isinstance(accepted.step, Runs | Equal)]
+    for analysed in (*kernel.baseline.nodes, *kernel.entered.values()):
+        purpose = f"What was simplified in the meaning of {analysed.node.operator}."
+        sizes += [keep(text, fact, purpose) for text, fact in kernel.queries_of(analysed).items()]
+    proofs = [accepted.proof for accepted in kernel.accepted if accepted.proof is not None]
     rounded = [d for accepted in kernel.accepted for d in accepted.deviations.values() if not d.exact]
     registry, claim = kernel.context.registry, kernel.claim
     used = {registry.find(node) for model in (kernel.left, kernel.right) for node in all_nodes(model)}
@@ -107,7 +109,7 @@ def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -
         "grade": "rounded-constants" if rounded else "exact",
         "unrolled": any(lemma.rule.startswith("unroll") for proof in proofs for lemma in proof.lemmas),
         "cuts": cuts,
-        "size_queries": sorted(sizes),
+        "size_queries": sorted(set(sizes)),
         "steps": steps,
     }
     return Certificate(manifest, dict(sorted(queries.items())), max((d.units for d in rounded), default=None))

@@ -20,6 +20,7 @@ from onnxproof.kernel.steps import (
     Proof,
     ProofStep,
     Refused,
+    Repeat,
     Runs,
     View,
 )
@@ -70,6 +71,9 @@ def encode(step: ProofStep) -> dict[str, Json]:
         head: dict[str, Json] = {"step": "runs", "right": step.right}
     else:
         head = {"step": "equal", "later": step.value, "earlier": step.representative, "view": view(step.view)}
+
+    if isinstance(step.proof, Repeat):
+        return head | {"through": list(step.proof.through), "repeats": True, "terms": table.rows}
 
     def citations(cited: Sequence[Citation]) -> Json:
         return [[citation.lemma, *table.all(citation.values)] for citation in cited]
@@ -162,12 +166,11 @@ def _decode(data: Json, symbols: Mapping[str, Symbol]) -> ProofStep:
             tuple((_natural(a), _natural(b), view(one)) for a, b, one in data[key]) for key in ("states", "emitted")
         )
         return Induct(_natural(data["right"]), _typed(str, data["own"]), _typed(str, data["other"]), *pairs)
-    proof = Proof(
-        tuple(_typed(str, id) for id in data["through"]),
-        tuple((id, terms([place])[0]) for id, place in data["replacements"].items()),
-        tuple(map(lemma, data["lemmas"])),
-        tuple(map(citations, data["goals"])),
-    )
+    through = tuple(_typed(str, id) for id in data["through"])
+    proof: Proof | Repeat = Repeat(through)
+    if "repeats" not in data:
+        replacements = tuple((id, terms([place])[0]) for id, place in data["replacements"].items())
+        proof = Proof(through, replacements, tuple(map(lemma, data["lemmas"])), tuple(map(citations, data["goals"])))
     if data["step"] == "runs":
         return Runs(_natural(data["right"]), proof)
     if data["step"] != "equal":

@@ -13,12 +13,14 @@ from onnxproof.analysis.values import Value
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.steps import Equal, Refused, Runs
+from onnxproof.kernel.steps import Refused
 from onnxproof.result import Boundary, ExactPair, ProofDetails, Rearrangement, Region, Rounding, Status
 from onnxproof.smt.solver import query_name
 
 _LONGEST_REASON = 160
 _MOST_DESCRIBED = 400  # Regions whose identities are written out; further ones repeat them in any real model.
+_ONE_TERM = "both sides are one term as the encodings give them, before any simplification"
+_STORED_FACT = "the evidence is a fact about stored constants, which is checked with numpy at every index"
 
 
 def exact_pairs(sweep: Sweep) -> tuple[ExactPair, ...]:
@@ -41,16 +43,24 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
         rejoined = all(_shapes_agree(sweep, outcome) for outcome in group.failures)
         status = "structural" if rejoined and structural else "unresolved"
     accepted = [outcome.accepted for outcome in group.outcomes if outcome.accepted is not None]
-    proofs = [one.step.proof for one in accepted if isinstance(one.step, Equal | Runs)]
+    proofs = [one.proof for one in accepted if one.proof is not None]
     conditions = (
         c for place in sorted(group.right) if place in kernel.entered for c in kernel.entered[place].conditions
     )
+    nodes = [kernel.baseline.nodes[place] for place in sorted(group.left)]
+    nodes += [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
+    asked = [*(one.queries for one in accepted), *map(kernel.queries_of, nodes)]
+    without_query = ""
+    if status == "proven" and not any(asked):
+        is_stored = any(proof.replacements or proof.lemmas for proof in proofs)
+        without_query = _STORED_FACT if is_stored else _ONE_TERM
     details = ProofDetails(
         reason=_reason(kernel, group),
         identities=tuple(filter(None, (_identity(kernel, o) for o in group.outcomes if index < _MOST_DESCRIBED))),
         side_conditions=tuple(dict.fromkeys(f"{c.text}: {show(c.claim, 200)}" for c in conditions)),
         roundings=tuple(_roundings(kernel, group.outcomes)),
-        queries=tuple(dict.fromkeys(query_name(text) for one in accepted for text in one.queries)),
+        queries=tuple(dict.fromkeys(query_name(text) for queries in asked for text in queries)),
+        without_query=without_query,
         unrolled=any(lemma.rule.startswith("unroll") for proof in proofs for lemma in proof.lemmas),
         relative=relative and status == "proven",
     )
@@ -142,9 +152,15 @@ def _identity(kernel: Kernel, outcome: GoalAttempt) -> str:
 def _roundings(kernel: Kernel, outcomes: Iterable[GoalAttempt]) -> Iterable[Rounding]:
     for outcome in outcomes:
         for use, deviation in outcome.accepted.deviations.items() if outcome.accepted else ():
-            exact = kernel.cuts.chosen[use]
-            if not deviation.exact and exact is not None:
+            if not deviation.exact and outcome.accepted:
                 side: Literal["left", "right"] = "left" if use.side == "left" else "right"
                 place = use.origin and use.origin.node
                 node = "" if place is None else getattr(kernel, side).graph.nodes[place].id
-                yield Rounding(side, node, use.label, show(exact, 300), deviation.units, deviation.absolute)
+                yield Rounding(
+                    side,
+                    node,
+                    use.label,
+                    show(outcome.accepted.replaced[use], 300),
+                    deviation.units,
+                    deviation.absolute,
+                )

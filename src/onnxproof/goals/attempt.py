@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from onnxproof.analysis.values import AnalysedNode, Value
-from onnxproof.kernel.proofs import Accepted
+from onnxproof.kernel.kernel import Accepted
 from onnxproof.kernel.steps import Refused, View
 
 

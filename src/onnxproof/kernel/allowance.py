@@ -13,8 +13,8 @@ from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.float64 import certainly_zero, error_bound, is_decidable, is_exact
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import axes, unfolder
+from onnxproof.algebra.running_error import collected, running_error
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Symbol, Term, read
-from onnxproof.kernel.running_error import collected, running_error
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.stored import Tick, chunks, demand
 from onnxproof.model.dtypes import DType
@@ -59,36 +59,40 @@ def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, *, perio
         raise Refused("only a use of a stored float tensor can be replaced, and by a real")
     if any(symbol.kind not in ("stored", "constant_use") for symbol in exact.symbols) or not is_decidable(exact):
         raise Refused("a replacement can mention only stored tensors, and cannot branch on arithmetic that rounds")
-    dtype, index = use.stored.dtype, axes(use.shape)
-    exact = collected(unfolder(stored_value)(exact))
+    try:
+        return _compare(use, collected(unfolder(stored_value)(exact)), use.stored.dtype, tick, periodic=periodic)
+    except TooLarge:
+        raise Refused("a replacement is too large to evaluate") from None
+
+
+def _compare(use: Symbol, exact: Term, dtype: DType, tick: Tick, *, periodic: bool) -> Deviation:
+    assert use.stored is not None
+    index = axes(use.shape)
     roundoff = 2.0 ** -max(dtype.precision, DType.FLOAT32.precision)
     relative, absolute = running_error(exact, dtype)
     scale, count = _scale(use.stored), prod(n.data for n in use.shape)
     cap = _PERIODIC_CAP if periodic else max(CAP, _FEW / max(count, 1)) * roundoff
     is_copy, own_error = is_exact(exact), error_bound(exact)
     units = worst = 0.0
-    try:
-        for chunk in chunks([i for i in index if i.op == "var"], [exact], tick):
-            evaluate = Evaluator(read_stored, chunk)
-            value, held = evaluate(exact), evaluate(read(use, index))
-            with np.errstate(all="ignore"):
-                gap, size = np.abs(held - value), np.abs(held)
-                reach = np.maximum(size, scale)
-                error = np.minimum(roundoff * (relative * np.abs(value) + evaluate(absolute)), cap * reach)
-                # An element that is only copied has no error, and gets nothing for being stored either.
-                storing = np.where(error > 0, _half_ulp(size, dtype), 0)
-                demand(gap <= error + storing, chunk, f"{use.label} {_TOO_FAR}")
-                doubt = 0.0 if is_copy else evaluate(own_error)
-                most_doubt = CAP * max(roundoff, _LEAST_ROUNDOFF) * np.maximum(reach, float(dtype.float_info.tiny))
-                demand(doubt <= most_doubt, chunk, f"what {use.label} should be cancels too much to evaluate")
-                if signs(exact) & ~use.signs:
-                    # Analysis relied on the stored tensor's signs, so the exact value must have them.
-                    cases = {NEGATIVE: value < -doubt, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > doubt}
-                    has_sign = reduce(np.logical_or, (holds for sign, holds in cases.items() if use.signs & sign))
-                    demand(has_sign, chunk, f"{use.label} has another sign than what it should be")
-                terms = np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), float(dtype.float_info.tiny))
-            units = max(units, float(np.max(gap / terms)) * 2.0**dtype.precision)
-            worst = max(worst, float(np.max(gap + doubt)))
-    except TooLarge:
-        raise Refused("a replacement is too large to evaluate") from None
+    for chunk in chunks([i for i in index if i.op == "var"], [exact], tick):
+        evaluate = Evaluator(read_stored, chunk)
+        value, held = evaluate(exact), evaluate(read(use, index))
+        with np.errstate(all="ignore"):
+            gap, size = np.abs(held - value), np.abs(held)
+            reach = np.maximum(size, scale)
+            error = np.minimum(roundoff * (relative * np.abs(value) + evaluate(absolute)), cap * reach)
+            # An element that is only copied has no error, and gets nothing for being stored either.
+            storing = np.where(error > 0, _half_ulp(size, dtype), 0)
+            demand(gap <= error + storing, chunk, f"{use.label} {_TOO_FAR}")
+            doubt = 0.0 if is_copy else evaluate(own_error)
+            most_doubt = CAP * max(roundoff, _LEAST_ROUNDOFF) * np.maximum(reach, float(dtype.float_info.tiny))
+            demand(doubt <= most_doubt, chunk, f"what {use.label} should be cancels too much to evaluate")
+            if signs(exact) & ~use.signs:
+                # Analysis relied on the stored tensor's signs, so the exact value must have them.
+                cases = {NEGATIVE: value < -doubt, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > doubt}
+                has_sign = reduce(np.logical_or, (holds for sign, holds in cases.items() if use.signs & sign))
+                demand(has_sign, chunk, f"{use.label} has another sign than what it should be")
+            terms = np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), float(dtype.float_info.tiny))
+        units = max(units, float(np.max(gap / terms)) * 2.0**dtype.precision)
+        worst = max(worst, float(np.max(gap + doubt)))
     return Deviation(units, worst, exact=is_copy and not worst)

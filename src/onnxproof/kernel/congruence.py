@@ -63,7 +63,7 @@ def match(state: ProofState, step: Match) -> None:
     if partner.random:
         state.drawn.add(partner)
     if entered is None:
-        state.matched[step.right] = partner
+        state.matched[step.right] = step.left
         state.advance(partner.outputs)
         return
     if len(entered.sizes) == len(partner.sizes) and entered.encoded == partner.encoded and not entered.inner:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass
 
 from onnxproof.algebra.exactness import stored_value
@@ -11,6 +11,8 @@ from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.analysis.values import Value
 from onnxproof.kernel.ledger import uses_in
 from onnxproof.kernel.steps import Refused
+
+Definition = Callable[[Symbol], Term | None]
 
 
 @dataclass(frozen=True)
@@ -28,32 +30,37 @@ class Cuts:
     def is_cut(self, value: Value) -> bool:
         return value in self.merged or any(symbol in self.rebound for symbol in value.symbols)
 
-    def unfolding(self, through: Collection[Value], exact: Container[Symbol] | None = None) -> Rewriter:
-        """Writes terms over cuts, with the definitions of the given values unfolded.
+    def definitions(self, through: Collection[Value], exact: Container[Symbol]) -> Definition:
+        """What each symbol stands for, once the given values are unfolded and all else is written over cuts.
 
         Constant arithmetic that must be exact is never read over the reals, but as its own type computes it.
         """
         unfolded = {symbol for value in through for symbol in value.symbols}
-        typed = self.exact if exact is None else exact
 
         def definition(symbol: Symbol) -> Term | None:
-            if symbol.computed is not None and symbol in typed:
+            if symbol.computed is not None and symbol in exact:
                 return self.rebound.get(symbol, symbol.computed)
             if symbol.definition is not None and symbol in unfolded:
                 return symbol.definition
             return self.rebound.get(symbol)
 
-        return unfolder(definition)
+        return definition
 
-    def resolving(self, replacements: Mapping[Symbol, Term]) -> Rewriter:
-        """Writes each use of a constant as what it stands for: a replacement, or else the stored tensor."""
+    def meanings(self, replacements: Mapping[Symbol, Term]) -> Definition:
+        """What each use of a constant stands for: a replacement, or else the stored tensor."""
         as_stored = unfolder(stored_value)
 
-        def definition(symbol: Symbol) -> Term | None:
+        def meaning(symbol: Symbol) -> Term | None:
             exact = replacements.get(symbol, self.chosen.get(symbol))
             return stored_value(symbol) if exact is None else as_stored(exact)
 
-        return unfolder(definition)
+        return meaning
+
+    def unfolding(self, through: Collection[Value], exact: Container[Symbol] | None = None) -> Rewriter:
+        return unfolder(self.definitions(through, self.exact if exact is None else exact))
+
+    def resolving(self, replacements: Mapping[Symbol, Term]) -> Rewriter:
+        return unfolder(self.meanings(replacements))
 
     def uses_to_keep(self, value: Value, other: Value, *, unread: bool = False) -> set[Symbol]:
         """Refuses unless two values are known to be equal, given that the returned uses keep their stored values.

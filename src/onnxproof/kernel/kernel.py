@@ -9,29 +9,39 @@ A right value only ever merges into a left one, so what is shown of it rests on 
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 
 from onnxproof.algebra.rewriting import check_binders
 from onnxproof.algebra.scope import Condition, Unsupported
-from onnxproof.algebra.terms import Symbol
+from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.constants import Constants
 from onnxproof.analysis.context import AnalysisContext
-from onnxproof.analysis.declarations import Declarations
 from onnxproof.analysis.registry import Registry
 from onnxproof.analysis.sizes import SizeFacts
 from onnxproof.analysis.values import AnalysedNode, Recurrence, Value
-from onnxproof.kernel import congruence, induction, proofs
+from onnxproof.kernel import congruence, induction, merging
+from onnxproof.kernel.allowance import Deviation
 from onnxproof.kernel.cuts import Cuts
 from onnxproof.kernel.interface import Interface
-from onnxproof.kernel.proofs import Accepted
 from onnxproof.kernel.state import ProofState
-from onnxproof.kernel.steps import Admit, Enter, Equal, Induct, Match, ProofStep, Refused, Runs, terms_of
+from onnxproof.kernel.steps import Admit, Enter, Equal, Fact, Induct, Match, Proof, ProofStep, Refused, Runs, terms_of
 from onnxproof.kernel.vacuity import exhibit_sizes
 from onnxproof.model.graph import Model, Weight
 from onnxproof.smt.solver import OffTheRecord, Solver
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """A step, with what the kernel relied on for it."""
+
+    step: ProofStep
+    proof: Proof | None = None  # Its own, or the one that it repeats.
+    queries: Mapping[str, Fact] = field(default_factory=dict)
+    deviations: Mapping[Symbol, Deviation] = field(default_factory=dict)
+    replaced: Mapping[Symbol, Term] = field(default_factory=dict)  # What each of those uses stands for.
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -99,10 +109,13 @@ class Kernel:
                 congruence.match(state, step)
             elif isinstance(step, Enter):
                 congruence.enter(state, step)
-            elif isinstance(step, Runs):
-                accepted = proofs.prove_runs(state, step)
-            elif isinstance(step, Equal):
-                accepted = proofs.prove_equal(state, step)
+            elif isinstance(step, Runs | Equal):
+                checked = (
+                    merging.prove_runs(state, step) if isinstance(step, Runs) else merging.prove_equal(state, step)
+                )
+                accepted = Accepted(
+                    step, checked.shown.proof, checked.shown.queries, checked.deviations, checked.replaced
+                )
             elif isinstance(step, Induct):
                 induction.induct(state, step)
             else:
@@ -121,7 +134,6 @@ class Kernel:
             *state.admitted,
             *(f"the right node {nodes[i].id} is not known to run" for i in state.not_known_to_run),
         ]
-        needed += Declarations(self.baseline, state.right, state.names, state.matched | state.entered).doubts()
         for left, right in state.output_names.items():
             try:
                 state.ledger.check_stored(state.cuts.uses_to_keep(state.right_outputs[right], state.left_outputs[left]))
@@ -142,6 +154,11 @@ class Kernel:
     def next_node(self) -> int:
         return self._state.next_node
 
+    def queries_of(self, analysed: AnalysedNode) -> dict[str, Fact]:
+        """Those that confirm a node's analysis. They are asked once no right node is left."""
+        asked = (self._state.node_queries.get(node.trace, {}) for node in (analysed, *analysed.inner))
+        return {text: fact for queries in asked for text, fact in queries.items()}
+
     def operands(self, right: int) -> tuple[Value | None, ...]:
         """What a right node reads. It must be the next node, or an earlier one."""
         return self._state.operands[right]
@@ -157,7 +174,7 @@ class Kernel:
         return congruence.operand_pairs(self._state, right, partner)
 
     def exact_in(self, value: Value, representative: Value) -> Container[Symbol]:
-        return proofs.exact_in(self._state, value, representative)
+        return merging.exact_in(self._state, value, representative)
 
 
 def _admit(state: ProofState, step: Admit) -> None:

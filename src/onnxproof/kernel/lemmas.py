@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from onnxproof.algebra.terms import TRUE, Term, expect
+from onnxproof.algebra.terms import TRUE, Term, expect, order
+from onnxproof.algebra.unsimplified import conjunction, written
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.kernel.rules import RULES, instance
 from onnxproof.kernel.steps import Citation, Fact, Lemma, Refused
@@ -29,9 +30,14 @@ class Lemmas:
         self._context, self._solver, self._given = context, solver, given
         self._facts: list[Fact] = []
         self.queries: dict[str, Fact] = {}  # Each with what it shows.
+        self.stored_facts: list[Fact] = []
 
     def add(self, lemma: Lemma) -> None:
-        self._facts.append(self._given(lemma.name) if lemma.rule == "given" else self._infer(lemma))
+        try:
+            self._facts.append(self._given(lemma.name) if lemma.rule == "given" else self._infer(lemma))
+        except Refused as refusal:
+            refusal.args = (f"lemma {len(self._facts)} ({lemma.rule}): {refusal}",)
+            raise
 
     def _infer(self, lemma: Lemma) -> Fact:
         indices = (*lemma.variables, *lemma.bound, *lemma.onto)
@@ -45,6 +51,7 @@ class Lemmas:
             if any(symbol.kind != "stored" for symbol in conclusion.symbols):
                 raise Refused("a constant fact mentions something other than stored tensors")
             check_fact(lemma.variables, conclusion, self._solver.check_time)
+            self.stored_facts.append(Fact(lemma.variables, conclusion))
         else:
             inference = RULES[lemma.rule](lemma)
             self.show(Fact((*lemma.variables, *lemma.bound), inference.premise), lemma.citations)
@@ -64,7 +71,16 @@ class Lemmas:
             if any(value.loose_bound_depth or not value.free <= set(goal.variables) for value in citation.values):
                 raise Refused("a citation mentions a variable that the goal does not have")
             hypotheses.append(instance(self._facts[citation.lemma], citation.values))
-        text = query(self._context, goal, hypotheses)
+        self._ask(query(self._context, goal, hypotheses), goal)
+
+    def confirm(self, claims: Sequence[Term], hypotheses: Sequence[Term] = ()) -> None:
+        """Asks about what the simplifying constructors did. They know nothing of the models, nor does the query."""
+        if claims:
+            variables = frozenset[Term]().union(*(term.free for term in (*claims, *hypotheses)))
+            goal = Fact(tuple(sorted(variables, key=order)), conjunction(claims))
+            self._ask(script([*hypotheses, written("not", goal.claim)], goal.variables).text, goal)
+
+    def _ask(self, text: str | None, goal: Fact) -> None:
         if text is not None:
             answer = self._solver.answer(text)
             if answer != "unsat":

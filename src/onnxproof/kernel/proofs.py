@@ -1,136 +1,155 @@
-"""The steps that come with a proof: two values are equal, or a right node runs."""
+"""Checks the proof of some goals: anew, or by showing that they repeat goals which were proven before."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
 
-from onnxproof.algebra.exactness import at_run_time
-from onnxproof.algebra.rewriting import Rewriter
+from onnxproof.algebra.exactness import stored_value
+from onnxproof.algebra.patterns import Form, Renaming
+from onnxproof.algebra.rewriting import Rewriter, unfolder
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Symbol, Term, subterms
-from onnxproof.analysis.constant_arithmetic import is_approximate
-from onnxproof.analysis.values import Value
+from onnxproof.algebra.trace import Trace, tracing
+from onnxproof.algebra.unsimplified import Equations, simplifications, written
 from onnxproof.kernel.allowance import Deviation, check_rounding
-from onnxproof.kernel.goals import equality
+from onnxproof.kernel.cuts import Definition
 from onnxproof.kernel.ledger import uses_in
 from onnxproof.kernel.lemmas import Lemmas
-from onnxproof.kernel.state import ProofState
-from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Runs
+from onnxproof.kernel.state import ProofState, Shown
+from onnxproof.kernel.steps import Fact, Proof, Refused, Repeat
+from onnxproof.kernel.stored import check_fact
 
 
 @dataclass(frozen=True)
-class Accepted:
-    """A step, with what the kernel relied on for it."""
-
-    step: ProofStep
-    queries: Mapping[str, Fact] = field(default_factory=dict)
-    deviations: Mapping[Symbol, Deviation] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class _Checked:
+class Checked:
     """A proof that holds. What it chose for the constants does not count until the ledger is told."""
 
-    queries: Mapping[str, Fact]
+    form: Hashable
+    shown: Shown
     deviations: Mapping[Symbol, Deviation]
     read: Collection[Symbol]
     replaced: Mapping[Symbol, Term]
     rounded: Collection[Symbol]
 
 
-@dataclass(frozen=True)
-class _Union:
-    parts: Sequence[Container[Symbol]]
-
-    def __contains__(self, symbol: object) -> bool:
-        return any(symbol in part for part in self.parts)
-
-
-def rewritten(condition: Condition | Fact, rewrite: Rewriter) -> Fact:
+def rewritten(condition: Condition | Fact, rewrite: Rewriter | Renaming) -> Fact:
     return Fact(tuple(map(rewrite, condition.variables)), rewrite(condition.claim))
 
 
-def is_assumed_folded(state: ProofState, value: Value, representative: Value) -> bool:
-    """Whether `constants fold alike` applies: a stored tensor, against arithmetic that runtimes may round apart.
-
-    It says that the optimizer has stored just what the runtime computes, so the rounding between them cannot matter.
-    """
-    if not (state.context.constants_fold_alike and value.weight is not None and len(representative.element) > 1):
-        return False
-    return representative.is_constant and is_approximate(at_run_time(representative.element[0]))
-
-
-def exact_in(state: ProofState, value: Value, representative: Value) -> Container[Symbol]:
-    """The floats in which a proof that two values are equal may excuse no rounding."""
-    if is_assumed_folded(state, value, representative):
-        return ()
-    more = state.ledger.made_exact_by_merging(value, representative)
-    return _Union((state.ledger.exact, more)) if more else state.ledger.exact
-
-
-def prove_equal(state: ProofState, step: Equal) -> Accepted:
-    value, representative = state.pair(step.value, step.representative)
-    goals = equality(value, representative, step.view).goals
-    checked = _check(state, goals, step.proof, exact_in(state, value, representative))
-    if is_assumed_folded(state, value, representative):
-        if step.view is not None or not uses_in(value.element).issuperset(checked.replaced):
-            raise Refused("only the stored tensor itself is assumed to be folded alike")
-        state.merged[value] = representative
+def check_proof(
+    state: ProofState,
+    goals: Sequence[Condition | Fact],
+    proof: Proof | Repeat,
+    exact: Container[Symbol],
+    sides: Sequence[Term] = (),
+) -> Checked:
+    """`sides` are the two elements that the goals equate, if they are those of an equality."""
+    through = [state.context.values[id] for id in proof.through]
+    definition = state.cuts.definitions(through, exact)
+    # The form of the goals holds all that their proof can depend on: each definition that is unfolded, how these are
+    # wired, what each constant stands for, and the facts about every symbol. The list grows as it is walked.
+    form = Form(state.context.sizes.mentioned)
+    for term in (*sides, *(term for goal in goals for term in (goal.claim, *goal.variables))):
+        form.add(term)
+    for symbol in form.symbols:
+        body = definition(symbol) if symbol.stored is None else state.cuts.chosen.get(symbol)
+        form.rows.append((body is None, symbol.stored and form.number(symbol.stored)))
+        if body is not None:
+            form.add(body)
+    key = len(sides), *(len(goal.variables) for goal in goals), form.key
+    if isinstance(proof, Proof):
+        shown, deviations = _show(state, goals, proof, definition, form, sides)
+        rename, replaced = Renaming({}), shown.replaced
     else:
-        state.ledger.check(state.ledger.made_exact_by_merging(value, representative), checked.rounded)
-        state.ledger.note_proof(checked.read, checked.replaced, checked.rounded)
-        state.merge(value, representative, step.view)
-    return Accepted(step, checked.queries, checked.deviations)
-
-
-def prove_runs(state: ProofState, step: Runs) -> Accepted:
-    if step.right in state.opaque:
-        raise Refused("an opaque node is known to run only if it is congruent to a left node")
-    checked = _check(state, state.not_known_to_run[step.right], step.proof, state.ledger.exact)
-    state.ledger.check((), checked.rounded)
-    state.ledger.note_proof(checked.read, checked.replaced, checked.rounded)
-    del state.not_known_to_run[step.right]
-    return Accepted(step, checked.queries, checked.deviations)
-
-
-def _check(state: ProofState, goals: Sequence[Condition | Fact], proof: Proof, exact: Container[Symbol]) -> _Checked:
-    context, cuts = state.context, state.cuts
-    through = [context.values[id] for id in proof.through]
-    unfold = cuts.unfolding(through, exact)
-    posed = [rewritten(goal, unfold) for goal in goals]
-    replaced = {context.symbols[id]: value for id, value in proof.replacements}
-    deviations = {}
-    for use, value in replaced.items():
-        if use in cuts.chosen:
-            raise Refused(f"an earlier step relies on the value of {use.label}")
-        # Whether there is a sine is asked of the models, not of the replacement, which the certificate writes.
-        periodic = bool(use.shape) and _is_periodic(posed, value)
-        deviations[use] = check_rounding(use, value, state.solver.check_time, periodic=periodic)
-    resolve = cuts.resolving(replaced)
-    read: set[Symbol] = set()
-
-    def resolved(fact: Fact) -> Fact:
-        read.update(uses_in([*fact.variables, fact.claim]))
-        return rewritten(fact, resolve)
-
-    lemmas = Lemmas(context, state.solver, lambda name: resolved(rewritten(state.givens[int(name)], unfold)))
-    for number, lemma in enumerate(proof.lemmas):
-        try:
-            lemmas.add(lemma)
-        except Refused as refusal:
-            refusal.args = (f"lemma {number} ({lemma.rule}): {refusal}",)
-            raise
-    for goal, citations in zip(posed, proof.citations, strict=True):
-        lemmas.show(resolved(goal), citations)
+        if key not in state.shown:
+            raise Refused("no earlier step has goals of this form")
+        shown = state.shown[key]
+        rename = Renaming(dict(zip(shown.symbols, form.symbols, strict=True)))
+        if not rename.symbols.keys().isdisjoint(shown.particular):
+            raise Refused("the earlier proof rests on a fact about tensors of its own")
+        # No layer inherits a fact about another's weights: each is checked again, on this one's.
+        replaced = {rename.symbol(use): rename(value) for use, value in shown.replaced.items()}
+        deviations = _check_replacements(state, replaced, periodic=shown.periodic)
+        for fact in (rewritten(fact, rename) for fact in shown.stored_facts):
+            check_fact(fact.variables, fact.claim, state.solver.check_time)
     rounded = {use for use, deviation in deviations.items() if not deviation.exact}
     rounded.update(s for value in through for s in value.symbols if s.computed is not None and s not in exact)
-    return _Checked(MappingProxyType(lemmas.queries), MappingProxyType(deviations), read, replaced, rounded)
+    return Checked(
+        key, shown, MappingProxyType(deviations), [*map(rename.symbol, shown.read)], MappingProxyType(replaced), rounded
+    )
 
 
-def _is_periodic(goals: Sequence[Fact], replacement: Term) -> bool:
-    def has_sine(terms: Sequence[Term]) -> bool:
-        return any(term.op == "apply" and term.data in ("sin", "cos") for term in subterms(terms))
+def _check_replacements(
+    state: ProofState, replaced: Mapping[Symbol, Term], *, periodic: bool
+) -> dict[Symbol, Deviation]:
+    deviations = {}
+    for use, value in replaced.items():
+        if use in state.cuts.chosen:
+            raise Refused(f"an earlier step relies on the value of {use.label}")
+        question = use.stored, value, periodic
+        if question not in state.deviations:
+            state.deviations[question] = check_rounding(use, value, state.solver.check_time, periodic=periodic)
+        deviations[use] = state.deviations[question]
+    return deviations
 
-    return has_sine([replacement]) and has_sine([goal.claim for goal in goals])
+
+def _show(
+    state: ProofState,
+    goals: Sequence[Condition | Fact],
+    proof: Proof,
+    definition: Definition,
+    form: Form,
+    sides: Sequence[Term],
+) -> tuple[Shown, dict[Symbol, Deviation]]:
+    trace, read, assumed = Trace(), set[Symbol](), set[Symbol]()
+    with tracing(trace, calls=False):
+        replaced = {state.context.symbols[id]: unfolder(stored_value)(value) for id, value in proof.replacements}
+        unfold, resolve = unfolder(definition), state.cuts.resolving(replaced)
+
+        def posed(fact: Condition | Fact) -> Fact:
+            with tracing(trace):
+                unfolded = rewritten(fact, unfold)
+                read.update(uses_in([*unfolded.variables, unfolded.claim]))
+                return rewritten(unfolded, resolve)
+
+        def given(name: str) -> Fact:
+            fact = posed(state.givens[int(name)])
+            assumed.update(*(term.symbols for term in (fact.claim, *fact.variables)))
+            return fact
+
+        stated = [posed(goal) for goal in goals]
+        # Whether there is a sine is asked of the models, not of a replacement, which the certificate writes.
+        parts = subterms(unfold(goal.claim) for goal in goals)
+        periodic = any(part.op == "apply" and part.data in ("sin", "cos") for part in parts)
+        deviations = _check_replacements(state, replaced, periodic=periodic)
+        lemmas = Lemmas(state.context, state.solver, given)
+        for lemma in proof.lemmas:
+            lemmas.add(lemma)
+        for goal, citations in zip(stated, proof.citations, strict=True):
+            lemmas.show(goal, citations)
+        if sides:
+            meaning = state.cuts.meanings(replaced)
+            _show_as_given(
+                lemmas, sides, lambda s: (meaning if s.stored else definition)(s), lambda t: resolve(unfold(t))
+            )
+        lemmas.confirm(simplifications(trace))
+    particular = frozenset(trace.read | assumed)
+    queries, facts = MappingProxyType(lemmas.queries), tuple(lemmas.stored_facts)
+    return Shown(proof, queries, tuple(form.symbols), particular, replaced, facts, tuple(read), periodic), deviations
+
+
+def _show_as_given(
+    lemmas: Lemmas, sides: Sequence[Term], definition: Definition, unfold: Callable[[Term], Term]
+) -> None:
+    """Where no algebra was left to show, the solver gets both sides as the encodings gave them, node by node."""
+    a, b = map(unfold, sides)
+    if a is not b and lemmas.queries:
+        return
+    equations = Equations(definition, unfold)
+    first, second = (equations.state(side, {}) for side in sides)
+    defined = {claim.args[0]: claim.args[1] for claim in equations.hypotheses}
+    if equations.claims or defined.get(first, first) is not defined.get(second, second):
+        algebra = [] if a is b else [written("eq", a, b)]
+        lemmas.confirm([written("eq", first, second), *equations.claims], [*equations.hypotheses, *algebra])

@@ -2,24 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Symbol, Term, read
+from onnxproof.algebra.trace import Trace
+from onnxproof.algebra.unsimplified import simplifications
 from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.declarations import Declarations
 from onnxproof.analysis.nodes import Names, declared_types, name_outputs, read_operands
 from onnxproof.analysis.values import AnalysedNode, Recurrence, Value, unknown
+from onnxproof.kernel.allowance import Deviation
 from onnxproof.kernel.cuts import Cuts
 from onnxproof.kernel.goals import through_view
 from onnxproof.kernel.interface import Interface
 from onnxproof.kernel.ledger import Amplified, RoundingLedger
-from onnxproof.kernel.steps import Refused, View
+from onnxproof.kernel.lemmas import Lemmas
+from onnxproof.kernel.steps import Fact, Proof, Refused, View
 from onnxproof.smt.solver import Solver
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A proof that the kernel has checked, with all that it takes to carry it over to goals of the same form."""
+
+    proof: Proof
+    queries: Mapping[str, Fact]
+    symbols: Sequence[Symbol]  # Those of the goals' form, in order.
+    particular: frozenset[Symbol]  # It rests on a run condition of these, or on one of their elements.
+    replaced: Mapping[Symbol, Term]
+    stored_facts: Sequence[Fact]
+    read: Sequence[Symbol]  # The uses of constants that it reads.
+    periodic: bool  # Its goals hold a sine or a cosine.
 
 
 class ProofState:
@@ -28,6 +47,7 @@ class ProofState:
     def __init__(self, baseline: Baseline, interface: Interface, solver: Solver) -> None:
         self.solver, self.context = solver, baseline.context.fork(solver)
         self.left_nodes, self.givens = tuple(baseline.nodes), tuple(baseline.givens)
+        self.left, self.left_names = baseline.graph, dict(baseline.scope)
         self.left_outputs = {name: baseline.outputs[name] for name in interface.outputs}
         self.output_names = dict(interface.outputs)
         self.right = interface.right.graph
@@ -41,10 +61,13 @@ class ProofState:
         self.cuts = Cuts(*views, self.ledger.chosen, self.ledger.exact)
         self.admitted = [*interface.mismatches, *interface.doubts]  # While there is one, nothing is proven.
         self.entered: dict[int, AnalysedNode] = {}
-        self.matched: dict[int, AnalysedNode] = {}  # Right nodes that were not entered, with their partners.
+        self.matched: dict[int, int] = {}  # Right nodes that were not entered, with the positions of their partners.
         self.not_known_to_run: dict[int, tuple[Condition, ...]] = {}  # Entered nodes, with the goals that they owe.
         self.opaque: dict[int, None] = {}  # Those of them whose goals are not all known.
         self.drawn: set[AnalysedNode] = set()  # Random left nodes that have a partner.
+        self.shown: dict[Hashable, Shown] = {}  # The latest proof of each form of goals.
+        self.deviations: dict[Hashable, Deviation] = {}  # By stored tensor and replacement, since layers share them.
+        self.node_queries: dict[Trace, Mapping[str, Fact]] = {}
         self.related: dict[Recurrence, Recurrence] = {}  # From right recurrences to left ones.
         self.names: Names = {**self.right.constants, **self.right.defaults}
         self.names |= {name: baseline.inputs[partner] for name, partner in interface.inputs.items()}
@@ -74,6 +97,25 @@ class ProofState:
             for place, port in enumerate(self.right.outputs):
                 held = context.operand(Origin.of_output("right", place), port.name, self.names[port.name])
                 self.right_outputs[port.name] = context.add(held)
+            analysed = {right: self.left_nodes[left] for right, left in self.matched.items()} | self.entered
+            self.admitted += Declarations(
+                context, self.left, self.left_names, self.right, self.names, analysed
+            ).doubts()
+            self._confirm_analysis()
+
+    def _confirm_analysis(self) -> None:
+        """Has the solver confirm what was simplified while the encodings ran, for each node that has no partner."""
+        partners = set(self.matched.values())
+        unmatched = (analysed for place, analysed in enumerate(self.left_nodes) if place not in partners)
+        for analysed in (*unmatched, *self.entered.values()):
+            for trace in (node.trace for node in (analysed, *analysed.inner)):
+                if trace not in self.node_queries and not self.admitted:
+                    lemmas = Lemmas(self.context, self.solver, dict[str, Fact]().__getitem__)
+                    try:
+                        lemmas.confirm(simplifications(trace))
+                    except Refused as cause:
+                        self.admit(f"the analysis of {analysed.node.id} is not confirmed: {cause}")
+                    self.node_queries[trace] = MappingProxyType(lemmas.queries)
 
     def pair(self, value_id: str, representative_id: str) -> tuple[Value, Value]:
         """Two values that may merge. Since merges only go back, nothing is ever shown by way of itself."""

@@ -53,6 +53,13 @@ class Proof:
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """In place of a proof: with these values unfolded, the goals are those of an earlier step, on other tensors."""
+
+    through: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class View:
     """A rearrangement: reshape to `split`, transpose, reshape to `merged`, then drop any padding."""
 
@@ -81,7 +88,7 @@ class Runs:
     """A right node's run conditions hold."""
 
     right: int
-    proof: Proof
+    proof: Proof | Repeat
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ class Equal:
     value: str
     representative: str
     view: View | None
-    proof: Proof
+    proof: Proof | Repeat
 
 
 # The position of a right tensor among its loop's, that of a left one, and the view of the first that is the second.
@@ -127,7 +134,7 @@ def terms_of(step: ProofStep) -> Iterator[Term]:
         views = [view for _, _, view in (*step.states, *step.emitted)]
     for view in filter(None, views):
         yield from (*view.split, *view.merged)
-    if isinstance(step, Runs | Equal):
+    if isinstance(step, Runs | Equal) and isinstance(step.proof, Proof):
         yield from (term for _, term in step.proof.replacements)
         for lemma in step.proof.lemmas:
             yield from (*lemma.variables, *lemma.terms, *lemma.bound, *lemma.onto)

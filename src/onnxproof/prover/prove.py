@@ -7,6 +7,7 @@ from collections.abc import Collection, Container, Hashable, Iterator, Mapping, 
 from dataclasses import dataclass, replace
 
 from onnxproof.algebra.exactness import stored_value
+from onnxproof.algebra.patterns import Form
 from onnxproof.algebra.rewriting import Rewriter, unfolder
 from onnxproof.algebra.scalars import is_number
 from onnxproof.algebra.terms import TRUE, Symbol, Term, read
@@ -17,12 +18,11 @@ from onnxproof.goals.limits import MOST_WORK, ORDINARY_WORK
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.ledger import uses_in
 from onnxproof.kernel.proofs import rewritten
-from onnxproof.kernel.steps import Fact, Proof
+from onnxproof.kernel.steps import Fact, Proof, Repeat
 from onnxproof.prover import cofactors, congruence, constants, counting, functions, ranges, ratios, sums
 from onnxproof.prover.finish import finish
 from onnxproof.prover.proof_builder import Premises, given, write_out
 from onnxproof.prover.search import Move, Search
-from onnxproof.prover.templates import Templates, form_of
 from onnxproof.prover.unknowns import Unknowns
 
 # From the cheap and safe to the costly.
@@ -78,7 +78,6 @@ class Prover:
         givens = enumerate(self.kernel.baseline.givens)
         self._givens = [(number, g) for number, g in givens if g.variables or not is_about_sizes(g.claim)]
         self._givens = [(n, g) for n, g in self._givens if any(s.kind in ("value", "stored") for s in g.claim.symbols)]
-        self._templates = Templates()
         self._dead_ends: dict[Hashable, tuple[str, float]] = {}  # Why each search failed, and after how much work.
         self._hard: Counter[Hashable] = Counter()  # Costly failures, by the form of their goals.
 
@@ -87,31 +86,26 @@ class Prover:
         goals: Sequence[Fact],
         through: Collection[Value],
         exact: Container[Symbol],
-        effort: Effort | None,
+        effort: Effort,
         *,
         unroll: bool = False,
-    ) -> Iterator[Proof]:
+    ) -> Iterator[Proof | Repeat]:
         """Proofs to offer the kernel, until it accepts one. `goals` are as it poses them, before any unfolding.
 
-        No rounding may be excused in `exact`. Without `effort`, only an earlier proof can carry over.
+        No rounding may be excused in `exact`.
         """
+        unfolded = tuple(value.id for value in through)
+        yield Repeat(unfolded)
         cuts = self.kernel.cuts
         unfold = cuts.unfolding(through, exact)
         posed = [rewritten(goal, unfold) for goal in goals]
-        unfolded = tuple(value.id for value in through)
-
-        def state(symbol: Symbol) -> Hashable:
-            return symbol in exact, cuts.chosen.get(symbol, "open")
-
-        form = form_of(posed, state)
-        known = self._templates.recall(form)
-        if known is not None:
-            yield replace(known, through=unfolded)
-        if effort is None:
-            return
-        goal, before = (form, unfolded, unroll), effort.spent
-        if goal in self._dead_ends:
-            reason, work = self._dead_ends[goal]
+        form = Form(())
+        for goal in posed:
+            form.add(goal.claim)
+        form.rows += [(symbol in exact, cuts.chosen.get(symbol, "open")) for symbol in form.symbols]
+        attempt, before = (form.key, tuple(form.symbols), unfolded, unroll), effort.spent
+        if attempt in self._dead_ends:
+            reason, work = self._dead_ends[attempt]
             effort.spent += work
             raise NotFound(reason)
         if self._hard[form.key] >= _MOST_HARD_FAILURES:
@@ -121,9 +115,8 @@ class Prover:
         except NotFound as cause:
             self._hard[form.key] += effort.spent - before > ORDINARY_WORK
             if effort.spent <= effort.limit or effort.limit == MOST_WORK:
-                self._dead_ends[goal] = str(cause), effort.spent - before
+                self._dead_ends[attempt] = str(cause), effort.spent - before
             raise
-        self._templates.remember(form, found)
         yield replace(found, through=unfolded)
 
     def _find(

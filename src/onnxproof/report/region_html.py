@@ -159,5 +159,5 @@ def _evidence(region: Json, certificate: str | None, on_page: Mapping[str, int])
 
     if names := region["proof_details"]["queries"]:
         yield "Queries", [[query(name) for name in names[:_QUERIES]], and_more(names, _QUERIES)]
-    elif region["status"] == "proven":
-        yield "Evidence", "No query of its own. The kernel shows it from the terms and the stored constants."
+    elif reason := region["proof_details"].get("without_query"):
+        yield "Evidence", f"No query: {reason}."

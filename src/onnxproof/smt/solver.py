@@ -6,6 +6,7 @@ import hashlib
 import re
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 from onnxproof.algebra.terms import Symbol, Term, order
@@ -22,6 +23,7 @@ class OutOfTime(Exception):
     """The time limit has passed."""
 
 
+@lru_cache(maxsize=1 << 12)  # Layers repeat their queries.
 def query_name(text: str) -> str:
     return f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.smt2"
 

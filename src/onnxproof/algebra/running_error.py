@@ -6,13 +6,13 @@ from collections import Counter
 from fractions import Fraction
 from math import prod
 
+from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.algebra.float64 import is_exact
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.representable import is_power_of_two, is_representable
 from onnxproof.algebra.rewriting import build, with_args
 from onnxproof.algebra.scalars import absolute, apply, ite, maximum
 from onnxproof.algebra.terms import Term, const, order
-from onnxproof.kernel.steps import Refused
 from onnxproof.model.dtypes import DType
 
 _Polynomial = dict[tuple[Term, ...], Fraction]
@@ -36,7 +36,7 @@ def _expanded(term: Term) -> _Polynomial:
         return {(atom,): Fraction(1)} if atom.op == term.op else _expanded(atom)
     a, b = map(_expanded, term.args)
     if len(a) * len(b) > _MOST_TERMS:
-        raise Refused("a replacement has too many terms")
+        raise TooLarge
     total: Counter[tuple[Term, ...]] = Counter()
     if term.op == "add":
         total.update(a)

@@ -1,0 +1,106 @@
+"""A float that follows from constants alone, and decides something, has the value that its own type gives."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from proof_samples import compared, is_proven, normal
+
+from onnxproof.algebra.functions import nearest
+from onnxproof.algebra.scalars import apply
+from onnxproof.algebra.terms import const
+from onnxproof.model.dtypes import DType
+
+FOLD_ALIKE = {"assume": ["constants fold alike"]}
+WIDE = "(float[N, 4] x) => (float[?, ?] y)"
+finite = st.floats(allow_nan=False, allow_infinity=False)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(finite, st.sampled_from([DType.FLOAT16, DType.FLOAT32, DType.FLOAT64]))
+def test_exact_rounding_agrees_with_numpy(number, dtype):
+    with np.errstate(over="ignore"):
+        rounded = float(np.float64(number).astype(dtype.numpy))
+    assert nearest(dtype, Fraction(number)) == (Fraction(rounded) if np.isfinite(rounded) else None)
+
+
+@pytest.mark.parametrize("number", [2, 0.1, 1e-30, 3e38])
+def test_a_root_is_rounded_correctly(number):
+    stored = np.float32(number)
+    assert apply("round_float32", apply("sqrt", const(Fraction(float(stored)), "real"))).data == float(np.sqrt(stored))
+
+
+@pytest.mark.parametrize(
+    ("chain", "numbers", "in_its_type", "over_the_reals"),
+    [
+        ("p = Mul (a, b) s = Floor (p)", (10.0, 0.7), 7.0, 6.0),
+        ("p = Add (a, b) q = Sub (p, a) s = Ceil (q)", (1e8, 1.0), 0.0, 1.0),
+        ("p = Div (b, a) q = Mul (p, a) s = Floor (q)", (41.0, 1.0), 0.0, 1.0),
+        ("p = Sqrt (a) q = Mul (p, p) e = Equal (q, a) s = Cast <to = 1> (e)", (2.0, 0.0), 0.0, 1.0),
+        ("p = Mul (a, b) e = IsInf (p) s = Cast <to = 1> (e)", (1e30, 1e30), 1.0, 0.0),
+        ("p = Mul (a, b) z = Sub (a, a) e = Greater (p, z) s = Cast <to = 1> (e)", (1e-30, 1e-30), 0.0, 1.0),
+    ],
+)
+def test_a_decision_follows_the_type(chain, numbers, in_its_type, over_the_reals):
+    left, weights = f"{chain} y = Add (x, s)", dict(zip("ab", numbers, strict=True))
+    assert is_proven(left, "y = Add (x, c)", **weights, c=in_its_type)
+    assert not is_proven(left, "y = Add (x, c)", **weights, c=over_the_reals)
+
+
+def test_a_tensor_of_decisions_follows_the_type():
+    a, b = np.array([10, 10, 3, 20], "f"), np.array([0.7, 0.9, 0.1, 0.35], "f")
+    left = "p = Mul (a, b) s = Floor (p) y = Add (x, s)"
+    assert is_proven(left, "y = Add (x, c)", WIDE, a=a, b=b, c=np.floor(a * b))
+    assert not is_proven(left, "y = Add (x, c)", WIDE, a=a, b=b, c=np.floor(a.astype(float) * b).astype("f"))
+
+
+def test_a_folded_factor_before_a_floor_is_the_one_that_the_type_computes():
+    left, right = "r = Div (one, k) h = Mul (x, r) y = Floor (h)", "h = Mul (x, c) y = Floor (h)"
+    weights = {"one": 1.0, "k": 41.0, "c": np.float32(1) / np.float32(41)}
+    assert is_proven(left, right, **weights)
+    assert not is_proven(left, "h = Div (x, k) y = Floor (h)", **weights)
+    assert is_proven(left.replace("Floor", "Sin"), "h = Div (x, k) y = Sin (h)", **weights)
+
+
+@pytest.mark.parametrize("node", ["Sum (a, b, m)", "ReduceSum <keepdims = 0> (v)"])
+def test_several_operations_in_one_node_decide_nothing(node):
+    weights = {"a": 2.0**30, "b": 1.0, "m": -(2.0**30), "v": [2.0**30, 1.0, -(2.0**30)]}
+    for c in (0.0, 1.0):
+        result = compared(f"p = {node} s = Floor (p) y = Add (x, s)", "y = Add (x, c)", **weights, c=c)
+        assert result.certificate is None
+
+
+def test_a_symbolic_size_is_not_read_over_the_reals():
+    def scaled(arithmetic):
+        return f"n = Size (x) f = Cast <to = 1> (n) {arithmetic} s = Floor (h) y = Add (x, s)"
+
+    weights, short = {"k": 41.0, "two": 2.0}, {"assume": ["N <= 1000"]}
+    left = scaled("g = Div (f, k) h = Mul (g, k)")
+    assert compared(left, scaled("h = Identity (f)"), options=short, **weights).certificate is None
+    assert compared(scaled("h = Mul (f, two)"), scaled("h = Add (f, f)"), options=short, **weights).certificate
+
+
+@pytest.mark.parametrize("folded", ["h = Mul (x, c) y = Ceil (h)", "y = Add (x, ceiled)"])
+def test_a_folded_exponential_needs_the_assumption(folded):
+    logs = normal(0, 4)
+    left = "e = Exp (logs) " + ("h = Mul (x, e) y = Ceil (h)" if "Mul" in folded else "s = Ceil (e) y = Add (x, s)")
+    weights = {"logs": logs, "c": np.exp(logs), "ceiled": np.ceil(np.exp(logs))}
+    assert compared(left, folded, WIDE, **weights).conclusion.code in ("structural", "unresolved")
+    assumed = compared(left, folded, WIDE, options=FOLD_ALIKE, **weights)
+    assert assumed.conclusion.code == "proven" and "constants fold alike" in assumed.assumptions
+    weights |= {"c": np.exp(logs) * np.float32(1.0001), "ceiled": np.ceil(np.exp(logs)) + 1}
+    assert compared(left, folded, WIDE, options=FOLD_ALIKE, **weights).certificate is None
+
+
+@pytest.mark.parametrize("left", ["h = Div (x, k)", "r = Div (one, k) h = Mul (x, r)"])
+def test_the_assumption_excuses_nothing_that_every_runtime_computes_alike(left):
+    weights = {"one": 1.0, "k": 41.0, "c": np.nextafter(np.float32(1) / np.float32(41), np.float32(1))}
+    result = compared(f"{left} y = Floor (h)", "h = Mul (x, c) y = Floor (h)", options=FOLD_ALIKE, **weights)
+    assert result.certificate is None
+
+
+def test_a_value_of_unknown_type_is_no_string():
+    signature = "(float[N] x) => (string[?] y)"
+    assert not is_proven("u = custom.Op (x) y = Cast <to = 8> (u)", "u = custom.Op (x) y = Identity (u)", signature)

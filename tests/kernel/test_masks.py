@@ -1,0 +1,47 @@
+"""`masks saturate` reads a mask as minus infinity only where the constants on a score really bury it."""
+
+import numpy as np
+import pytest
+from proof_samples import compared
+
+ROWS = "(float[N, 2] x) => (float[?, ?] y)"
+SATURATE = {"assume": ["masks saturate"]}
+
+
+def saturates(*masks):
+    """Whether adding these constants to the scores, one after another, is proven to shut out the second key."""
+    adds = " ".join(f"s{n + 1} = Add (s{n}, m{n})" for n in range(len(masks)))
+    left = f"s0 = Identity (x) {adds} y = Softmax (s{len(masks)})"
+    weights = {f"m{n}": np.array(mask, "f") for n, mask in enumerate(masks)}
+    shut = np.array([sum(mask[0] for mask in masks), -np.inf], "f")
+    result = compared(left, "s = Add (x, shut) y = Softmax (s)", ROWS, options=SATURATE, shut=shut, **weights)
+    return result.certificate is not None
+
+
+@pytest.mark.parametrize("masks", [[[0, -10000]], [[0, -1e9]], [[0, -10000], [0, -10000]], [[0, -10000], [1, 2]]])
+def test_a_mask_saturates(masks):
+    assert saturates(*masks)
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [
+        [[0, -9999]],
+        [[-9999, -10000]],
+        [[0, -10000], [0, 10000]],
+        [[0, -10000], [-9999, 0]],
+        [[0, -10000], [0, 5000], [0, 5000]],
+        [[-10000, -10001]],
+    ],
+)
+def test_a_mask_that_is_taken_back_or_has_a_near_neighbour_does_not(masks):
+    assert not saturates(*masks)
+
+
+@pytest.mark.parametrize(("back", "proven"), [(0.0, True), (9999.0, False), (10000.0, False)])
+def test_a_mask_that_data_switches(back, proven):
+    signature = "(float[N, 2] x, bool[N, 2] drop) => (float[?, ?] y)"
+    left = "d = Cast <to = 1> (drop) m = Mul (d, low) b = Mul (d, back) h = Add (x, m) s = Add (h, b) y = Softmax (s)"
+    right = "d = Cast <to = 1> (drop) m = Mul (d, lower) s = Add (x, m) y = Softmax (s)"
+    result = compared(left, right, signature, options=SATURATE, low=-10000.0, lower=-1e9, back=back)
+    assert (result.certificate is not None) == proven
