@@ -9,7 +9,7 @@ from onnx import AttributeProto, helper
 
 from onnxproof import compare
 from onnxproof.model.load import load_model
-from onnxproof.model.validity import misfits
+from onnxproof.model.validity import misfits, new_misfits
 
 FEEDS = {"x": np.ones((1, 1, 4), np.float32), "k": np.array([4]), "c": np.array(True)}
 STORED = "int64 first = {0}, int64[1] firsts = {0}, int64[1] two = {2}, float[3] w = {1, 2, 3}, bool yes = {1}"
@@ -109,6 +109,9 @@ UNCERTAIN = {
         dead("e = com.microsoft.FusedMatMul(x, x)"),
         dead("e = MatMul(w, w)"),
     ),
+    "what onnxruntime demands of com.microsoft.FusedGemm": either(
+        dead, 'm = Flatten(x) e = com.microsoft.FusedGemm<activation="Relu", transB=1>(m, #)', "w", "m"
+    ),
     "Swish of opset 25 has no CPU kernel": tuple(model("y = Swish(x)", opset=opset) for opset in (25, 24)),
 }
 
@@ -151,3 +154,11 @@ def test_external_data_that_onnxruntime_refuses(tmp_path, entry):
     result = compare(*paths)
     assert result.conclusion.code == "rejected"
     assert entry[0] in result.conclusion.detail
+
+
+def test_a_left_model_for_another_provider_excuses_only_a_missing_kernel():
+    narrow = "t = Cast<to=16>(w) y = {}"
+    left, right = (load_model(model(narrow.format(last))).graph for last in ("MatMul(t, t)", "Mul(t, t)"))
+    assert misfits(right)
+    assert new_misfits(left, right) == []
+    assert [misfit.is_certain for misfit in new_misfits(left, load_model(CERTAIN["the same name"][0]).graph)] == [False]

@@ -15,8 +15,8 @@ from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.meaning import written_meaning
 from onnxproof.analysis.values import AnalysedNode, Value
 from onnxproof.errors import quote
-from onnxproof.model.graph import Graph, Node, Weight
-from onnxproof.model.runtime.facts import Belief
+from onnxproof.model.graph import Graph, Node, Shape, Weight
+from onnxproof.model.runtime.facts import Belief, may_agree
 from onnxproof.model.runtime.resolve import resolve
 from onnxproof.model.scopes import subgraphs
 
@@ -42,6 +42,7 @@ class Declarations:
         self.left, self.right = resolve(left), resolve(right)
         # For each node of a subgraph that may run, its analyses: in a loop that is unrolled, one a round.
         self.inner: dict[Node | None, Sequence[AnalysedNode]] = {}
+        self.entered = {inner.node for outer in analysed.values() for inner in outer.inner}
         for place, outer in analysed.items():
             if outer.inner:
                 self.inner.update(_analyses(right.nodes[place], outer))
@@ -52,9 +53,18 @@ class Declarations:
 
     def _unchecked_nodes(self) -> Iterator[str]:
         """A node in a branch that is never taken has to load, and no encoding has looked at it."""
-        known = {written_meaning(node) for node in self.left.unchecked} if self.right.unchecked else set()
-        for node in self.right.unchecked:
-            if not self.inner.get(node) and written_meaning(node) not in known:
+        # One that is written like a node that loads, on operands that may have the same shapes, is taken to load.
+        loading = {
+            **self.left.unchecked,
+            **{n: shapes for n, shapes in self.right.unchecked.items() if n in self.entered},
+        }
+        waiting = {node: shapes for node, shapes in self.right.unchecked.items() if node not in loading}
+        known: dict[Hashable, set[tuple[Shape, ...]]] = {}
+        for node, shapes in loading.items():
+            known.setdefault((written_meaning(node), len(shapes)), set()).add(shapes)
+        for node, shapes in waiting.items():
+            others = known.get((written_meaning(node), len(shapes)), ())
+            if not any(all(map(may_agree, shapes, other)) for other in others):
                 unknown = f"it is not known what onnxruntime demands of {node.operator}"
                 yield f"the right model may not load: {unknown}, at {quote(node.id)} in a subgraph that is not entered"
 

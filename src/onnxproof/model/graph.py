@@ -127,6 +127,7 @@ class Node:
     captures: tuple[str, ...] = ()  # Outer values that its subgraphs read, in order of first use.
     omitted_inputs: int = 0  # How many trailing ones were dropped.
     function_opset: int = 0  # The opset of the function that held it, if that defines the operator otherwise.
+    is_inlined: bool = False  # It comes from a function.
 
     @property
     def operator(self) -> str:

@@ -125,6 +125,7 @@ class _Inliner:
                 attributes=attributes,
                 captures=scopes.captures_of(attributes),
                 omitted_inputs=node.omitted_inputs + len(node.inputs) - len(inputs),
+                is_inlined=frame.calls > 0,
             )
             if isinstance(bound, Call):
                 self.call(bound, frame, target)

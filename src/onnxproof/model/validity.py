@@ -22,14 +22,15 @@ def misfits(graph: Graph) -> Mapping[Misfit, Sequence[str]]:
 def new_misfits(left: Graph, right: Graph) -> list[Misfit]:
     """The mistakes that only the right model makes.
 
-    If the left model does not load either, the pair is meant for another runtime. The limits of onnxruntime then mean
-    nothing, and nobody can be certain that a mistake against the standard matters.
+    If the left model does not load either, the pair is meant for another runtime, and no mistake is certain to matter.
+    If it needs another provider than the CPU, the right model may need one too.
     """
     inherited = misfits(left)
-    left_loads = not any(misfit.is_certain for misfit in inherited)
+    needs_provider = any(misfit.lacks_kernel for misfit in inherited)
+    left_loads = not needs_provider and not any(misfit.is_certain for misfit in inherited)
     found = []
     for misfit, nodes in misfits(right).items():
-        if misfit not in inherited and (left_loads or misfit.is_standard):
+        if misfit not in inherited and not (needs_provider and misfit.is_about_cpu):
             state = "is invalid" if misfit.is_standard else "fails" if misfit.is_certain else "may fail"
             where = f" at {quote(nodes[0])}" if nodes else ""
             found.append(Misfit(f"the right model {state}{where}: {misfit.text}", misfit.is_certain and left_loads))

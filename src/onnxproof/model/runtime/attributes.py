@@ -219,6 +219,8 @@ def _scalar_scales(node: Node, attributes: Attributes, operands: Operands) -> It
     scales = [operand for slot, operand in enumerate(operands) if operand and slot not in tensors]
     if any(operand.type.shape for operand in scales):
         yield "needs scalars as scales and zero points"
+    if None in operands:
+        yield "needs each zero point but the last"
 
 
 _RULES: dict[str, Callable[[Node, Attributes, Operands], Iterator[str]]] = {

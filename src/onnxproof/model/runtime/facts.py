@@ -28,6 +28,8 @@ class Misfit:
     text: str  # Names no node, so that it is equal for the same mistake in two models.
     is_certain: bool = True
     is_standard: bool = True  # Against ONNX's rules, and not only beyond what onnxruntime implements.
+    is_about_cpu: bool = False  # Another provider may have a kernel.
+    lacks_kernel: bool = False  # The CPU has none, and no function to expand instead.
 
 
 class Belief(NamedTuple):
@@ -47,7 +49,8 @@ class Resolution:
     misfits: dict[Misfit, list[str]] = field(default_factory=dict)  # With the ids of the nodes that make each.
     beliefs: list[Belief] = field(default_factory=list)
     types: Mapping[str, Type] = field(default_factory=dict)  # Of the main graph's values.
-    unchecked: list[Node] = field(default_factory=list)  # Nodes of subgraphs, for which the rules are not complete.
+    # The nodes of subgraphs for which the rules are not complete, with the shapes of their inputs.
+    unchecked: dict[Node, tuple[Shape, ...]] = field(default_factory=dict)
     # What each scan output is if its loop runs no round, with the loop's id.
     empty_results: dict[Shape, str] = field(default_factory=dict)
     # If not, the runtime may know more shapes than these, or run other nodes than these or in another order.
@@ -71,6 +74,14 @@ def merged(inferred: Shape, declared: Shape) -> Shape:
     if len(inferred) != len(declared) or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs):
         raise Conflict(f"the shapes {shown(inferred)} and {shown(declared)} do not agree")
     return tuple(a if isinstance(a, int) or b is None else b for a, b in pairs)
+
+
+def may_agree(a: Shape, b: Shape) -> bool:
+    try:
+        merged(a, b)
+    except Conflict:
+        return False
+    return True
 
 
 def common(a: Shape, b: Shape) -> Shape:

@@ -24,6 +24,7 @@ _EXPANDED_FOR_FLOAT64 = (
 )
 # The last opset under which the function of such an operator loads, where it is not the newest.
 _EXPANDED_UNTIL = {"Bernoulli": 21, "Swish": 24, "SwiGLU": 0}
+_FAIL_IN_FUNCTIONS = ("LayerNormalization", "MultiHeadAttention", "QLinearConcat", "SimplifiedLayerNormalization")
 # Standard operators whose kernels have rules that are not written down here.
 _NOT_COVERED = ("ImageDecoder", "RegexFullMatch", "STFT", "StringNormalizer", "TfIdfVectorizer")
 
@@ -49,7 +50,7 @@ class NodeChecker:
             x if x is None or x.constant is None or is_read(node, x.constant) else Operand(x.type) for x in operands
         ]
         form = (
-            (node.op_type, node.domain, node.opset, node.function_opset, node.omitted_inputs),
+            (node.op_type, node.domain, node.opset, node.function_opset, node.omitted_inputs, node.is_inlined),
             tuple(map(bool, node.outputs)),
             tuple((name, _form(value)) for name, value in node.attributes.items()),
             tuple(x and (x.type, x.constant and x.constant.read().tobytes()) for x in read),
@@ -90,6 +91,9 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     misfits = [
         Misfit(f"{subject} {problem}", is_standard=False) for problem in refused_attributes(node, attributes, operands)
     ]
+    # The runtime infers the types within a function more strictly, and some of its own operators do not pass.
+    if node.is_inlined and not schema.is_standard and node.op_type in _FAIL_IN_FUNCTIONS:
+        misfits.append(Misfit(f"{subject} may not load within a function", is_certain=False, is_standard=False))
     inferred = None
     if not misfits and not any(isinstance(value, Graph) for value in node.attributes.values()):
         try:
@@ -100,7 +104,8 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     if misfits:
         return NodeReport(outputs, misfits)
     failures = [f"{subject} {problem}" for problem in refused_operands(node, attributes, operands)]
-    widened = {name: "float32" if label == "float16" else label for name, label in bound.items()}
+    reads_half = any(x and x.type.label == "float16" for x in operands)
+    widened = {name: "float32" if label == "float16" and reads_half else label for name, label in bound.items()}
     # Where it has no kernel, the runtime expands a function. Failing that, it casts float16 to float32.
     if not kernels.has_kernel(node, bound) and (kernels.is_function(node) or not kernels.has_kernel(node, widened)):
         return NodeReport(outputs, _without_kernel(node, bound), failures, is_covered=node.op_type == "CastLike")
@@ -144,7 +149,8 @@ def _without_kernel(node: Node, bound: Mapping[str, str]) -> list[Misfit]:
     types = f" for {' and '.join(dict.fromkeys(bound.values()))}" if has_others or is_function else ""
     # An optimizer writes an operator of onnxruntime's own that has no CPU kernel only if it is asked to.
     is_certain = not is_function and (has_others or not node.domain)
-    return [Misfit(f"{subject_of(node)} has no CPU kernel in onnxruntime{types}", is_certain, is_standard=False)]
+    text = f"{subject_of(node)} has no CPU kernel in onnxruntime{types}"
+    return [Misfit(text, is_certain, is_standard=False, is_about_cpu=True, lacks_kernel=not is_function)]
 
 
 def _is_expanded(node: Node, types: set[str]) -> bool:

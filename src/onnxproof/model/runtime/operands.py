@@ -10,12 +10,29 @@ from onnxproof.model.runtime.facts import Operand
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 _SCALED = ("QLinearConv", "QLinearMatMul", "com.microsoft.QLinearConv")
-_VECTOR, _SINGLE, _NOT_SCALAR = (1,), (0, 1), range(1, 2**63)
+_VECTOR, _SINGLE, _NOT_SCALAR, _IMAGE = (1,), (0, 1), range(1, 2**63), range(3, 2**63)
+_SKIP_NORMS = ("com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization")
 
 # The ranks that each input may have, by its position.
 _RANKS: dict[str, Mapping[int, Container[int]]] = {
     **{f"Reduce{name}": {1: _VECTOR} for name in _REDUCTIONS},
-    "QLinearConv": dict.fromkeys((4, 5), _SINGLE),
+    **{f"Global{name}Pool": {0: _IMAGE} for name in ("Average", "Lp", "Max")},
+    **{name: {1: _VECTOR} for name in ("Reshape", "Split", "Squeeze")},
+    **{name: {0: _NOT_SCALAR, 1: _SINGLE} for name in ("CumProd", "CumSum")},
+    **{name: {2: _VECTOR} for name in ("Conv", "ConvTranspose", "com.microsoft.FusedConv")},
+    **{name: {1: (3,), 2: (3,), 3: (2,), 4: _VECTOR, 5: (3,)} for name in ("GRU", "LSTM", "RNN")},
+    **{name: {0: (2, 3), 1: (2, 3), 2: _VECTOR, 3: _VECTOR, 4: _VECTOR} for name in _SKIP_NORMS},
+    "Clip": {1: _SINGLE, 2: _SINGLE},
+    "Gemm": {2: (0, 1, 2)},
+    "InstanceNormalization": {0: _IMAGE, 1: _VECTOR, 2: _VECTOR},
+    "LRN": {0: (4,)},
+    "Pad": {3: _VECTOR},
+    "QLinearConv": {4: _SINGLE, 5: _SINGLE},
+    "Slice": {0: _NOT_SCALAR, 1: _VECTOR, 2: _VECTOR, 3: _VECTOR, 4: _VECTOR},
+    "Trilu": {1: _SINGLE},
+    "Unsqueeze": {1: _SINGLE},
+    "com.microsoft.BiasGelu": {0: _NOT_SCALAR, 1: _VECTOR},
+    "com.microsoft.FastGelu": {0: _NOT_SCALAR, 1: _VECTOR},
     "com.microsoft.GroupQueryAttention": {5: _NOT_SCALAR, 6: _SINGLE},
 }
 
@@ -38,6 +55,16 @@ def refused_operands(node: Node, attributes: Mapping[str, Any], operands: Sequen
     elif operator == "MeanVarianceNormalization":
         if attributes.get("axes") == ():
             yield "needs at least one axis"
+    elif operator == "Gelu":
+        if attributes["approximate"] not in ("none", "tanh"):
+            yield "has no such approximation"
+    elif operator == "Mod":
+        is_float = "float" in ((operands[0] and operands[0].type.label) or "")
+        if is_float and not attributes["fmod"] and node.opset < 28:
+            yield "needs 'fmod' for floats"
+    elif operator == "BatchNormalization":
+        if attributes.get("training_mode") and not all(node.outputs):
+            yield "has a gap in its list of outputs"
     elif operator == "Split":
         if not all(node.outputs):
             yield "has a gap in its list of outputs"

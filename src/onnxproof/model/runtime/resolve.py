@@ -109,7 +109,7 @@ class _Resolver:
         for text in report.failures:
             self.fails(text, node, scope)
         if not report.is_covered and not scope.is_main:
-            self.found.unchecked.append(node)
+            self.found.unchecked[node] = tuple(x.type.shape if x else None for x in operands)
         if report.fits_schema and not node.domain and node.op_type in _CONTROL_FLOW:
             try:
                 return _CONTROL_FLOW[node.op_type](self, node, operands, scope)
