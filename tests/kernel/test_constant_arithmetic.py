@@ -82,6 +82,14 @@ def test_a_symbolic_size_is_not_read_over_the_reals():
     assert compared(scaled("h = Mul (f, two)"), scaled("h = Add (f, f)"), options=short, **weights).certificate
 
 
+def test_a_size_is_converted_with_rounding_at_run_time_that_widening_would_show():
+    count = "n = Size (x) f = Cast <to = 1> (n) "
+    assert is_proven("s = ReduceSum (x) " + count + "y = Div (s, f)", "y = ReduceMean (x)")
+    wide = "(float[N] x) => (double y)"
+    assert not is_proven(count + "y = Cast <to = 11> (f)", "n = Size (x) y = Cast <to = 11> (n)", wide)
+    assert not is_proven(count + "y = Cast <to = 7> (f)", "y = Size (x)", "(float[N] x) => (int64 y)")
+
+
 @pytest.mark.parametrize("folded", ["h = Mul (x, c) y = Ceil (h)", "y = Add (x, ceiled)"])
 def test_a_folded_exponential_needs_the_assumption(folded):
     logs = normal(0, 4)

@@ -38,10 +38,10 @@ def test_a_mask_that_is_taken_back_or_has_a_near_neighbour_does_not(masks):
     assert not saturates(*masks)
 
 
-@pytest.mark.parametrize(("back", "proven"), [(0.0, True), (9999.0, False), (10000.0, False)])
+@pytest.mark.parametrize(("back", "proven"), [(-10000.0, True), (9999.0, False), (10000.0, False)])
 def test_a_mask_that_data_switches(back, proven):
     signature = "(float[N, 2] x, bool[N, 2] drop) => (float[?, ?] y)"
-    left = "d = Cast <to = 1> (drop) m = Mul (d, low) b = Mul (d, back) h = Add (x, m) s = Add (h, b) y = Softmax (s)"
-    right = "d = Cast <to = 1> (drop) m = Mul (d, lower) s = Add (x, m) y = Softmax (s)"
-    result = compared(left, right, signature, options=SATURATE, low=-10000.0, lower=-1e9, back=back)
+    left = "m = Where (drop, low, zero) b = Where (drop, back, zero) h = Add (x, m) s = Add (h, b) y = Softmax (s)"
+    right = "m = Where (drop, low, zero) s = Add (x, m) t = Add (s, m) y = Softmax (t)"
+    result = compared(left, right, signature, options=SATURATE, low=-10000.0, back=back, zero=0.0)
     assert (result.certificate is not None) == proven

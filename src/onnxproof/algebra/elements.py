@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from onnxproof.algebra import floats, integers, scalars
-from onnxproof.algebra.exactness import exactly, is_constant
+from onnxproof.algebra.exactness import at_run_time, exactly, is_constant
 from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.functions import ROUNDED_TYPES
 from onnxproof.algebra.ranges import bounds
@@ -97,6 +97,10 @@ def cast(value: Element, source: DType, target: DType) -> Element:
             down = floats.floor(value)
             value = scalars.ite(value < 0, -floats.floor(-value), down)
         return integers.wrap(value, *target.limits)
+    if source is DType.FLOAT32 and target is DType.FLOAT64 and is_constant([value.real]):
+        # What float32 lost of a size would show in float64, so from here it is not read over the reals.
+        if any(symbol.kind == "size" for symbol in at_run_time(value.real).symbols):
+            return Float(exactly(value.real), *value.parts[1:])
     if source.is_float and holds_all_of(target, source):
         return value
     if target not in ROUNDED_TYPES:

@@ -13,6 +13,7 @@ from onnxproof.algebra.terms import ANY_SIGN, NEGATIVE, POSITIVE, ZERO, Term
 
 Bounds = tuple[float, float]  # Exact integers, or infinities.
 _HUGE = 2**400  # Keeps bounds clear of the float overflow that meeting an infinity would cause.
+_MOST_FACTORS = 8  # Each doubles the terms of a shifted monomial. A tensor's size has one an axis.
 _SIGNS = (NEGATIVE, ZERO, POSITIVE)
 
 
@@ -105,6 +106,8 @@ def _least_value(polynomial: Polynomial) -> float:
     """Writes each atom as its lower bound plus a surplus. If no surplus then lowers the value, it is least at 0."""
     shifted: Polynomial = {}
     for monomial, coefficient in polynomial.items():
+        if len(monomial) > _MOST_FACTORS:
+            return -inf
         part: Polynomial = {(): coefficient}
         for atom in monomial:
             low = bounds(atom)[0]

@@ -40,6 +40,9 @@ def as_its_type_computes(
     `numbers` are those that the encoding computed on the way. `once` says that the operator is correctly rounded.
     """
     (real, *flags), dtype = definition, result.dtype
+    if dtype.bits >= 32 and _is_converted_size(real, dtype):
+        # A mean converts its count just so. It is rounding at run time, unless it decides something or is widened.
+        return (real.args[0], *flags), real
     if dtype not in ROUNDED_TYPES or (
         is_computed_exactly(real, dtype) and (once or all(is_representable(number, dtype) for number in numbers))
     ):
@@ -55,6 +58,11 @@ def as_its_type_computes(
         node = const(int.from_bytes(origin.id.encode()), "real")
         computed = apply("approximate", real, node, to_real(flatten(axes(result.shape), result.shape)))
     return (real, nan, plus_inf, minus_inf), apply(f"round_{dtype.label}", computed)
+
+
+def _is_converted_size(real: Term, dtype: DType) -> bool:
+    is_conversion = real.op == "apply" and real.data == f"round_{dtype.label}" and real.args[0].op == "real"
+    return is_conversion and bool(real.symbols) and all(symbol.kind == "size" for symbol in real.symbols)
 
 
 def is_approximate(term: Term) -> bool:
