@@ -28,31 +28,35 @@ _TRIES = 2
 _MOST_NAMED = 6
 
 
-def anonymised(search: Search, pair: SmallPair) -> tuple[SmallPair, list[str]]:
-    """Also what had to be kept, and why. `pair` is used up."""
+def anonymised(search: Search, pair: SmallPair) -> tuple[SmallPair, list[str]] | None:
+    """Also what had to be kept, and why. None if the fault goes with the names. `pair` is used up."""
     pair = _without_names(pair)
     reason = "the fault does not show with other values"
     if _has_computed_weights(pair):
         reason = "the right model's weights are not copies of the left's, so random ones would differ for that alone"
     else:
         for _ in range(_TRIES):
-            changed = _with_other_weights(pair)
-            if found := _with_new_witness(search, changed, pair.shown):
+            if found := _with_new_witness(search, _with_other_weights(pair)):
                 return found, _kept_constants(found, None)
-    if found := _with_new_witness(search, pair, pair.shown):
+    if found := _with_new_witness(search, pair):
         return found, _kept_constants(found, reason)
-    found = search.rejected(pair) or pair
-    kept = "The witness, which holds values that the model computed: no other input was found."
-    return found, [*_kept_constants(found, reason), kept]
+    if found := search.rejected(pair):
+        kept = "The witness, which holds values that the model computed: no other input was found."
+        return found, [kept, *_kept_constants(found, reason)]
+    return None
 
 
-def _with_new_witness(search: Search, pair: SmallPair, wanted: Shown) -> SmallPair | None:
+def _with_new_witness(search: Search, pair: SmallPair) -> SmallPair | None:
     """The old one holds what the weights upstream made of an input, such as rows of an embedding."""
     found = search.rejected(replace(pair, witness={}, shown=Shown.UNKNOWN))
-    if found is not None and found.shown < wanted and found.result is not None:
+    if found is None or found.result is None:
+        return None
+    if found.shown < Shown.CLEAR:
         feeds = sample(found.result.left, {})
-        found = replace(found, witness=feeds, shown=search.runtime.shown(found.left, found.right, feeds)[0])
-    return found if found is not None and found.shown >= wanted else None
+        shown, _ = search.runtime.shown(found.left, found.right, feeds)
+        if shown > found.shown or not found.witness:
+            found = replace(found, witness=feeds, shown=shown)
+    return found if found.shown >= min(pair.shown, Shown.SLIGHT) else None
 
 
 def _messages(message: Any) -> Iterator[Any]:
@@ -73,7 +77,7 @@ def _without_names(pair: SmallPair) -> SmallPair:
     ):
         new = [name for name in dict.fromkeys(listed) if name not in names]
         names |= {name: f"{prefix}{number}" for number, name in enumerate(new)}
-    axes: dict[str, str] = {}
+    axes, nodes = dict[str, str](), dict[str, str]()
     for model in models:
         model.ClearField("domain")
         for graph in protos.all_graphs(model.graph):  # A declaration may outlive its value.
@@ -88,8 +92,8 @@ def _without_names(pair: SmallPair) -> SmallPair:
                 message.dim_param = axes.setdefault(message.dim_param, f"axis{len(axes)}")
             elif kind == "GraphProto":
                 message.name = "graph"
-            elif kind == "NodeProto":
-                message.ClearField("name")
+            elif kind == "NodeProto" and message.name:
+                message.name = nodes.setdefault(message.name, f"node{len(nodes)}")
             elif kind == "AttributeProto":
                 for tensor in [inner for inner in (*message.tensors, message.t) if inner.name]:
                     tensor.ClearField("name")

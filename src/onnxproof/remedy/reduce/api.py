@@ -93,7 +93,9 @@ def reduce(
                 cut = pair.cut
                 if anonymise:
                     session.announce("anonymising")
-                    pair, kept = anonymised(search, pair)
+                    if (found := anonymised(search, pair)) is None:
+                        return Reduction("The small pair is not rejected once it is anonymised.", conclusion)
+                    pair, kept = found
         except OutOfTime:
             return Reduction("The time limit was reached before a small pair was found.", conclusion, completed=False)
         operators = [tuple(node.op_type for node in one.graph.node) for one in (pair.left, pair.right)]
