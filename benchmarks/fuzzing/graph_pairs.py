@@ -31,7 +31,7 @@ def _optimized(model: onnx.ModelProto) -> onnx.ModelProto:
         return onnx.load(options.optimized_model_filepath)
 
 
-def _samples(graph: Graph) -> Iterator[Feeds]:
+def samples_of(graph: Graph) -> Iterator[Feeds]:
     random = np.random.default_rng(0)
     for turn in range(_SAMPLES):
         sizes = {name: int(random.choice([1, 2, 3, 5, 9])) if turn else 2 for name in "nmk"}
@@ -53,9 +53,11 @@ def pair_of(seed: int) -> FuzzedPair:
     kind = random.choices(["rewritten", "optimized", "mutated"], [3, 1, 6])[0]
     changed = rewritten(graph, random.randint(kind != "mutated", 2))
     if kind == "optimized":
-        return FuzzedPair(kind, changed.model(), _optimized(changed.model()), list(_samples(graph)), is_equivalent=True)
+        return FuzzedPair(
+            kind, changed.model(), _optimized(changed.model()), list(samples_of(graph)), is_equivalent=True
+        )
     sides = [graph.model(), (mutated(changed) if kind == "mutated" else changed).model()]
-    samples = list(_samples(graph))
+    samples = list(samples_of(graph))
     if random.random() < 0.5 and any(map(runs, RUNTIME.run(sides[1], samples))):
         sides.reverse()  # Optimizers fuse more often than they expand.
     return FuzzedPair(kind, *sides, samples, is_equivalent=kind != "mutated")

@@ -68,7 +68,7 @@ def _shown(expected: Outputs, actual: Outputs, is_exact: bool) -> Shown:
     return _difference(expected, actual, is_exact)
 
 
-def _observed(pair: FuzzedPair, samples: Sequence[Feeds]) -> tuple[Shown, str]:
+def observed(pair: FuzzedPair, samples: Sequence[Feeds]) -> tuple[Shown, str]:
     """The most that any of the samples shows, and onnxruntime's complaint on that sample if it has one."""
     results = zip(RUNTIME.run(pair.left, samples), RUNTIME.run(pair.right, samples), strict=True)
     seen = [(_shown(left, right, pair.is_exact), left, right) for left, right in results]
@@ -87,7 +87,7 @@ def _certificate_checks(pair: FuzzedPair, result: onnxproof.Result) -> bool:
 
 
 def _of_proof(pair: FuzzedPair, result: onnxproof.Result, recheck: bool) -> tuple[str, str]:
-    shown, complaint = _observed(pair, pair.samples)
+    shown, complaint = observed(pair, pair.samples)
     if shown is Shown.CLEAR:
         return "unsound", complaint
     if recheck and not _certificate_checks(pair, result):
@@ -98,12 +98,12 @@ def _of_proof(pair: FuzzedPair, result: onnxproof.Result, recheck: bool) -> tupl
 def _of_rejection(pair: FuzzedPair, result: onnxproof.Result) -> tuple[str, str]:
     witness, on_witness = result.witness, Shown.NOTHING
     if witness is not None and witness.scope == "model":
-        on_witness, complaint = _observed(pair, [witness.arrays])
+        on_witness, complaint = observed(pair, [witness.arrays])
         if on_witness is Shown.NOTHING:
             return "bad-witness", complaint
         if on_witness is Shown.CLEAR:
             return "rejected", ""
-    shown = max(on_witness, _observed(pair, pair.samples)[0])
+    shown = max(on_witness, observed(pair, pair.samples)[0])
     if shown is Shown.CLEAR:
         return "rejected", ""
     if shown is Shown.UNKNOWN:

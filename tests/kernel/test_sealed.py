@@ -1,10 +1,13 @@
 """The search gets `apply` and views. Nothing that it can write to changes what the kernel has established."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from proof_samples import kernel_for
 
+import onnxproof
 from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.scope import Condition
@@ -76,6 +79,14 @@ def test_what_the_search_can_write_to_is_not_what_the_kernel_reads(kernel):
     assert kernel.open_obligations() == before
     with pytest.raises(Refused):
         certify(kernel, "", ())
+
+
+def test_nothing_outside_the_kernel_names_its_state():
+    package = Path(onnxproof.__file__).parent
+    naming = [
+        path for path in package.rglob("*.py") if re.search(r"(?<!self)\._(state|accepted)\b", path.read_text("utf-8"))
+    ]
+    assert naming == []
 
 
 def test_a_step_cannot_bring_a_symbol_of_its_own(kernel):

@@ -1,0 +1,100 @@
+"""Forges certificates for pairs that differ, and counts how `check` refuses them. Exits 1 if it accepts one.
+
+    python benchmarks/forge.py 0 500    # Twenty forgeries for each seed.
+
+The steps of a real certificate are edited, and the real kernel then writes the queries to match, with a solver that
+agrees to anything. So a forgery is consistent, and only the kernel's rules and a real solver stand against it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from random import Random
+
+from forging.edits import EDITS, Step
+from forging.targets import Target, targets
+
+from onnxproof.algebra.lifetime import exclusive
+from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.custom import load_registry
+from onnxproof.certificate.certificate import Certificate, certify
+from onnxproof.certificate.check import Outdated, SolverBackend, Unconfirmed, check
+from onnxproof.certificate.codec import decode
+from onnxproof.errors import InputError
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.steps import Refused
+from onnxproof.model.graph import Model
+from onnxproof.model.load import load_model
+from onnxproof.smt.solver import FULL_EFFORT, Answer, Solver
+
+FORGERIES_A_SEED = 20
+
+
+class Credulous(Solver):
+    """It answers the analysis truly, since `check` would refuse a false fact about sizes before any step."""
+
+    def answer(self, text: str, effort: int = FULL_EFFORT) -> Answer:
+        return "unsat" if effort == FULL_EFFORT else super().answer(text, effort)
+
+
+def forged(target: Target, left: Model, wrong: Model, steps: list[Step], solver: Solver) -> tuple[Certificate, bool]:
+    """A certificate with these steps, and whether its queries could be written to match them."""
+    encodings = load_registry()
+    solver.size_queries = {}
+    with exclusive(), suppress(Refused, RecursionError):
+        kernel = Kernel(left, wrong, Claim(), encodings.registry, solver)
+        for step in steps:
+            with suppress(Refused):  # A forger leaves out what the kernel does not take.
+                kernel.apply(decode(step, kernel.context.symbols))
+        return certify(kernel, encodings.digest, ()), True
+    manifest = {**target.certificate.manifest, "right": dict(wrong.digests), "steps": steps}
+    return Certificate(manifest, target.certificate.queries), False
+
+
+def outcomes(seed: int) -> Iterator[tuple[str, str]]:
+    """Of each forgery: how it was refused, or that it was accepted; and the edits that made it."""
+    random, target = Random(seed), next(targets(seed))
+    credulous, judge = Credulous(), SolverBackend("z3", Solver().answer)
+    for number in range(FORGERIES_A_SEED):
+        steps = deepcopy(target.certificate.manifest["steps"])
+        edits = random.choices(EDITS, k=min(number, random.randint(1, 3)))
+        for edit in edits:
+            if steps:
+                edit(random, steps)
+        try:
+            left, wrong = load_model(target.left), load_model(target.wrong)
+            certificate, is_consistent = forged(target, left, wrong, steps, credulous)
+            check(certificate, left, wrong, Claim(), load_registry(), judge)
+        except InputError:
+            outcome = "refused as a malformed model"
+        except (Refused, Outdated, Unconfirmed):
+            outcome = "refused by the solver" if is_consistent else "refused by the kernel"
+        else:
+            outcome = "ACCEPTED"
+        yield outcome, f"{target.kind}: {', '.join(edit.__name__ for edit in edits)}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("end", type=int, help="the seed after the last")
+    args = parser.parse_args()
+    counts: Counter[str] = Counter()
+    for seed in range(args.first, args.end):
+        for outcome, how in outcomes(seed):
+            counts[outcome] += 1
+            if outcome == "ACCEPTED":
+                print(f"seed {seed}: accepted: {how}", flush=True)
+    for outcome, count in sorted(counts.items()):
+        print(f"{outcome:30} {count:6}")
+    print(f"{counts.total()} forgeries, {counts['ACCEPTED']} accepted")
+    return int(counts["ACCEPTED"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
