@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from onnxproof.encoding import (
     Element,
+    Fails,
     Tensor,
     Term,
     all_of,
@@ -56,6 +57,8 @@ def conv(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
+    if x.rank != w.rank:
+        raise Fails("an image and a filter of different ranks")
     _check(x, w, group, kernel_shape)
     filters, depth, *kernel = w.shape
     require(equal(x.shape[1], depth * group), "the image has the channels that the filter expects")

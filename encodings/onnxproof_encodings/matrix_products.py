@@ -10,6 +10,7 @@ from operator import mul
 from onnxproof.encoding import (
     DType,
     Element,
+    Fails,
     Float,
     Tensor,
     Term,
@@ -63,6 +64,8 @@ def gemm(
     opset: int = 0,
 ) -> Tensor:
     expect_floats(a, b, c)
+    if b.rank > 2 or (a.rank > 2 and opset < 29):
+        raise Fails("operands that are not matrices")
     expect(b.rank == 2 and (a.rank == 2 or opset >= 29), "operands that are not matrices")
     product = matmul(swap_last_axes(a) if transA and a.rank > 1 else a, swap_last_axes(b) if transB else b) * alpha
     if c is None:

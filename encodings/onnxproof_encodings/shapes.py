@@ -8,6 +8,7 @@ from typing import Any
 from onnxproof.encoding import (
     FALSE,
     DType,
+    Fails,
     NoSuchAxis,
     Tensor,
     Term,
@@ -150,6 +151,8 @@ def unsqueeze_13(x: Tensor, axes: Tensor) -> Tensor:
 
 @encoding("Transpose")
 def transpose_(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+    if perm and len(perm) != x.rank and x.rank:
+        raise Fails(f"{list(perm)} as a permutation of {x.rank} axes")
     return transpose(x, range(x.rank)[::-1] if perm is None else perm)
 
 

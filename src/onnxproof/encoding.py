@@ -53,6 +53,7 @@ from onnxproof.algebra.reductions import (
 )
 from onnxproof.algebra.scalars import all_of, any_of, apply, implies, in_range
 from onnxproof.algebra.scope import (
+    Fails,
     Unsupported,
     draws,
     given,
@@ -89,6 +90,7 @@ __all__ = [
     "Body",
     "DType",
     "Element",
+    "Fails",
     "Float",
     "NoSuchAxis",
     "Tensor",

@@ -21,7 +21,7 @@ VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 def test_the_schema_describes_what_is_written(folded):
     VALIDATOR.check_schema(SCHEMA)
     manifest = folded.read()[0]
-    assert list(manifest) == SCHEMA["required"]
+    assert set(manifest) == {*SCHEMA["required"], *SCHEMA["oneOf"][0]["required"]}
     VALIDATOR.validate(manifest)
     for file in PROOFS.glob("rewrites/*/manifest.json"):
         VALIDATOR.validate(json.loads(file.read_text()))
@@ -91,7 +91,7 @@ def edit(folder, old, new):
         (lambda folder: (folder / "manifest.json").write_bytes(b"\xff\xfe\xfd"), "is not valid JSON"),
         (lambda folder: (folder / "manifest.json").write_text("[" * 100_000), "is not valid JSON"),
         (lambda folder: (folder / "manifest.json").write_text("{}"), "is not the manifest"),
-        (lambda folder: edit(folder, '"format_version": 1', '"format_version": 2'), "later than 1; update onnxproof"),
+        (lambda folder: edit(folder, '"format_version": 1', '"format_version": 3'), "later than 2; update onnxproof"),
         (lambda folder: edit(folder, '"grade"', '"unrolled": true, "grade"'), "the same key twice"),
         (lambda folder: edit(folder, '"grade"', '"plugin": "x.py", "grade"'), "unknown field 'plugin'"),
         (lambda folder: edit(folder, '"queries":["', '"queries":["../'), "'steps' is malformed"),

@@ -21,11 +21,6 @@ def embedding(segments=None, mask=None, positions=None, ids=IDS, **attributes):
     return case("EmbedLayerNormalization", ids, segments, *tables, mask, positions, **attributes, **MICROSOFT)
 
 
-def recurrent(op_type, gates, ways=1, *others, **attributes):
-    weights = floats(ways, 2 * gates, 4), floats(ways, 2 * gates, 2)
-    return case(op_type, X, *weights, *others, hidden_size=2, **attributes).but(values=False)
-
-
 CASES = [
     case("BatchNormalization", IMAGE, SCALE, SHIFT, floats(4), POSITIVE, opset=7),
     case("BatchNormalization", floats(2, 4), SCALE, SHIFT, floats(4), np.float32([-1, 0, 1, 2]), epsilon=0.5),
@@ -74,9 +69,6 @@ CASES = [
         "y1 = Sum(x0, x3, x4) " + _GROUPS.format("y1") + " y0 = Identity(m)",
         "y0 y1",
     ),
-    recurrent("RNN", 1, opset=7, outputs=2),
-    recurrent("GRU", 3, 1, floats(1, 12), np.int32([2, 1]), direction="reverse", outputs=2),
-    recurrent("LSTM", 4, 2, None, None, floats(2, 2, 2), direction="bidirectional", outputs=3),
 ]
 
 
@@ -126,7 +118,7 @@ def recurrence(rng):
         maybe(rng, spoiled(rng, 1, batch, hidden)),
         hidden_size=hidden,
         outputs=2,
-    ).but(values=False)
+    )
 
 
 GENERATORS = [channel_norm, layer_norm, skip_norm, embed_norm, recurrence]

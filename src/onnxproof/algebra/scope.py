@@ -21,6 +21,10 @@ class Unsupported(Exception):
     """The encoding does not cover this node, which becomes opaque. The message says what is not covered."""
 
 
+class Fails(Unsupported):
+    """The node fails on operands of these ranks, whatever they hold. A case of an If that leads here is ruled out."""
+
+
 @dataclass(frozen=True)
 class Condition:
     """The node runs only if `claim` holds for all values of `variables`."""

@@ -82,7 +82,7 @@ class Sweep:
     def _visit(self, right: int) -> None:
         kernel = self.kernel
         if not self._match_or_enter(right):
-            if not (right in kernel.opaque and self._match_after_proving_operands(right)):
+            if not (self._is_compound(right) and self._match_after_proving_operands(right)):
                 self._pair_within(right)
                 for value in self.pending_outputs(right):
                     if right not in self.exact.matched:
@@ -95,6 +95,15 @@ class Sweep:
                 self.not_running[right] = outcome
             else:
                 self.outcomes.append(outcome)
+
+    def _is_compound(self, right: int) -> bool:
+        """Whether a node is best matched as a whole: it is opaque, or has values within it."""
+        return right in self.kernel.opaque or bool(self._inner_values(right))
+
+    def _inner_values(self, right: int) -> list[Value]:
+        analysed = self.kernel.entered[right]
+        outputs = set(tensors_of(analysed.outputs))
+        return [value for value in analysed.values if value.symbols and value not in outputs]
 
     def _match_or_enter(self, right: int) -> bool:
         """Tells whether the node has an exact match."""
@@ -118,14 +127,11 @@ class Sweep:
 
     def _pair_within(self, right: int) -> None:
         """Relates a node's loops to left ones, and looks for partners of the values within its subgraphs."""
-        analysed = self.kernel.entered[right]
         for state in relate_loops(self.kernel, self.prints, self.flow, right):
             self._note_cut(state)
-        if analysed.inner or analysed.recurrences or len(analysed.values) > len(analysed.outputs):
-            outputs = set(tensors_of(analysed.outputs))
-            for value in analysed.values:
-                if value.symbols and value not in outputs and self.flow.is_pending(value):
-                    self._pair(value, right)
+        for value in self._inner_values(right):
+            if self.flow.is_pending(value):
+                self._pair(value, right)
 
     def _match(self, right: int, left: int | None = None) -> bool:
         if not (self.exact.match(right) if left is None else self.exact.match_with(right, left)):

@@ -12,6 +12,7 @@ from onnxproof.algebra.scalars import all_of, implies
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.tensors import size_of
 from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.branches import BadChoice, CaseFails, CaseGraph
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.inputs import Inputs
 from onnxproof.analysis.masks import Masks
@@ -69,6 +70,9 @@ class Baseline:
         self.scope, self.nodes = {**self._stored, **self.inputs}, []
         for value in self.inputs.values():
             self._note_size(value)
+        for given in self.givens:
+            if not given.variables:  # What is assumed of a single number may select a branch.
+                self.context.sizes.assume(given.claim)
         for analysed, is_new in analyse_graph(self.context, self.graph, self.scope, partial(Origin.of_node, "left")):
             if is_new and self._learn(analysed) and len(self.nodes) < self._budget:
                 self._budget -= len(self.nodes) + 1
@@ -77,6 +81,8 @@ class Baseline:
         return True
 
     def _learn(self, analysed: AnalysedNode) -> bool:
+        if isinstance(self.graph, CaseGraph):
+            self._check_case(self.graph, analysed)
         news = False
         for condition in analysed.conditions:
             if condition.necessary:
@@ -89,6 +95,14 @@ class Baseline:
         for value in analysed.outputs:
             news |= value is not None and self._note_size(value)
         return news
+
+    def _check_case(self, graph: CaseGraph, analysed: AnalysedNode) -> None:
+        if analysed.fails:
+            raise CaseFails(analysed.opaque)
+        # The first pass to reach an assertion has learned nothing from its branch, which would argue in a circle.
+        if analysed.node in graph.known:
+            if analysed.opaque or not all(self.context.sizes.known(one.claim) for one in analysed.conditions):
+                raise BadChoice(f"it is not known which branch {analysed.node.id} takes")
 
     def _note_size(self, value: Value) -> bool:
         return value.shape is not None and self.context.sizes.note_tensor(size_of(value.shape))

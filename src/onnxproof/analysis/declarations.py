@@ -6,11 +6,12 @@ lets values of one shape share a buffer, and a run fails if the later value does
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.terms import Term, lift
+from onnxproof.analysis.branches import CaseGraph, whole_of
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.meaning import written_meaning
 from onnxproof.analysis.values import AnalysedNode, Value
@@ -27,6 +28,7 @@ class Declarations:
     """`scope` holds every value of the right model's main graph.
 
     `analysed` has for each of its nodes, by position, the left node that it is congruent to, or its own analysis.
+    `own_inputs` are those that the left model lacks. They are taken to be fed as the right model declares them.
     """
 
     def __init__(
@@ -37,42 +39,38 @@ class Declarations:
         right: Graph,
         scope: Mapping[str, Value | Weight],
         analysed: Mapping[int, AnalysedNode],
+        own_inputs: Collection[str] = (),
     ) -> None:
-        self.context, self.left_scope, self.scope = context, left_scope, scope
-        self.left, self.right = resolve(left), resolve(right)
+        self.context, self.left_scope, self.scope, self._own_inputs = context, left_scope, scope, own_inputs
+        self._graphs = whole_of(left), whole_of(right)
+        self.left, self.right = map(resolve, self._graphs)
+        self._dropped: Collection[Node] = ()
+        self._lifted: dict[Node, list[tuple[str, ...]]] = {}
+        originals: Mapping[Node, Node] = {}
+        if isinstance(right, CaseGraph):
+            self._dropped, originals = right.dropped, right.originals
+            for node, names in right.lifted:
+                self._lifted.setdefault(node, []).append(names)
         # For each node of a subgraph that may run, its analyses: in a loop that is unrolled, one a round.
         self.inner: dict[Node | None, Sequence[AnalysedNode]] = {}
-        self.entered = {inner.node for outer in analysed.values() for inner in outer.inner}
+        self.entered = {originals.get(n.node, n.node) for outer in analysed.values() for n in outer.inner}
         for place, outer in analysed.items():
             if outer.inner:
-                self.inner.update(_analyses(right.nodes[place], outer))
+                self.inner.update((originals.get(n, n), found) for n, found in _analyses(right.nodes[place], outer))
 
     def doubts(self) -> list[str]:
         """Each may keep the right model from loading or running, and is not shared by the left."""
-        return [*self._unchecked_nodes(), *self._unconfirmed_beliefs()]
-
-    def _unchecked_nodes(self) -> Iterator[str]:
-        """A node in a branch that is never taken has to load, and no encoding has looked at it."""
-        # One that is written like a node that loads, on operands that may have the same shapes, is taken to load.
-        loading = {
-            **self.left.unchecked,
-            **{n: shapes for n, shapes in self.right.unchecked.items() if n in self.entered},
-        }
-        waiting = {node: shapes for node, shapes in self.right.unchecked.items() if node not in loading}
-        known: dict[Hashable, set[tuple[Shape, ...]]] = {}
-        for node, shapes in loading.items():
-            known.setdefault((written_meaning(node), len(shapes)), set()).add(shapes)
-        for node, shapes in waiting.items():
-            others = known.get((written_meaning(node), len(shapes)), ())
-            if not any(all(map(may_agree, shapes, other)) for other in others):
-                unknown = f"it is not known what onnxruntime demands of {node.operator}"
-                yield f"the right model may not load: {unknown}, at {quote(node.id)} in a subgraph that is not entered"
+        # What a case drops is checked where the cases are put together.
+        unchecked = unchecked_nodes(*self._graphs, self.entered.union(self._lifted), excused=self._dropped)
+        return [*unchecked, *self._unconfirmed_beliefs()]
 
     def _unconfirmed_beliefs(self) -> Iterator[str]:
         inherited = {(belief.site, belief.axis, belief.declared) for belief in self.left.beliefs if belief.site}
         first_named: dict[str, tuple[Belief, Size]] = {}
         for belief in self.right.beliefs:
-            if (belief.site, belief.axis, belief.declared) in inherited:
+            if (belief.site, belief.axis, belief.declared) in inherited or belief.node in self._dropped:
+                continue
+            if belief.site is None and belief.value in self._own_inputs:
                 continue
             for size in self._sizes(belief):
                 if isinstance(belief.declared, int):
@@ -95,11 +93,12 @@ class Declarations:
     def _sizes(self, belief: Belief) -> list[Size]:
         if belief.site is None:
             return _sizes_of(self.scope[belief.value], belief.axis)
-        if belief.node is None or belief.node not in self.inner:
+        if belief.node is None or (belief.node not in self.inner and belief.node not in self._lifted):
             return [(belief.axis is None, belief)]
         slot = belief.node.outputs.index(belief.value)
-        outputs = [found.outputs[slot] for found in self.inner[belief.node]]
-        return [size for value in outputs if value for size in _sizes_of(value, belief.axis)]
+        outputs = [self.scope[names[slot]] for names in self._lifted.get(belief.node, ())]
+        outputs += filter(None, (found.outputs[slot] for found in self.inner.get(belief.node, ())))
+        return [size for value in outputs for size in _sizes_of(value, belief.axis)]
 
     @cached_property
     def _left_labels(self) -> Mapping[Size, set[int | str]]:
@@ -115,6 +114,22 @@ class Declarations:
 
 
 _NOT_SHOWN = ", which is not shown to hold; onnxruntime relies on that, and may fail"
+
+
+def unchecked_nodes(left: Graph, right: Graph, entered: Collection[Node], excused: Collection[Node]) -> Iterator[str]:
+    """A node in a branch that is never taken has to load, and no encoding has looked at it."""
+    # One that is written like a node that loads, on operands that may have the same shapes, is taken to load.
+    unchecked = resolve(right).unchecked
+    loading = {**resolve(left).unchecked, **{node: shapes for node, shapes in unchecked.items() if node in entered}}
+    waiting = {node: shapes for node, shapes in unchecked.items() if node not in loading and node not in excused}
+    known: dict[Hashable, set[tuple[Shape, ...]]] = {}
+    for node, shapes in loading.items():
+        known.setdefault((written_meaning(node), len(shapes)), set()).add(shapes)
+    for node, shapes in waiting.items():
+        others = known.get((written_meaning(node), len(shapes)), ())
+        if not any(all(map(may_agree, shapes, other)) for other in others):
+            unknown = f"it is not known what onnxruntime demands of {node.operator}"
+            yield f"the right model may not load: {unknown}, at {quote(node.id)} in a subgraph that is not entered"
 
 
 def _analyses(node: Node, analysed: AnalysedNode) -> Iterator[tuple[Node, Sequence[AnalysedNode]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -17,7 +18,7 @@ from onnxproof.algebra.rewriting import axes, unfolder
 from onnxproof.algebra.scalars import all_of, any_of, equal, ite, to_real
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Symbol, Term, const, lift, read
-from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression
+from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression, tidy
 from onnxproof.analysis.sizes import SizeFacts
 from onnxproof.analysis.values import Value, symbolic, unknown
 from onnxproof.errors import InputError
@@ -97,6 +98,22 @@ class Inputs:
                 conditions += assumed
             values[port.name] = value
         return values, conditions
+
+
+def determined_input(text: str, ports: Mapping[str, Port]) -> tuple[str, Weight] | None:
+    """The input and its value, if the assumption is `name == number` for one of these inputs."""
+    match = re.fullmatch(r"(.+?) ?== ?([-+]?\d{1,18})", tidy(text))
+    if match is None or match[1] not in ports:
+        return None
+    port, number = ports[match[1]], int(match[2])
+    if port.container or port.dtype is None or port.shape is None or any(size != 1 for size in port.shape):
+        raise InputError(f"--assume {text!r}: an input that only the right model has must hold a single number")
+    if not (port.dtype.is_integral or port.dtype is DType.BOOL):
+        raise InputError(f"--assume {text!r}: an input that only the right model has must be an integer or a boolean")
+    low, high = (0, 1) if port.dtype is DType.BOOL else port.dtype.limits
+    if not low <= number <= high:
+        raise InputError(f"--assume: no element of {port.name!r} can meet what is assumed of it")
+    return port.name, Weight.of(port.dtype, np.full([1] * len(port.shape), number, port.dtype.numpy))
 
 
 def _axis(name: str, label: str, least: int) -> Term:

@@ -12,10 +12,11 @@ from onnxproof.algebra.exactness import direct_symbols
 from onnxproof.algebra.floats import Float
 from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.scalars import implies
-from onnxproof.algebra.scope import Round, Rounds, Unsupported, current, entered
+from onnxproof.algebra.scope import Fails, Round, Rounds, Unsupported, current, entered
 from onnxproof.algebra.tensors import NoSuchAxis, Tensor
 from onnxproof.algebra.terms import TRUE, Symbol, Term
 from onnxproof.algebra.trace import Trace, traced, tracing
+from onnxproof.analysis.branches import ASSERTION, INTERNAL
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.meaning import may_draw, written_meaning
 from onnxproof.analysis.node_scope import NodeScope
@@ -98,7 +99,7 @@ def analyse_node(
     hints: Mapping[str, Port],
     guard: Term = TRUE,
 ) -> AnalysedNode:
-    encoding = context.registry.find(node)
+    encoding = ASSERTION if node.domain == INTERNAL else context.registry.find(node)
     if encoding is None:
         return _opaque(origin, node, operands, hints, Unsupported(context.registry.why_missing(node)), is_known=False)
     question = Question.of(context, node, operands) if guard is TRUE else None
@@ -174,6 +175,7 @@ def _opaque(
         outputs,
         f"the encoding of {node.operator} does not cover {cause}" if is_known else str(cause),
         missing_axis=(cause.axis, cause.rank) if isinstance(cause, NoSuchAxis) else None,
+        fails=isinstance(cause, Fails),
         random=random,
         values=values,
         sizes=tuple(n.data for value in values for n in value.shape or ()),

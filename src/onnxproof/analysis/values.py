@@ -159,6 +159,7 @@ class AnalysedNode:
     outputs: tuple[Value | None, ...] = ()
     opaque: str = ""  # Why its values, and when it runs, are unknown.
     missing_axis: tuple[int, int] | None = None  # An axis that it names, and the rank that lacks it.
+    fails: bool = False  # It is opaque because no runtime runs it on operands of these ranks.
     encoded: bool = False  # Its encoding accepted it, if only to give types and shapes.
     random: bool = False
     trace: Trace = field(default_factory=Trace, repr=False)  # What was simplified as its encoding ran.

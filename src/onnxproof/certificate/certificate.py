@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from onnxproof.algebra.terms import Term
 from onnxproof.algebra.text import show
+from onnxproof.analysis.branches import CaseGraph
 from onnxproof.analysis.values import is_right
 from onnxproof.certificate.codec import encode
 from onnxproof.kernel.interface import all_nodes
@@ -17,6 +19,8 @@ from onnxproof.smt.solver import query_name
 
 FORMAT = "onnxproof-certificate"
 FORMAT_VERSION = 1
+FORMAT_VERSION_OF_CASES = 2  # Only a proof by cases has it, so that earlier releases still read every other.
+CASE_FIELDS = ("example_sizes", "cuts", "size_queries", "steps")  # A proof by cases has these once a case.
 MANIFEST = "manifest.json"
 
 
@@ -27,14 +31,29 @@ class Certificate:
     # In units of roundoff. It is not stored, as its last digits depend on the machine's mathematics library.
     worst_deviation: float | None = field(default=None, compare=False)
 
+    @property
+    def cases(self) -> Sequence[Mapping[str, Any]]:
+        """The parts of the manifest that hold steps and queries: its cases, or else the manifest itself."""
+        cases: Sequence[Mapping[str, Any]] = self.manifest.get("cases", [self.manifest])
+        return cases
+
+    @property
+    def steps(self) -> list[Mapping[str, Any]]:
+        return [step for case in self.cases for step in case.get("steps", ())]
+
     def files(self) -> dict[str, bytes]:
         """The content of the certificate's folder. The same inputs give the same bytes."""
-        fields = [f"{json.dumps(key)}: {_rows(value)}" for key, value in self.manifest.items()]
-        manifest = "{\n" + ",\n".join(fields) + "\n}\n"
+        manifest = _fields(self.manifest) + "\n"
         return {MANIFEST: manifest.encode(), **{name: text.encode() for name, text in self.queries.items()}}
 
 
-def _rows(value: Any) -> str:
+def _fields(record: Mapping[str, Any]) -> str:
+    return "{\n" + ",\n".join(f"{json.dumps(key)}: {_rows(key, value)}" for key, value in record.items()) + "\n}"
+
+
+def _rows(key: str, value: Any) -> str:
+    if key == "cases":
+        return "[\n" + ",\n".join(map(_fields, value)) + "\n]"
     if isinstance(value, list) and value:
         return "[\n" + ",\n".join(" " + json.dumps(item, separators=(",", ":")) for item in value) + "\n]"
     return json.dumps(value)
@@ -53,6 +72,14 @@ def _comment(*lines: str) -> str:
     return "".join(f"; {line.translate(plain).encode('unicode_escape').decode()}\n" for line in lines)
 
 
+def _query(text: str, claim: Term, purpose: str) -> str:
+    return _comment(purpose, f"`unsat` shows: {show(claim)}") + text
+
+
+def size_query(text: str, claim: Term) -> str:
+    return _query(text, claim, "A fact about sizes.")
+
+
 def _purpose(kernel: Kernel, accepted: Accepted) -> str:
     step, values = accepted.step, kernel.context.values
     if isinstance(step, Runs):
@@ -65,19 +92,26 @@ def _purpose(kernel: Kernel, accepted: Accepted) -> str:
 
 def certify(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -> Certificate:
     """Refuses unless the kernel has proven the claim. `definitions` names the encodings that a user added."""
+    if isinstance(kernel.left.graph, CaseGraph) or isinstance(kernel.right.graph, CaseGraph):
+        raise Refused("one case does not prove the claim")
+    return certify_one(kernel, encodings_digest, definitions)
+
+
+def certify_one(kernel: Kernel, encodings_digest: str, definitions: Sequence[str]) -> Certificate:
+    """What one kernel has proven. For a case of an If, that is only a part of a certificate."""
     from onnxproof import __version__
 
     if obligations := kernel.open_obligations():
         raise Refused(obligations[0])
-    queries: dict[str, str] = {}
+    queries = {query_name(text): size_query(text, claim) for text, claim in kernel.solver.size_queries.items()}
+    sizes = list(queries)
 
     def keep(text: str, fact: Fact, purpose: str) -> str:
         name = query_name(text)
         if name not in queries:
-            queries[name] = _comment(purpose, f"`unsat` shows: {show(fact.claim)}") + text
+            queries[name] = _query(text, fact.claim, purpose)
         return name
 
-    sizes = [keep(text, Fact((), claim), "A fact about sizes.") for text, claim in kernel.solver.size_queries.items()]
     steps, cuts = [], []
     for accepted in kernel.accepted:
         step = encode(accepted.step)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -13,7 +13,9 @@ from typing import Any
 from onnxproof import __version__
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.branches import BadChoice, CaseFails, in_case
 from onnxproof.analysis.custom import LoadedEncodings
+from onnxproof.certificate.cases import ImpossibleCase, certify_cases, require_cover
 from onnxproof.certificate.certificate import Certificate, certify, without_comment
 from onnxproof.certificate.codec import decode
 from onnxproof.certificate.replay_solver import NotListed, ReplaySolver
@@ -69,8 +71,11 @@ def check(
         if query_name(without_comment(text)) != name:
             raise Refused(f"{_place_of(stored, name)}: the query {name} was changed, as its name is not its hash")
     try:
-        _check_assumptions(stored, Interface(left, right, claim), encodings)
-        return _replay(stored, left, right, claim, encodings, judge)
+        with exclusive():
+            replay = _replay_cases if "cases" in stored.manifest else _replay
+            regenerated = replay(stored, left, right, claim, encodings, judge)
+        _require_same(stored, regenerated, same_writer=other_writer(stored, encodings) is None)
+        return regenerated
     except Refused as refusal:
         if writer := other_writer(stored, encodings):
             raise Outdated(f"written by {writer}, and does not replay here: {refusal}") from None
@@ -113,10 +118,11 @@ def _is_plain(text: str) -> bool:
 
 
 def _place_of(certificate: Certificate, query: str) -> str:
-    for number, step in enumerate(certificate.manifest["steps"]):
-        if query in step.get("queries", ()):
-            return f"step {number}"
-    return "a fact about sizes" if query in certificate.manifest["size_queries"] else "no step"
+    for place, case in enumerate(certificate.cases):
+        for number, step in enumerate(case.get("steps", ())):
+            if query in step.get("queries", ()):
+                return f"case {place}: step {number}" if "cases" in certificate.manifest else f"step {number}"
+    return "a fact about sizes" if any(query in case["size_queries"] for case in certificate.cases) else "no step"
 
 
 def _check_models(stored: Certificate, left: Model, right: Model) -> None:
@@ -128,9 +134,10 @@ def _check_models(stored: Certificate, left: Model, right: Model) -> None:
             raise Refused(f"the certificate is for another {side} model: {cause}")
 
 
-def _check_assumptions(stored: Certificate, interface: Interface, encodings: LoadedEncodings) -> None:
+def _check_assumptions(stored: Certificate, interfaces: Sequence[Interface], encodings: LoadedEncodings) -> None:
     listed = stored.manifest["assumptions"]
-    granted = [*interface.assumptions(encodings.registry), *encodings.assumptions]
+    granted = [text for interface in interfaces for text in interface.assumptions(encodings.registry)]
+    granted += encodings.assumptions
     for assumption in listed:
         if assumption not in granted:
             raise Refused(f"the certificate assumes what neither the pair forces nor an option repeats: {assumption}")
@@ -142,36 +149,78 @@ def _check_assumptions(stored: Certificate, interface: Interface, encodings: Loa
 def _replay(
     stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: SolverBackend
 ) -> Certificate:
-    with exclusive():
-        try:
-            kernel = Kernel(left, right, claim, encodings.registry, ReplaySolver(stored, judge.confirm))
-        except (NeverRuns, NotListed):
-            raise Refused("the left model does not run at the certificate's example sizes") from None
-        except (Refused, Unconfirmed) as cause:
-            raise _with_place("a fact about sizes", cause) from None
-        for number, step in enumerate(stored.manifest["steps"]):
-            try:
-                kernel.apply(decode(step, kernel.context.symbols))
-            except (Refused, Unconfirmed) as cause:
-                raise _with_place(_title(kernel, number, step), cause) from None
-            except RecursionError:
-                raise Refused(f"{_title(kernel, number, step)}: its terms are too deep or too many") from None
-        regenerated = certify(kernel, encodings.digest, encodings.assumptions)
-        _require_same(stored, regenerated, kernel, same_writer=other_writer(stored, encodings) is None)
+    _check_assumptions(stored, [Interface(left, right, claim)], encodings)
+    kernel = _replayed_kernel(stored.manifest, left, right, claim, encodings, ReplaySolver(stored, judge.confirm))
+    regenerated = certify(kernel, encodings.digest, encodings.assumptions)
+    _require_same_steps(stored.manifest, regenerated.manifest, kernel)
     return regenerated
+
+
+def _replay_cases(
+    stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: SolverBackend
+) -> Certificate:
+    require_cover(case["left"] for case in stored.cases)
+    try:
+        pairs = [
+            (in_case(left, case["left"]), in_case(right, case["right"]) if "right" in case else right)
+            for case in stored.cases
+        ]
+    except BadChoice as cause:
+        raise Refused(f"a case does not fit the models: {cause}") from None
+    interfaces = [Interface(*pair, claim) for pair, case in zip(pairs, stored.cases, strict=True) if "steps" in case]
+    _check_assumptions(stored, interfaces, encodings)
+    replayed: list[Kernel | ImpossibleCase] = []
+    for number, (pair, case) in enumerate(zip(pairs, stored.cases, strict=True)):
+        solver = ReplaySolver(stored, judge.confirm, number)
+        try:
+            if "steps" in case:
+                replayed.append(_replayed_kernel(case, *pair, claim, encodings, solver))
+            else:
+                replayed.append(ImpossibleCase(*pair, claim, encodings.registry, solver))
+        except (BadChoice, CaseFails) as cause:
+            raise Refused(f"case {number}: {cause}") from None
+        except (Refused, Unconfirmed) as cause:
+            raise _with_place(f"case {number}", cause) from None
+    regenerated = certify_cases(replayed, encodings.digest, encodings.assumptions)
+    for case, own, kernel in zip(stored.cases, regenerated.cases, replayed, strict=True):
+        if isinstance(kernel, Kernel):
+            _require_same_steps(case, own, kernel)
+    return regenerated
+
+
+def _replayed_kernel(
+    case: Mapping[str, Any], left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, solver: Solver
+) -> Kernel:
+    try:
+        kernel = Kernel(left, right, claim, encodings.registry, solver)
+    except (NeverRuns, NotListed):
+        raise Refused("the left model does not run at the certificate's example sizes") from None
+    except (Refused, Unconfirmed) as cause:
+        raise _with_place("a fact about sizes", cause) from None
+    for number, step in enumerate(case["steps"]):
+        try:
+            kernel.apply(decode(step, kernel.context.symbols))
+        except (Refused, Unconfirmed) as cause:
+            raise _with_place(_title(kernel, number, step), cause) from None
+        except RecursionError:
+            raise Refused(f"{_title(kernel, number, step)}: its terms are too deep or too many") from None
+    return kernel
 
 
 def _with_place(place: str, cause: Refused | Unconfirmed) -> Exception:
     return (Refused if isinstance(cause, Refused) else Unconfirmed)(f"{place}: {cause}")
 
 
-def _require_same(stored: Certificate, regenerated: Certificate, kernel: Kernel, *, same_writer: bool) -> None:
-    steps = stored.manifest["steps"], regenerated.manifest["steps"]
+def _require_same_steps(stored: Mapping[str, Any], regenerated: Mapping[str, Any], kernel: Kernel) -> None:
+    steps = stored["steps"], regenerated["steps"]
     if json.dumps(steps[0]) != json.dumps(steps[1]):
         for number, (step, own) in enumerate(zip(*steps, strict=True)):
             for key in (*own, *step):
                 if (key in step, json.dumps(step.get(key))) != (key in own, json.dumps(own.get(key))):
                     raise Refused(f"{_title(kernel, number, step)}: its field {key!r} is not what the kernel derives")
+
+
+def _require_same(stored: Certificate, regenerated: Certificate, *, same_writer: bool) -> None:
     for key, own in regenerated.manifest.items():
         if key != "steps" and (same_writer or key not in _NOT_COMPARED) and stored.manifest[key] != own:
             raise Refused(f"the manifest's field {key!r} is not what the kernel derives")

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from onnxproof.certificate.certificate import FORMAT, FORMAT_VERSION, MANIFEST, Certificate
+from onnxproof.analysis.branches import CHOICES
+from onnxproof.certificate.certificate import CASE_FIELDS, FORMAT, FORMAT_VERSION_OF_CASES, MANIFEST, Certificate
 from onnxproof.errors import InputError, cause, printable, quote
 
 Form = Callable[[Any], bool]
@@ -47,6 +48,20 @@ _FIELDS: dict[str, Form] = {
     "size_queries": _query_names,
     "steps": _list_of(lambda step: type(step) is dict and _query_names(step.get("queries", []))),
 }
+_choices = _list_of(lambda choice: type(choice) is str and choice in CHOICES)
+_PROVEN_CASE = {"left": _choices, "right": _choices, **{name: _FIELDS[name] for name in CASE_FIELDS}}
+_IMPOSSIBLE_CASE = {"left": _choices, "size_queries": _query_names}
+
+
+def _is_case(case: Any) -> bool:
+    return type(case) is dict and any(
+        case.keys() == fields.keys() and all(has_form(case[name]) for name, has_form in fields.items())
+        for fields in (_PROVEN_CASE, _IMPOSSIBLE_CASE)
+    )
+
+
+_FIELDS_WITH_CASES = {name: form for name, form in _FIELDS.items() if name not in CASE_FIELDS}
+_FIELDS_WITH_CASES["cases"] = _list_of(_is_case)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -71,13 +86,15 @@ def parse_manifest(data: bytes, label: str) -> dict[str, Any]:
     version = manifest.get("format_version")
     if type(version) is not int or version < 1:
         raise InputError(f"{label}: has no valid format version")
-    if version > FORMAT_VERSION:
-        raise InputError(f"{label}: has format version {version}, later than {FORMAT_VERSION}; update onnxproof")
-    for name, has_form in _FIELDS.items():
+    if version > FORMAT_VERSION_OF_CASES:
+        latest = FORMAT_VERSION_OF_CASES
+        raise InputError(f"{label}: has format version {version}, later than {latest}; update onnxproof")
+    fields = _FIELDS_WITH_CASES if version == FORMAT_VERSION_OF_CASES else _FIELDS
+    for name, has_form in fields.items():
         if name not in manifest or not has_form(manifest[name]):
             raise InputError(f"{label}: the field {name!r} is {'malformed' if name in manifest else 'missing'}")
     for name in manifest:
-        if name not in _FIELDS:
+        if name not in fields:
             raise InputError(f"{label}: has the unknown field {quote(name)}")
     return manifest
 
@@ -104,7 +121,9 @@ def read_certificate(path: str | os.PathLike[str]) -> Certificate:
     if os.path.isfile(folder):
         raise InputError(f"{printable(folder)}: is a file; a certificate is a folder that holds {MANIFEST}")
     manifest = parse_manifest(read_file(folder / MANIFEST), printable(folder / MANIFEST))
-    listed = {*manifest["size_queries"], *(name for step in manifest["steps"] for name in step.get("queries", ()))}
+    bare = Certificate(manifest, {})
+    listed = {name for case in bare.cases for name in case["size_queries"]}
+    listed |= {name for step in bare.steps for name in step.get("queries", ())}
     listed |= {file.name for file in folder.glob("[!.]*.smt2")}
     return Certificate(manifest, {name: read_query(folder / name) for name in sorted(listed)})
 

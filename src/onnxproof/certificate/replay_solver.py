@@ -21,12 +21,13 @@ class NotListed(Refused):
 
 
 class ReplaySolver(Solver):
-    """`confirm` raises unless a solver answers `unsat` to the query."""
+    """`confirm` raises unless a solver answers `unsat` to the query. `case` is which of the certificate's cases."""
 
-    def __init__(self, stored: Certificate, confirm: Callable[[str], None]) -> None:
+    def __init__(self, stored: Certificate, confirm: Callable[[str], None], case: int = 0) -> None:
         super().__init__()
         self._stored, self._confirm = stored, confirm
-        self._about_sizes = frozenset(stored.manifest["size_queries"])
+        self._example_sizes = stored.cases[case].get("example_sizes", {})
+        self._about_sizes = frozenset(stored.cases[case]["size_queries"])
         self._listed: Collection[str] = stored.queries
         self._confirmed: set[str] = set()
 
@@ -49,7 +50,7 @@ class ReplaySolver(Solver):
 
     def example(self, claims: Sequence[Term]) -> dict[Symbol, int] | None:
         """The certificate's sizes or none. Z3 searches only for what they leave open, such as a count of nonzeros."""
-        stated = self._stored.manifest["example_sizes"]
+        stated = self._example_sizes
         sizes = {symbol: stated[symbol.label] for symbol in size_symbols(claims) if symbol.label in stated}
         held = holds_at(claims, sizes)
         if held is None:

@@ -132,7 +132,7 @@ def _check(args: argparse.Namespace, judge: SolverBackend) -> _Outcome:
     outcome.assumptions = list(dict.fromkeys(text for manifest in manifests for text in manifest["assumptions"]))
     deviations = [one.worst_deviation for one in certificates if one.worst_deviation is not None]
     outcome.worst_deviation = max(deviations, default=None)
-    outcome.steps = sum(len(manifest["steps"]) for manifest in manifests)
+    outcome.steps = sum(len(certificate.steps) for certificate in certificates)
     outcome.queries = list(dict.fromkeys(name for certificate in certificates for name in certificate.queries))
     outcome.members = [pair.member for pair in pairs if pair.member is not None]
     used = {name for manifest in manifests for name in manifest["encodings"]["used"]}

@@ -55,7 +55,7 @@ def repair(pair: DifferentialRunner, run: Run, group: NodeRegion) -> tuple[Analy
         [(step, name, other) for other in _other_values(pair.kernel, name, value, [_with_defaults(step), *left])]
         for step in right
         for name, value in settings(pair.kernel, step).items()
-        if step.encoded
+        if step.encoded and not step.inner
     ]
     in_turn = (option for turn in zip_longest(*options) for option in turn if option)
     for step, name, value in islice(in_turn, _MOST_REPAIRS):

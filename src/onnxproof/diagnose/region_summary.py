@@ -8,6 +8,7 @@ from typing import Literal
 from onnxproof.algebra.text import show
 from onnxproof.align.sweep import Sweep
 from onnxproof.align.views import describe
+from onnxproof.analysis.branches import INTERNAL
 from onnxproof.analysis.meaning import written_meaning
 from onnxproof.analysis.values import Value
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
@@ -30,6 +31,8 @@ def exact_pairs(sweep: Sweep) -> tuple[ExactPair, ...]:
         reason = "same operator, attributes and inputs"
         if (a.opset, a.attributes) != (b.opset, b.attributes) and written_meaning(a) != written_meaning(b):
             reason = "same meaning under each model's opset, and same inputs"
+        if a.domain == INTERNAL:
+            reason = "the same branch is taken, on the same condition"
         pairs.append(ExactPair(a.id, b.id, reason))
     return tuple(pairs)
 

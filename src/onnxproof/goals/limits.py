@@ -34,6 +34,12 @@ Constants that were folded in float32 seldom explain more.
 
 # == Alignment (`align/`) ==
 
+MOST_CASES = 16
+"""The cases into which the Ifs of the left model are split. Any further If is read as if-then-else.
+
+Each case costs a whole comparison. Silero VAD, with Ifs nested four deep, needs six.
+"""
+
 # == Proof search (`prover/`) ==
 
 # == Refutation (`refute/`) ==

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from onnxproof.algebra.scalars import equal
 from onnxproof.analysis.assumptions import BLOCK_SIZES, Claim, tidy
 from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.branches import whole_of
+from onnxproof.analysis.inputs import determined_input
 from onnxproof.analysis.meaning import nodes_within
 from onnxproof.analysis.registry import Registry
 from onnxproof.errors import InputError
 from onnxproof.model import opsets
-from onnxproof.model.graph import Model, Node, Port
+from onnxproof.model.graph import Model, Node, Port, Weight
 from onnxproof.model.validity import new_misfits
 
 
@@ -25,6 +27,11 @@ class Interface:
     inputs: dict[str, str] = field(default_factory=dict)  # From right names to left ones.
     outputs: dict[str, str] = field(default_factory=dict)  # From left names to right ones.
     fixed: list[str] = field(default_factory=list)  # Left inputs that are taken to keep their defaults.
+    # The right model may have more uses than the left, of which an assumption on an input of its own selects one.
+    determined: dict[str, Weight] = field(default_factory=dict)  # Those inputs, with their values.
+    unread: list[str] = field(default_factory=list)  # Its further inputs, which nothing reads then.
+    further_outputs: list[str] = field(default_factory=list)
+    left_claim: Claim = field(init=False)  # Without those assumptions.
     mismatches: list[str] = field(default_factory=list)  # Each refutes the claim.
     doubts: list[str] = field(default_factory=list)  # Each stands in the way of a proof.
 
@@ -37,7 +44,7 @@ class Interface:
         for node in all_nodes(self.right):
             if opsets.availability(node.domain, node.op_type, node.opset) == "missing":
                 self.mismatches.append(f"the right model uses {node.operator}, which opset {node.opset} lacks")
-        for misfit in new_misfits(self.left.graph, self.right.graph):
+        for misfit in new_misfits(whole_of(self.left.graph), whole_of(self.right.graph)):
             (self.mismatches if misfit.is_certain else self.doubts).append(misfit.text)
         self.mismatches = list(dict.fromkeys(self.mismatches))
 
@@ -65,8 +72,27 @@ class Interface:
                         self.mismatches.append(f"the input {port.name!r} has another default in the right model")
             elif port.name in left.defaults:
                 self.fixed.append(port.name)
-        for port in right.inputs:
-            if port.name not in self.inputs and port.name not in right.defaults:
+        self._settle_own_inputs([p for p in right.inputs if p.name not in self.inputs and p.name not in right.defaults])
+
+    def _settle_own_inputs(self, ports: list[Port]) -> None:
+        """The inputs that only the right model has."""
+        # An assumption that names something of the left model is about that.
+        taken = {name for port in self.left.graph.inputs for name in (port.name, *(port.shape or ()))}
+        own = {port.name: port for port in ports if port.name not in taken}
+        others = []
+        for text in self.claim.assume:
+            found = determined_input(text, own)
+            if found is None:
+                others.append(text)
+            elif self.determined.setdefault(*found).digest != found[1].digest:
+                raise InputError(f"--assume: no element of {found[0]!r} can meet what is assumed of it")
+        self.left_claim = replace(self.claim, assume=tuple(others))
+        for port in ports:
+            if port.name in self.determined:
+                continue
+            if self.determined and not _is_read(self.right, port.name):
+                self.unread.append(port.name)
+            else:
                 self.mismatches.append(f"the right model needs the input {port.name!r}, which the left does not have")
 
     def _pair_outputs(self) -> None:
@@ -81,7 +107,10 @@ class Interface:
                 self.mismatches.append(f"the right model has no output {partner!r}")
         if not self.claim.outputs:
             extra = [name for name in offered if name not in self.outputs.values()]
-            self.mismatches += [f"the left model has no output {name!r}" for name in extra]
+            if self.determined:
+                self.further_outputs = extra
+            else:
+                self.mismatches += [f"the left model has no output {name!r}" for name in extra]
 
     def check_declarations(self, baseline: Baseline) -> None:
         """A runtime refuses an input that is not as the right model declares it."""
@@ -117,6 +146,10 @@ class Interface:
         found += [f"only these outputs are compared: {', '.join(sorted(claim.outputs))}"] * bool(claim.outputs)
         fixed = [name for name in self.fixed if _is_read(self.left, name)]
         found += [f"the input {name} keeps its default, since the right model does not expose it" for name in fixed]
+        if self.unread:
+            found.append(f"the right model is also fed these inputs, which it does not read: {', '.join(self.unread)}")
+        if self.further_outputs:
+            found.append(f"the right model's further outputs are not compared: {', '.join(self.further_outputs)}")
         for node in (*all_nodes(self.left), *all_nodes(self.right)):
             encoding = registry.find(node)
             if encoding is None and opsets.availability(node.domain, node.op_type, node.opset) == "unknown":
@@ -132,7 +165,7 @@ def _declared_type(port: Port) -> str:
 
 
 def all_nodes(model: Model) -> Iterator[Node]:
-    return (inner for node in model.graph.nodes for inner in nodes_within(node))
+    return (inner for node in whole_of(model.graph).nodes for inner in nodes_within(node))
 
 
 def _is_read(model: Model, name: str) -> bool:

@@ -69,7 +69,7 @@ class Kernel:
         interface = Interface(left, right, claim)
         constants = Constants([left.graph, right.graph])
         context = AnalysisContext(registry, SizeFacts(solver), claim.block_size, constants=constants)
-        baseline = Baseline(context, left.graph, claim, interface.fixed, tight=True)
+        baseline = Baseline(context, left.graph, interface.left_claim, interface.fixed, tight=True)
         sizes = exhibit_sizes(baseline, solver, left.name)
         interface.check_declarations(baseline)
         state = ProofState(baseline, interface, solver)

@@ -69,7 +69,8 @@ class ProofState:
         self.deviations: dict[Hashable, Deviation] = {}  # By stored tensor and replacement, since layers share them.
         self.node_queries: dict[Trace, Mapping[str, Fact]] = {}
         self.related: dict[Recurrence, Recurrence] = {}  # From right recurrences to left ones.
-        self.names: Names = {**self.right.constants, **self.right.defaults}
+        self.names: Names = {**self.right.constants, **self.right.defaults, **interface.determined}
+        self.own_inputs = frozenset(interface.unread)
         self.names |= {name: baseline.inputs[partner] for name, partner in interface.inputs.items()}
         for place, port in enumerate(self.right.inputs):
             if port.name not in self.names:
@@ -99,7 +100,7 @@ class ProofState:
                 self.right_outputs[port.name] = context.add(held)
             analysed = {right: self.left_nodes[left] for right, left in self.matched.items()} | self.entered
             self.admitted += Declarations(
-                context, self.left, self.left_names, self.right, self.names, analysed
+                context, self.left, self.left_names, self.right, self.names, analysed, self.own_inputs
             ).doubts()
             self._confirm_analysis()
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.branches import is_if
 from onnxproof.analysis.custom import load_registry
 from onnxproof.errors import InputError
 from onnxproof.files import as_tuple
 from onnxproof.model.graph import Model
 from onnxproof.model.load import load_model
 from onnxproof.pipeline.comparison import Comparison, Options, Progress, Stopwatch
-from onnxproof.pipeline.conclude import conclude, out_of_time
+from onnxproof.pipeline.conclude import Concluded, conclude, out_of_time
 from onnxproof.result import Result
 from onnxproof.rules import Rule
 from onnxproof.rules.cross_check import all_rules, cross_checked
@@ -82,9 +83,12 @@ def compare(
         guide=None if method == "fingerprint" else route,
     )
     pattern_rules = all_rules(rules)
-    result = _run(left, right, claim, encodings, options, stopwatch, prefetch=jobs != 1)
-    result = replace(result, method=method, configuration=configuration, seconds=stopwatch.seconds)
-    result = cross_checked(result, pattern_rules)
+
+    def annotated(result: Result) -> Result:
+        result = replace(result, method=method, configuration=configuration, seconds=stopwatch.seconds)
+        return cross_checked(result, pattern_rules)
+
+    result = _run(left, right, claim, encodings, options, stopwatch, annotated, prefetch=jobs != 1)
     return result if route is None else route.finish(result)
 
 
@@ -95,6 +99,7 @@ def _run(
     encodings: Sequence[str | os.PathLike[str]],
     options: Options,
     stopwatch: Stopwatch,
+    annotated: Callable[[Result], Result],
     *,
     prefetch: bool,
 ) -> Result:
@@ -102,22 +107,34 @@ def _run(
     with stopwatch.phase("load"):
         models = _load(left, right, prefetch=prefetch)
         comparison = Comparison(*models, claim, load_registry(encodings), options, stopwatch)
-    with exclusive():
-        try:
-            swept = comparison.sweep()
-        except OutOfTime:
-            return out_of_time(*models)
-        with stopwatch.phase("conclude"):
-            concluded = conclude(comparison, swept)
-        if not concluded.obligations or not swept.completed:
-            return concluded.result
+
+    def finish(part: Comparison, concluded: Concluded) -> Result:
+        if not concluded.obligations or not concluded.result.completed:
+            return annotated(concluded.result)
 
         from onnxproof.pipeline.unproven import diagnose, refute  # A proven pair does not pay for loading these.
 
         with stopwatch.phase("refute"):
-            evidence = refute(comparison, concluded)
+            evidence = refute(part, concluded)
         with stopwatch.phase("diagnose"):
-            return diagnose(comparison, concluded, evidence)
+            return annotated(diagnose(part, concluded, evidence))
+
+    def as_a_whole() -> Result:
+        try:
+            swept = comparison.sweep()
+        except OutOfTime:
+            return annotated(out_of_time(*models))
+        with stopwatch.phase("conclude"):
+            concluded = conclude(comparison, swept)
+        return finish(comparison, concluded)
+
+    with exclusive():
+        if not any(is_if(node) for model in models for node in model.graph.nodes):
+            return as_a_whole()
+
+        from onnxproof.pipeline.cases import with_branches
+
+        return with_branches(comparison, finish, as_a_whole)
 
 
 def _load(left: Source, right: Source, *, prefetch: bool) -> tuple[Model, Model]:

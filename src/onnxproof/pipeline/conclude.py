@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from onnxproof.align.regions import group, joined
 from onnxproof.align.sweep import Sweep
+from onnxproof.analysis.branches import CaseGraph
 from onnxproof.certificate.certificate import certify
 from onnxproof.diagnose.absorption import absorption_warnings
 from onnxproof.diagnose.region_summary import describe_region, exact_pairs
@@ -32,7 +33,7 @@ class Concluded:
     result: Result
     sweep: Sweep
     regions: Sequence[NodeRegion]  # One for each of `result.regions`.
-    obligations: Sequence[str]  # What a proof still lacks. Empty exactly if there is a certificate.
+    obligations: Sequence[str]  # What a proof still lacks. Empty exactly if the pair, or this case of it, is proven.
     precision_change: PrecisionChange | None
 
 
@@ -56,6 +57,7 @@ def conclude(comparison: Comparison, swept: Swept) -> Concluded:
     covered_right = {*sweep.exact.pairs, *(place for region in regions for place in region.right)}
     rounded = any(not deviation.exact for step in kernel.accepted for deviation in step.deviations.values())
     warnings = [*kernel.left.warnings, *kernel.right.warnings, *absorption_warnings(kernel, regions)]
+    is_certified = not obligations and not isinstance(kernel.left.graph, CaseGraph)
     result = Result(
         kernel.left,
         kernel.right,
@@ -68,7 +70,7 @@ def conclude(comparison: Comparison, swept: Swept) -> Concluded:
         assumptions=(*kernel.assumptions, *encodings.assumptions),
         grade="rounded-constants" if rounded else "exact",
         warnings=tuple(dict.fromkeys(warnings)),
-        certificate=None if obligations else certify(kernel, encodings.digest, encodings.assumptions),
+        certificate=certify(kernel, encodings.digest, encodings.assumptions) if is_certified else None,
     )
     return Concluded(result, sweep, regions, obligations, change)
 
@@ -96,16 +98,20 @@ def rejected(*reasons: str) -> Conclusion:
     return Conclusion("rejected", "Rejected", " ".join(map(sentence, reasons)))
 
 
+def proven(regions: Sequence[Region]) -> Conclusion:
+    if not regions:
+        return Conclusion("identical", "Identical", "Every node has a partner that does the same to the same inputs.")
+    detail = f"The models agree for all inputs and sizes; their graphs differ in {counted(len(regions), 'region')}."
+    return Conclusion("proven", "Proven equivalent", detail)
+
+
 def conclusion(kernel: Kernel, regions: Sequence[Region], obligations: Sequence[str], *, completed: bool) -> Conclusion:
     """What can be said without a counterexample."""
     if kernel.interface.mismatches:
         return rejected("; ".join(kernel.interface.mismatches[:_MISMATCHES_NAMED]))
-    if not obligations and not regions:
-        return Conclusion("identical", "Identical", "Every node has a partner that does the same to the same inputs.")
-    count = counted(len(regions), "region")
     if not obligations:
-        detail = f"The models agree for all inputs and sizes; their graphs differ in {count}."
-        return Conclusion("proven", "Proven equivalent", detail)
+        return proven(regions)
+    count = counted(len(regions), "region")
     if not completed:
         return _TIMED_OUT
     still_open = [region for region in regions if region.status != "proven"]

@@ -32,5 +32,7 @@ def relevant_givens(search: Search, terms: Sequence[Term]) -> Premises:
                     )
                     equations = [(substitute(i, names), j) for i, j in zip(own.args, read.args, strict=True)]
                     solved = indices.solve(list(names.values()), equations)
-                    found[given.at({v: solved.get(name, lift(0)) for v, name in names.items()})] = None
+                    # A variable that no index determines, such as a loop's round, is the claim's if that has it too.
+                    shared = {v: v if any(v in term.free for term in terms) else lift(0) for v in names}
+                    found[given.at({v: solved.get(name, shared[v]) for v, name in names.items()})] = None
     return tuple(found)

@@ -60,7 +60,7 @@ class DifferentialRunner(ReferenceRunner):
     def __init__(self, kernel: Kernel, budget: Effort, *, narrow_types: bool = True) -> None:
         super().__init__(kernel, budget, narrow_types=narrow_types)
         self.context, graph = kernel.context.fork(OffTheRecord(kernel.solver)), kernel.right.graph
-        self.scope: Names = {**graph.constants, **graph.defaults}
+        self.scope: Names = {**graph.constants, **graph.defaults, **kernel.interface.determined}
         self.scope |= {name: kernel.baseline.inputs[partner] for name, partner in kernel.interface.inputs.items()}
         known = {computation(step.node, step.operands): step for step in kernel.baseline.nodes if not step.random}
         nodes = analyse_graph(self.context, graph, self.scope, partial(Origin.of_node, "rerun"), known=known)

@@ -19,7 +19,7 @@ from onnxproof.analysis.values import Value
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
-from onnxproof.refute import draws, recurrent
+from onnxproof.refute import draws
 
 Feeds = Mapping[str, NDArray[Any]]
 ROUNDOFF = 2.0**-24
@@ -121,15 +121,12 @@ class Run(Execution):
     def _compute_opaque(self, value: Value) -> None:
         step = value.producer
         drawn = step is not None and step.random and self.trial.draw is not None and draws.covers(step.node)
-        if step is None or not step.encoded or not (drawn or recurrent.covers(step.node)):
+        if step is None or not step.encoded or not drawn:
             raise Unknowable(step.opaque if step else f"no value for {value.name}")
         operands = [None if operand is None else self.value(operand) for operand in step.operands]
         self.budget.spent += sum(operand.size for operand in operands if operand is not None) / 20
-        if drawn:
-            random = np.random.default_rng([self.trial.draw or 0, zlib.crc32(step.id.encode())])
-            arrays = draws.outputs(step.node, operands, self.extents(value.shape or ()), random)
-        else:
-            arrays = recurrent.outputs(step.node, operands)
+        random = np.random.default_rng([self.trial.draw or 0, zlib.crc32(step.id.encode())])
+        arrays = draws.outputs(step.node, operands, self.extents(value.shape or ()), random)
         for output, array in zip(step.outputs, arrays, strict=False):
             for symbol in output.symbols if output else ():
                 is_flag = output is not None and symbol is not output.symbols[0]

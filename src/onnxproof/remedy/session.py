@@ -24,6 +24,7 @@ from onnxproof.output.models import stage_copy
 from onnxproof.output.writer import Writer, is_stream
 from onnxproof.pipeline.compare import compare
 from onnxproof.remedy import protos
+from onnxproof.remedy.top_level import at_top_level
 from onnxproof.result import Result
 
 Progress = Callable[[str, int, int], None]
@@ -100,7 +101,7 @@ class Session:
             self.seconds_left()
             if not result.completed:
                 raise OutOfTime
-        return result
+        return result if result.proven else at_top_level(result)
 
 
 def deadline_in(seconds: float | None) -> float | None:

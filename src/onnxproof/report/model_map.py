@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from onnxproof.model.graph import Graph
+from onnxproof.model.places import places
 from onnxproof.report.document import STATUSES, Json
 
 WIDTH = 1000
@@ -47,9 +49,8 @@ def map_models(report: Json, left: Graph, right: Graph) -> ModelMap:
         counts[part.kind, "left"] += part.left
         counts[part.kind, "right"] += part.right
     legend = [(kind, counts[kind, "left"], counts[kind, "right"]) for kind in KINDS]
-    return ModelMap(
-        _bands(_condense(parts), len(left.nodes), len(right.nodes)), [row for row in legend if any(row[1:])]
-    )
+    bands = _bands(_condense(parts), sum(part.left for part in parts), sum(part.right for part in parts))
+    return ModelMap(bands, [row for row in legend if any(row[1:])])
 
 
 def _parts(report: Json, left: Graph, right: Graph) -> list[_Part]:
@@ -66,18 +67,23 @@ def _parts(report: Json, left: Graph, right: Graph) -> list[_Part]:
             owner.setdefault(pair[f"{side}_node_id"], part)
 
     parts: dict[int, _Part] = {}
-    for position, node in enumerate(left.nodes):
-        part = owners["left"].get(node.id) or _Part("unmatched", None)
+    for position, node_id in enumerate(_shown(left, owners["left"])):
+        part = owners["left"].get(node_id) or _Part("unmatched", None)
         part.left, part.position, parts[id(part)] = part.left + 1, position, part
     reached = -1.0
-    for node in right.nodes:
-        part = owners["right"].get(node.id) or _Part("unmatched", None)
+    for node_id in _shown(right, owners["right"]):
+        part = owners["right"].get(node_id) or _Part("unmatched", None)
         if part.position is None:
             part.position = reached + 0.5
         else:
             reached = int(part.position) if part.left else reached
         part.right, parts[id(part)] = part.right + 1, part
     return sorted(parts.values(), key=lambda part: part.position or 0)
+
+
+def _shown(graph: Graph, named: Container[str]) -> list[str]:
+    """The nodes of the main graph, and those inner ones that the report names."""
+    return [id for id, place in places(graph).items() if place.graph is graph or id in named]
 
 
 def _condense(parts: list[_Part]) -> list[_Part]:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from onnxproof.model.graph import Attribute, Graph, Node, Weight
+from onnxproof.model.places import places
+from onnxproof.model.scopes import all_graphs
 from onnxproof.report.layout import Box, Point, lay_out
 from onnxproof.report.markup import escape
 from onnxproof.report.text import clip, short_operator
@@ -35,11 +38,12 @@ class Picture(NamedTuple):
 
 class Gallery:
     def __init__(self, graphs: Mapping[str, Graph]) -> None:
-        self._graphs = graphs
-        self._nodes = {
-            side: {node.id: (position, node) for position, node in enumerate(graph.nodes)}
-            for side, graph in graphs.items()
-        }
+        self._graphs: dict[str, Graph] = {}
+        self._nodes: dict[str, dict[str, tuple[int, Node]]] = {}
+        for side, graph in graphs.items():
+            stored = {name: weight for inner in all_graphs(graph) for name, weight in inner.constants.items()}
+            self._graphs[side] = replace(graph, constants={**stored, **graph.constants})
+            self._nodes[side] = {id: (at, place.node) for at, (id, place) in enumerate(places(graph).items())}
         self._pictures: dict[_Sketch, Picture] = {}
         self.size = 0  # Characters of SVG so far.
 
