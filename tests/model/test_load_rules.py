@@ -88,6 +88,7 @@ CERTAIN = {
     "one branch gives float32 and the other int64": either(dead, "e = Abs(#)", "k", "x"),
     "do not agree": tuple(dead("e = Neg(w)", opset=opset) for opset in (10, 11)),
     "needs input 2": tuple(loop('two, ""', opset=opset) for opset in (10, 11)),
+    "omits one of the values": (loop('two, "", ""'), loop('two, ""')),
     "shapes of its counter and condition": (loop('two, ""', "int64[] i"), loop('two, ""')),
     "allows no rank 0 for input 1": either(model, "y = ReduceSum(x, #)", "first", "firsts"),
 }

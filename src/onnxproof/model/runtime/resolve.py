@@ -210,7 +210,7 @@ class _Resolver:
         fed = [Type("int64"), condition.type if condition else UNKNOWN, *(Type(x.label) for x in state)]
         inputs, outputs = self.subgraph(node, body, fed, scope)
         _check_count(outputs, 1 + len(node.outputs))
-        if not all((*node.inputs[2:], *node.outputs)):
+        if len(operands) + node.omitted_inputs > 2 + sum(map(bool, node.inputs[2:])) or not all(node.outputs):
             raise Conflict("it omits one of the values that pass through it")
         if len(node.outputs) < len(state):
             raise Conflict("the loop returns fewer values than it carries")
@@ -246,7 +246,7 @@ class _Resolver:
             self.subgraph(node, body, [UNKNOWN] * len(body.inputs), scope)
             return [UNKNOWN] * len(node.outputs)
         given, held = [x.type if x else UNKNOWN for x in operands], len(operands) - count
-        if not all(node.inputs) or not all(node.outputs):
+        if node.omitted_inputs or not all((*node.inputs, *node.outputs)):
             raise Conflict("it omits one of the values that pass through it")
         if count < 1 or not 0 <= held <= len(node.outputs):
             raise Conflict(f"{count} of its {counted(len(operands), 'input')} cannot be scanned")
