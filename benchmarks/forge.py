@@ -23,7 +23,8 @@ from onnxproof.algebra.lifetime import exclusive
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import load_registry
 from onnxproof.certificate.certificate import Certificate, certify
-from onnxproof.certificate.check import Outdated, SolverBackend, Unconfirmed, check
+from onnxproof.certificate.check import Outdated, SolverBackend, check
+from onnxproof.certificate.replay_solver import Unconfirmed
 from onnxproof.certificate.codec import decode
 from onnxproof.errors import InputError
 from onnxproof.kernel.kernel import Kernel

@@ -73,7 +73,8 @@ def test_a_bug_in_a_constructor_is_refused_by_the_solver(plant, monkeypatch):
     with exclusive():
         pair = plant(monkeypatch)
         assert "the solver refutes" in objections(*pair)[0]
-        monkeypatch.setattr(Lemmas, "confirm", lambda *_: None)
+        for method in ("confirm", "attempt"):
+            monkeypatch.setattr(Lemmas, method, lambda *_: None)
         assert objections(*pair) == [], "without the solver, the bug must give a wrong proof"
     gc.collect()  # A term remembers its bounds and signs, so none that saw the bug may outlive it.
 

@@ -113,4 +113,9 @@ def certify_cases(
         "cases": rows,
     }
     deviations = [part.worst_deviation for part in parts.values() if part.worst_deviation is not None]
-    return Certificate(manifest, dict(sorted(queries.items())), max(deviations, default=None))
+    return Certificate(
+        manifest,
+        dict(sorted(queries.items())),
+        max(deviations, default=None),
+        sum(part.undecided for part in parts.values()),
+    )

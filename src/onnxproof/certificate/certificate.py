@@ -30,6 +30,7 @@ class Certificate:
     queries: Mapping[str, str]  # From file names to their text.
     # In units of roundoff. It is not stored, as its last digits depend on the machine's mathematics library.
     worst_deviation: float | None = field(default=None, compare=False)
+    undecided: int = field(default=0, compare=False)  # Simplifications that no query confirms. A replay counts them.
 
     @property
     def cases(self) -> Sequence[Mapping[str, Any]]:
@@ -146,4 +147,5 @@ def certify_one(kernel: Kernel, encodings_digest: str, definitions: Sequence[str
         "size_queries": sorted(set(sizes)),
         "steps": steps,
     }
-    return Certificate(manifest, dict(sorted(queries.items())), max((d.units for d in rounded), default=None))
+    worst = max((deviation.units for deviation in rounded), default=None)
+    return Certificate(manifest, dict(sorted(queries.items())), worst, kernel.undecided_simplifications)

@@ -18,7 +18,7 @@ from onnxproof.analysis.custom import LoadedEncodings
 from onnxproof.certificate.cases import ImpossibleCase, certify_cases, require_cover
 from onnxproof.certificate.certificate import Certificate, certify, without_comment
 from onnxproof.certificate.codec import decode
-from onnxproof.certificate.replay_solver import NotListed, ReplaySolver
+from onnxproof.certificate.replay_solver import NotListed, ReplaySolver, Unconfirmed
 from onnxproof.kernel.interface import Interface
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused
@@ -33,10 +33,6 @@ _PLAIN_LINE = re.compile(r"\((?:declare-fun|define-fun|assert) [\w ().+*/<=>-]*\
 
 class Outdated(Exception):
     """Another release wrote the certificate, and this one derives other queries. That is no sign of forgery."""
-
-
-class Unconfirmed(Exception):
-    """A solver reached its limit, so it neither confirms nor refutes a query."""
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,8 @@ def run(args: argparse.Namespace) -> int:
     if not uses_cvc5:
         Z3.start()  # It gets ready while the kernel and the models load.
 
-    from onnxproof.certificate.check import Outdated, Unconfirmed
+    from onnxproof.certificate.check import Outdated
+    from onnxproof.certificate.replay_solver import Unconfirmed
     from onnxproof.kernel.steps import Refused
 
     if args.proof_objects and args.solver == "z3":
@@ -142,13 +143,16 @@ def _check(args: argparse.Namespace, judge: SolverBackend) -> _Outcome:
         f"numpy {numpy.__version__}, for facts about stored constants",
         judge.name,
     ]
+    if undecided := sum(certificate.undecided for certificate in certificates):
+        outcome.trusted.append(f"the algebra alone, for {counted(undecided, 'simplification')} that no query confirms")
     return outcome
 
 
 def _checked(pair: _Pair, args: argparse.Namespace, encodings: LoadedEncodings, judge: SolverBackend) -> Certificate:
     """The pair's certificate as this kernel writes it. Raises unless it is valid."""
     from onnxproof.analysis.assumptions import Claim
-    from onnxproof.certificate.check import Outdated, Unconfirmed, check
+    from onnxproof.certificate.check import Outdated, check
+    from onnxproof.certificate.replay_solver import Unconfirmed
     from onnxproof.kernel.steps import Refused
 
     settings = options.claim_options(args)

@@ -151,6 +151,10 @@ class Kernel:
         return tuple(self._state.admitted)
 
     @property
+    def undecided_simplifications(self) -> int:
+        return self._state.undecided + len(self.solver.undecided)
+
+    @property
     def next_node(self) -> int:
         return self._state.next_node
 

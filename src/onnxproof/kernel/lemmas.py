@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
+from onnxproof.algebra.generalising import generalised, is_linear, is_ring_identity, symbolic_divisors
 from onnxproof.algebra.terms import TRUE, Term, expect, order
 from onnxproof.algebra.unsimplified import conjunction, written
 from onnxproof.analysis.context import AnalysisContext
@@ -12,6 +14,8 @@ from onnxproof.kernel.steps import Citation, Fact, Lemma, Refused
 from onnxproof.kernel.stored import check_fact
 from onnxproof.smt.smtlib import script
 from onnxproof.smt.solver import Solver
+
+_MOST_DIVISIONS = 2  # By a size, in a query about a simplification. With more, solvers time out.
 
 
 def query(context: AnalysisContext, goal: Fact, hypotheses: Sequence[Term]) -> str | None:
@@ -23,6 +27,11 @@ def query(context: AnalysisContext, goal: Fact, hypotheses: Sequence[Term]) -> s
     return script([*sizes, *assertions], goal.variables).text
 
 
+def _on_its_own(claim: Term, hypotheses: Sequence[Term]) -> tuple[str, Fact]:
+    variables = tuple(sorted(claim.free.union(*(term.free for term in hypotheses)), key=order))
+    return script([*hypotheses, written("not", claim)], variables).text, Fact(variables, claim)
+
+
 class Lemmas:
     """`given(name)` is a run condition of the left model, or an assumption."""
 
@@ -31,6 +40,7 @@ class Lemmas:
         self._facts: list[Fact] = []
         self.queries: dict[str, Fact] = {}  # Each with what it shows.
         self.stored_facts: list[Fact] = []
+        self.undecided = 0  # Simplifications that the solver neither confirms nor refutes.
 
     def add(self, lemma: Lemma) -> None:
         try:
@@ -73,12 +83,35 @@ class Lemmas:
             hypotheses.append(instance(self._facts[citation.lemma], citation.values))
         self._ask(query(self._context, goal, hypotheses), goal)
 
-    def confirm(self, claims: Sequence[Term], hypotheses: Sequence[Term] = ()) -> None:
-        """Asks about what the simplifying constructors did. They know nothing of the models, nor does the query."""
-        if claims:
-            variables = frozenset[Term]().union(*(term.free for term in (*claims, *hypotheses)))
-            goal = Fact(tuple(sorted(variables, key=order)), conjunction(claims))
-            self._ask(script([*hypotheses, written("not", goal.claim)], goal.variables).text, goal)
+    def confirm(self, claims: Sequence[Term]) -> None:
+        """Has the solver confirm what the simplifying constructors did. It is told nothing of the models."""
+        easy: dict[Term, None] = {}
+        for claim in claims:
+            if is_linear(claim):
+                easy[claim] = None
+            elif is_ring_identity(claim):
+                easy[generalised(claim, 0, with_ranges=False)] = None
+            else:
+                # A solver manages such a claim on its own, with as little of its surroundings as it needs.
+                self.attempt(chain((generalised(claim, depth) for depth in (0, 1)), [claim]))
+        if easy:
+            self._ask(*_on_its_own(conjunction(list(easy)), ()))
+
+    def attempt(self, forms: Iterable[Term], hypotheses: Sequence[Term] = ()) -> None:
+        """Asks ever more particular forms of one claim. If the solver decides none, that is counted and stated."""
+        answer = "unknown"
+        for claim in forms:
+            if symbolic_divisors([claim, *hypotheses]) > _MOST_DIVISIONS:
+                answer = "unknown"
+                break
+            text, goal = _on_its_own(claim, hypotheses)
+            answer = self._solver.attempt(text)
+            if answer == "unsat":
+                self.queries.setdefault(text, goal)
+                return
+        if answer == "sat":
+            raise Refused(f"the solver refutes the claim {claim}")
+        self.undecided += 1
 
     def _ask(self, text: str | None, goal: Fact) -> None:
         if text is not None:

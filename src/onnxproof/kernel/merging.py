@@ -46,6 +46,7 @@ def _rely_on(state: ProofState, checked: Checked, newly_exact: Iterable[Symbol])
     state.ledger.check(newly_exact, checked.rounded)
     state.ledger.note_proof(checked.read, checked.replaced, checked.rounded)
     state.shown[checked.form] = checked.shown
+    state.undecided += checked.shown.undecided
 
 
 def prove_equal(state: ProofState, step: Equal) -> Checked:
@@ -57,6 +58,7 @@ def prove_equal(state: ProofState, step: Equal) -> Checked:
         if step.view is not None or not uses_in(value.element).issuperset(checked.replaced):
             raise Refused("only the stored tensor itself is assumed to be folded alike")
         state.merged[value] = representative
+        state.undecided += checked.shown.undecided
     else:
         _rely_on(state, checked, state.ledger.made_exact_by_merging(value, representative))
         state.merge(value, representative, step.view)

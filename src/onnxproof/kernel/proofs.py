@@ -12,7 +12,7 @@ from onnxproof.algebra.rewriting import Rewriter, unfolder
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Symbol, Term, subterms
 from onnxproof.algebra.trace import Trace, tracing
-from onnxproof.algebra.unsimplified import Equations, simplifications, written
+from onnxproof.algebra.unsimplified import Equations, conjunction, simplifications, written
 from onnxproof.kernel.allowance import Deviation, check_rounding
 from onnxproof.kernel.cuts import Definition
 from onnxproof.kernel.ledger import uses_in
@@ -137,7 +137,9 @@ def _show(
         lemmas.confirm(simplifications(trace))
     particular = frozenset(trace.read | assumed)
     queries, facts = MappingProxyType(lemmas.queries), tuple(lemmas.stored_facts)
-    return Shown(proof, queries, tuple(form.symbols), particular, replaced, facts, tuple(read), periodic), deviations
+    return Shown(
+        proof, queries, lemmas.undecided, tuple(form.symbols), particular, replaced, facts, tuple(read), periodic
+    ), deviations
 
 
 def _show_as_given(
@@ -152,4 +154,6 @@ def _show_as_given(
     defined = {claim.args[0]: claim.args[1] for claim in equations.hypotheses}
     if equations.claims or defined.get(first, first) is not defined.get(second, second):
         algebra = [] if a is b else [written("eq", a, b)]
-        lemmas.confirm([written("eq", first, second), *equations.claims], [*equations.hypotheses, *algebra])
+        lemmas.attempt(
+            [conjunction([written("eq", first, second), *equations.claims])], [*equations.hypotheses, *algebra]
+        )

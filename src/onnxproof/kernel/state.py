@@ -33,6 +33,7 @@ class Shown:
 
     proof: Proof
     queries: Mapping[str, Fact]
+    undecided: int
     symbols: Sequence[Symbol]  # Those of the goals' form, in order.
     particular: frozenset[Symbol]  # It rests on a run condition of these, or on one of their elements.
     replaced: Mapping[Symbol, Term]
@@ -68,6 +69,7 @@ class ProofState:
         self.shown: dict[Hashable, Shown] = {}  # The latest proof of each form of goals.
         self.deviations: dict[Hashable, Deviation] = {}  # By stored tensor and replacement, since layers share them.
         self.node_queries: dict[Trace, Mapping[str, Fact]] = {}
+        self.undecided = 0  # Simplifications for which the constructors are trusted, as the solver gave no answer.
         self.related: dict[Recurrence, Recurrence] = {}  # From right recurrences to left ones.
         self.names: Names = {**self.right.constants, **self.right.defaults, **interface.determined}
         self.own_inputs = frozenset(interface.unread)
@@ -117,6 +119,7 @@ class ProofState:
                     except Refused as cause:
                         self.admit(f"the analysis of {analysed.node.id} is not confirmed: {cause}")
                     self.node_queries[trace] = MappingProxyType(lemmas.queries)
+                    self.undecided += lemmas.undecided
 
     def pair(self, value_id: str, representative_id: str) -> tuple[Value, Value]:
         """Two values that may merge. Since merges only go back, nothing is ever shown by way of itself."""

@@ -16,6 +16,7 @@ from onnxproof.smt.smtlib import script
 Answer = Literal["unsat", "sat", "unknown"]
 # Z3's own measure of work, which unlike a time limit gives the same verdict on every machine.
 FULL_EFFORT = 3_000_000
+_BRIEF_EFFORT = 50_000  # What Z3 shows with this, other solvers and later versions show too.
 _BACKSTOP_SECONDS = 20  # For a query that overruns its limit of work, which would end it within a few seconds.
 
 
@@ -38,10 +39,12 @@ class Solver:
     def __init__(self, deadline: float | None = None) -> None:
         self.deadline = deadline  # By time.monotonic().
         self.size_queries: dict[str, Term] = {}  # Those on which analysis relies, with what they show.
+        self.undecided: set[str] = set()  # Attempts that a certificate lists, and on which a replay got no answer.
         self.seconds = 0.0
         self._answers: dict[str, tuple[Answer, int]] = {}
         self._models: dict[str, str] = {}
         self._not_shown: set[str] = set()
+        self._attempts: dict[str, Answer] = {}
 
     def check_time(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:
@@ -54,6 +57,12 @@ class Solver:
             known = "unsat" if said == "unsat" else "sat" if said == "sat" else "unknown"
             self._answers[text] = known, effort
         return known
+
+    def attempt(self, text: str) -> Answer:
+        """For a query that a proof can do without. The answer never changes, or a replay could not follow it."""
+        if text not in self._attempts:
+            self._attempts[text] = self.answer(text, _BRIEF_EFFORT)
+        return self._attempts[text]
 
     def _run(self, text: str, effort: int) -> str:
         self.check_time()

@@ -28,7 +28,8 @@ from onnxproof.assurance.plan import Plan
 from onnxproof.assurance.shapes import derive
 from onnxproof.assurance.tensors import port_text
 from onnxproof.certificate.certificate import MANIFEST, Certificate
-from onnxproof.certificate.check import Outdated, SolverBackend, Unconfirmed, check, z3_answers
+from onnxproof.certificate.check import Outdated, SolverBackend, check, z3_answers
+from onnxproof.certificate.replay_solver import Unconfirmed
 from onnxproof.errors import printable
 from onnxproof.kernel.steps import Refused
 from onnxproof.model.graph import Model
