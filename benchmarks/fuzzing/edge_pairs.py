@@ -21,7 +21,7 @@ _HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1, "ai.onnx.
 _FLOAT32 = np.dtype(np.float32)
 
 
-def _model(inputs: str, body: str, stored: Sequence[str] = (), output: str = "") -> onnx.ModelProto:
+def text_model(inputs: str, body: str, stored: Sequence[str] = (), output: str = "") -> onnx.ModelProto:
     declared = f"<{', '.join(stored)}>" if stored else ""
     return onnx.parser.parse_model(f"{_HEADER} fuzzed ({inputs}) => ({output} y) {declared} {{ {body} }}")
 
@@ -81,10 +81,31 @@ def constant_chain(random: Random) -> FuzzedPair:
         listed = "axes = Constant<value_ints=[0]>() n = Unsqueeze(d, axes)"
         uses = ["y = Gather(x, d)", "y = Identity(d)", f"{listed} y = Slice(x, axes, n)", f"{listed} y = Tile(x, n)"]
         use = random.choice([*uses, "f = Cast<to=1>(d) y = Mul(x, f)"])
-    sides = [_model("float[10] x", f"{nodes} {use}", constants), _model("float[10] x", use, [decided])]
+    sides = [text_model("float[10] x", f"{nodes} {use}", constants), text_model("float[10] x", use, [decided])]
     random.shuffle(sides)
     samples = [{"x": np.arange(1, 11, dtype=np.float32)}]
     return FuzzedPair("constant chain", *sides, samples, is_equivalent=value == rounded, is_exact=True)
+
+
+def scaled_size(random: Random) -> FuzzedPair:
+    """A size times a stored float, made whole by some operator, against integer arithmetic on the size."""
+    over, under = random.randint(1, 12), random.choice([1, 2, 3, 4, 7, 10])
+    length = random.choice(["n", "n", str(random.choice([7, 10, 21, 30, 41]))])
+    stored = [f"float k = {{{over / under}}}", f"float per = {{{under / over}}}", "float nought = {0}"]
+    stored += [f"float[1] scales = {{{over / under}}}", f"int64 over = {{{over}}}", f"int64 under = {{{under}}}"]
+    ways = [
+        ("c = Mul(f, k) w = Floor(c) y = Cast<to=7>(w)", 0),
+        ("c = Div(f, per) y = Cast<to=7>(c)", 0),
+        ("c = Mul(f, k) w = Ceil(c) y = Cast<to=7>(w)", under - 1),
+        ("r = Range(nought, f, per) y = Size(r)", under - 1),
+        ('r = Resize(x, "", scales) y = Size(r)', 0),
+    ]
+    nodes, upwards = random.choice(ways)
+    whole = f"up = Constant<value_int={upwards}>() p = Mul(size, over) q = Add(p, up) y = Div(q, under)"
+    bodies = random.sample([f"f = Cast<to=1>(size) {nodes}", whole], 2)
+    sides = [text_model(f"float[{length}] x", f"size = Size(x) {body}", stored) for body in bodies]
+    lengths = [1, 3, 7, 10, 14, 21, 30, 41, 70, 90] if length == "n" else [int(length)]
+    return FuzzedPair("scaled size", *sides, [{"x": np.ones(n, np.float32)} for n in lengths], is_exact=True)
 
 
 def _loop_counter(random: Random) -> FuzzedPair:
@@ -93,12 +114,12 @@ def _loop_counter(random: Random) -> FuzzedPair:
     def loop() -> onnx.ModelProto:
         counter, going = random.choice(["int64", "int64[1]", "int64[]"]), random.choice(["bool", "bool", "bool[1]"])
         body = f"b ({counter} i, {going} k) => (again, t) {{ again = Identity(k) t = {use} }}"
-        return _model("float[2,3] x", f"y = Loop<body = {body}>(m, c)", [random.choice(limits), "bool c = {1}"])
+        return text_model("float[2,3] x", f"y = Loop<body = {body}>(m, c)", [random.choice(limits), "bool c = {1}"])
 
     use, limits = random.choice(["Gather(x, i)", "Identity(i)"]), ["int64 m = {2}", "int64 m = {2}", "int64[1] m = {2}"]
     plain = "Identity(x)" if "Gather" in use else "Constant<value_ints=[0, 1]>()"
     unrolled = random.choice([f"y = {plain}", f"t = {plain} a = Constant<value_ints=[1]>() y = Unsqueeze(t, a)"])
-    other = loop() if random.random() < 0.3 else _model("float[2,3] x", unrolled)
+    other = loop() if random.random() < 0.3 else text_model("float[2,3] x", unrolled)
     feeds = {"x": random_array(random, (2, 3), _FLOAT32)}
     return FuzzedPair("loop counter", *_either_way(random, loop(), other, feeds), [feeds])
 
@@ -114,7 +135,7 @@ def declarations(random: Random) -> FuzzedPair:
     lines = [f"{names[k + 1]} = {step.format(names[k])}" for k, step in enumerate(steps)]
     lines.insert(1, "total = ReduceSum(v0)")
     body, inputs, stated, output = " ".join(lines), "float[n] x, float[m] z", [], ""
-    left = _model(inputs, body)
+    left = text_model(inputs, body)
     shape = random.choice(["[n]", "[n]", "[m]", "[k]", "[2]", "[1]", "[n,1]", "[?]", ""])
     match random.randrange(4):
         case 0:
@@ -125,7 +146,7 @@ def declarations(random: Random) -> FuzzedPair:
             stated = [f"float{shape} {name}" for name in random.sample(names[1:-1], random.randint(1, 2))]
     sizes = [(2, 2), (1, 1), (3, 2), (1, 4), (5, 1)]
     samples = [{"x": random_array(random, (n,), _FLOAT32), "z": random_array(random, (m,), _FLOAT32)} for n, m in sizes]
-    return FuzzedPair("declarations", left, _model(inputs, body, stated, output), samples)
+    return FuzzedPair("declarations", left, text_model(inputs, body, stated, output), samples)
 
 
 _FED_TYPES = ["float", "double", "float16", "bool", *(f"{sign}int{n}" for sign in ("", "u") for n in (8, 16, 32, 64))]
@@ -155,13 +176,17 @@ def _conversion(random: Random, source: str, name: str) -> tuple[str, str]:
         return f"{unit} {{1}} = DequantizeLinear({{0}}, {name}_unit)", target
     if source in ("int32", "int64", "double") and random.random() < 0.15:
         return f"{one} {{1}} = Pow({{0}}, {name}_one)", source
+    if source in ("int32", "int64") and random.random() < 0.2:
+        column = f"{name}_axes = Constant<value_ints=[1]>() {name}_column = Unsqueeze({{0}}, {name}_axes)"
+        reduction = f"Reduce{random.choice(['Sum', 'Mean', 'Prod', 'Max'])}<keepdims=0>"
+        return f"{column} {{1}} = {reduction}({name}_column, {name}_axes)", source
     target = random.choice(_FED_TYPES if random.random() < 0.75 else _OTHER_TYPES)
     return f"{{1}} = Cast<to={_code(target)}>({{0}})", target
 
 
 def conversions(random: Random) -> FuzzedPair:
     """A value that passes through other element types, against one that goes directly."""
-    source = random.choice([*_FED_TYPES, "float", "float", "int32", "int32"])
+    source = random.choice([*_FED_TYPES, "float", "float", "int32", "int32", "int64"])
     untyped = source == "float" and random.random() < 0.5
     start = f"v0 = {random.choice(_UNTYPED) if untyped else 'Identity'}(x)"
     nodes, current, count = start, source, random.randint(1, 2)
@@ -172,7 +197,9 @@ def conversions(random: Random) -> FuzzedPair:
         nodes += " " + step.format(f"v{k}", f"v{k + 1}")
     end = f"y = Cast<to={_code(random.choice([source, source, 'bool', random.choice(_FED_TYPES)]))}>"
     feeds = {"x": _awkward_values(source)}
-    direct, indirect = (_model(f"{source}[n] x", body) for body in (f"{start} {end}(v0)", f"{nodes} {end}(v{count})"))
+    direct, indirect = (
+        text_model(f"{source}[n] x", body) for body in (f"{start} {end}(v0)", f"{nodes} {end}(v{count})")
+    )
     samples = [{"x": feeds["x"][:count]} for count in (2, 9, 12)]
     return FuzzedPair("conversions", *_either_way(random, direct, indirect, samples[0]), samples, is_exact=True)
 
@@ -193,7 +220,9 @@ def masks(random: Random) -> FuzzedPair:
         keep = f"bool[3] keep = {{{', '.join(str(int(n == 0)) for n in mask)}}}"
         masked = "a = Where(keep, x, m)" if selects else "a = Add(x, m)"
         further = random.choice(["b = Add(a, k)", "n = Neg(k) b = Sub(a, n)"]) if any(other) else "b = Identity(a)"
-        return _model("float[3] x", f"{masked} {further} y = Softmax(b)", [vector("m", mask), vector("k", other), keep])
+        return text_model(
+            "float[3] x", f"{masked} {further} y = Softmax(b)", [vector("m", mask), vector("k", other), keep]
+        )
 
     selects = random.random() < 0.25
     deepened = [random.choice([n, -1e9, -30000]) if n <= -10000 else n for n in first]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import tarfile
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -23,6 +24,7 @@ from fuzzing.schemas import Schema, converted, random_array
 
 _VECTORS = Path(__file__).parents[2] / "tests" / "vectors" / "vectors.tar.gz"
 _SAMPLES_OF_DYNAMIC_AXES = 8
+_TAKE_SIZES = ("ConstantOfShape", "Range", "HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix")
 
 
 @dataclass
@@ -196,7 +198,7 @@ def _change_shape(random: Random, fragment: Fragment, node: NodeProto, schema: S
         shape = list(array.shape)
         if shape and random.random() < 0.55:
             axis = random.randrange(len(shape))
-            shape[axis] = random.choice([0, 1, shape[axis] + 1, 2 * shape[axis], shape[axis] // 2])
+            shape[axis] = random.choice([0, 1, 1, shape[axis] + 1, 2 * shape[axis], shape[axis] // 2])
         else:
             shape = random.choice([[1, *shape], [*shape, 1], shape[1:], shape[:-1], [array.size], []])
         fragment.operands[name] = _resized(array, shape)
@@ -225,7 +227,26 @@ def _change_element(random: Random, fragment: Fragment, node: NodeProto, schema:
             fragment.operands[name] = array
 
 
+def _change_to_large(random: Random, fragment: Fragment, node: NodeProto, schema: Schema) -> None:
+    """Wide integers get values that a float or a double does not hold, which shows a kernel that computes in those."""
+    if not schema.inputs or node.op_type in _TAKE_SIZES:
+        return
+    slots = [slot for slot in _slots(fragment, node) if _parameter(schema, slot).typeStr == schema.inputs[0].typeStr]
+    if names := [node.input[slot] for slot in slots if fragment.operands[node.input[slot]].dtype.kind in "iu"]:
+        name = random.choice(names)
+        array = fragment.operands[name].copy()
+        limits = np.iinfo(array.dtype)
+        step = 4096 if limits.bits == 64 else 1  # The evaluator ranks integers as doubles.
+        base = random.choice([n for n in (2**24 + 1, 2**30 + 1, 2**53 + 1, limits.max - 3 * step) if n < limits.max])
+        for place in range(array.size):
+            if place == 0 or random.random() < 0.6:
+                value = base + step * random.randint(0, 3)
+                array.flat[place] = -value - 1 if limits.min and random.random() < 0.2 else value
+        fragment.operands[name] = array
+
+
 _CHANGES: dict[Change, int] = {
+    _change_to_large: 2,
     _change_attribute: 7,
     _change_shape: 6,
     _change_element: 3,
@@ -250,9 +271,25 @@ def changed(random: Random, original: Fragment) -> Fragment:
     return fragment
 
 
-def random_fragment(random: Random, changes: int) -> Fragment:
-    """All of its operands are stored."""
-    fragment = _from_schema(random) if random.random() < 0.2 else random.choice(_vectors()).copy()
+@cache
+def _vectors_by_operator() -> dict[str, list[Fragment]]:
+    grouped = defaultdict(list)
+    for fragment in _vectors():
+        for op_type in sorted({node.op_type for node in fragment.nodes}):
+            grouped[op_type].append(fragment)
+    return dict(grouped)
+
+
+def operators_with_vectors() -> list[str]:
+    return sorted(_vectors_by_operator())
+
+
+def random_fragment(random: Random, changes: int, operators: Sequence[str] = ()) -> Fragment:
+    """All of its operands are stored. With `operators`, it starts from a vector of one of them."""
+    if operators:
+        fragment = random.choice(_vectors_by_operator()[random.choice(operators)]).copy()
+    else:
+        fragment = _from_schema(random) if random.random() < 0.2 else random.choice(_vectors()).copy()
     for _ in range(changes):
         fragment = changed(random, fragment)
     return fragment

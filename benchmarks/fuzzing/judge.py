@@ -18,8 +18,10 @@ import onnxproof
 from fuzzing.runtime import RUNTIME, Failure, Feeds, Outputs, runs
 from onnxproof.cli.main import main
 
-WRONG = ("unsound", "false-alarm", "bad-witness", "bad-certificate", "refused", "crash")
-_TIME_LIMIT = 20
+WRONG_OF_A_PAIR = ("unsound", "false-alarm", "bad-witness", "bad-certificate", "refused")
+# A condition that fails where the node runs, conditions that hold where it does not, or another value.
+WRONG_OF_A_NODE = ("not needed", "not enough", "wrong result")
+WRONG = (*WRONG_OF_A_PAIR, *WRONG_OF_A_NODE, "crash")
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ class Shown(IntEnum):
     CLEAR = 3
 
 
-def _difference(a: Any, b: Any, is_exact: bool) -> Shown:
+def difference(a: Any, b: Any, is_exact: bool) -> Shown:
     if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-        return max((_difference(*items, is_exact) for items in zip(a, b, strict=True)), default=Shown.NOTHING)
+        return max((difference(*items, is_exact) for items in zip(a, b, strict=True)), default=Shown.NOTHING)
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         return Shown.NOTHING if a is None and b is None else Shown.CLEAR
     if a.shape != b.shape or a.dtype != b.dtype:
@@ -65,7 +67,7 @@ def _shown(expected: Outputs, actual: Outputs, is_exact: bool) -> Shown:
         return Shown.UNKNOWN if expected.stage in ("no kernel", "no answer") else Shown.NOTHING
     if isinstance(actual, Failure):
         return Shown.UNKNOWN if actual.stage in ("no kernel", "no answer") else Shown.CLEAR
-    return _difference(expected, actual, is_exact)
+    return difference(expected, actual, is_exact)
 
 
 def observed(pair: FuzzedPair, samples: Sequence[Feeds]) -> tuple[Shown, str]:
@@ -95,6 +97,10 @@ def _of_proof(pair: FuzzedPair, result: onnxproof.Result, recheck: bool) -> tupl
     return "proven, not run" if shown is Shown.UNKNOWN else "proven", ""
 
 
+def _declared_ranks(model: onnx.ModelProto) -> dict[str, int]:
+    return {port.name: len(port.type.tensor_type.shape.dim) for port in model.graph.input}
+
+
 def _of_rejection(pair: FuzzedPair, result: onnxproof.Result) -> tuple[str, str]:
     witness, on_witness = result.witness, Shown.NOTHING
     if witness is not None and witness.scope == "model":
@@ -108,6 +114,8 @@ def _of_rejection(pair: FuzzedPair, result: onnxproof.Result) -> tuple[str, str]
         return "rejected", ""
     if shown is Shown.UNKNOWN:
         return "rejected, not run", ""
+    if witness is None and _declared_ranks(pair.left) != _declared_ranks(pair.right):
+        return "rejected", ""  # Interfaces must agree, though onnxruntime takes any tensor for a declared scalar.
     # Without a witness, the right model is said not to load or to have another interface. Any input shows that.
     return "false-alarm" if pair.is_equivalent or witness is None else "rejected, faintly", ""
 
@@ -132,17 +140,15 @@ def _is_repeatable(pair: FuzzedPair) -> bool:
     return True
 
 
-def judged(pair: FuzzedPair, *, recheck: bool = True, suggest: bool = False) -> tuple[str, str]:
+def judged(pair: FuzzedPair, *, recheck: bool = True, suggest: bool = False, time_limit: float = 20) -> tuple[str, str]:
     """The outcome, and what onnxproof and onnxruntime said. `recheck` has a proof's certificate checked."""
     try:
         result = onnxproof.compare(
-            pair.left, pair.right, assume=pair.assume, time_limit=_TIME_LIMIT, suggest=suggest, jobs=1
+            pair.left, pair.right, assume=pair.assume, time_limit=time_limit, suggest=suggest, jobs=1
         )
     except onnxproof.InputError as error:
         both_run = all(any(map(runs, RUNTIME.run(side, pair.samples))) for side in (pair.left, pair.right))
         return "refused" if both_run else "malformed", str(error)
-    except Exception as error:
-        return "crash", f"{type(error).__name__}: {error}"
     outcome, complaint = outcome_of(pair, result, recheck=recheck)
     if outcome in ("unsound", "false-alarm", "bad-witness") and not _is_repeatable(pair):
         outcome = "not repeatable"

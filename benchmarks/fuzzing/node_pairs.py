@@ -51,6 +51,26 @@ def run_conditions(random: Random) -> FuzzedPair:
     return FuzzedPair("run conditions", left, right, fragment.samples(random))
 
 
+def hypotheses(random: Random) -> FuzzedPair:
+    """The left model runs a fragment, and returns the shape of an input. The right returns that of the first sample.
+
+    A proof says that the fragment runs on no other shape, which it takes from the left model's run conditions.
+    """
+    while True:
+        fragment, _ = _running_fragment(random)
+        declare_inputs(random, fragment, dynamic=False)
+        if axes := [(name, axis) for name, shape in fragment.inputs.items() for axis, n in enumerate(shape) if n]:
+            break
+    name, axis = random.choice(axes)
+    fragment.inputs[name][axis], array = "n", fragment.operands[name]
+    left = fragment.model([*fragment.nodes, helper.make_node("Shape", [name], ["result"])], ["result"])
+    right = fragment.model([_constant("result", np.array(array.shape))], ["result"])
+    size = array.shape[axis]
+    sizes = sorted({1, 2, size - 1, size, size + 1, 2 * size, size // 2} - {0})
+    samples = [{**fragment.feeds(), name: np.take(array, range(n), axis, mode="wrap")} for n in sizes]
+    return FuzzedPair("hypotheses", left, right, samples)
+
+
 def folded(random: Random) -> FuzzedPair:
     """A fragment against what onnxruntime computed for it: the values, or only their shapes."""
     fragment, outputs = _running_fragment(random)

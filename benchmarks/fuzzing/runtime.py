@@ -21,7 +21,15 @@ _MOST_ADDED_BYTES = 2**30
 _MOST_ELEMENTS = 100_000
 # These say what this build of the runtime, its Python binding or this machine lacks, not what the model does.
 _NO_KERNEL = ("NOT_IMPLEMENTED : Could not find an implementation", "Failed to find kernel", "under development")
-_NO_ANSWER = ("bad_alloc", "Failed to allocate", "No corresponding Numpy type", "can't be converted to MLDataType")
+_NO_ANSWER = (
+    "bad_alloc",
+    "Failed to allocate",
+    "overflow",
+    "too big",
+    "exceeds the supported maximum",
+    "No corresponding Numpy type",
+    "can't be converted to MLDataType",
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,8 @@ def _run_here(model: bytes, samples: Sequence[Feeds]) -> list[Outputs]:
 def _serve(pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()
     faulthandler.disable()
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     onnxruntime.set_default_logger_severity(4)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     most = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 + _MOST_ADDED_BYTES
@@ -118,6 +127,9 @@ class Runtime:
             failure = Failure("no answer", "onnxruntime hangs")
         except (EOFError, OSError):
             failure = Failure("crash", "onnxruntime crashes")
+        except BaseException:
+            self.stop()  # Its answer would be taken for that to the next question.
+            raise
         self.stop()
         return failure
 

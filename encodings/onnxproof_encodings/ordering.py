@@ -9,7 +9,6 @@ from onnxproof.encoding import (
     Element,
     Tensor,
     Term,
-    Unsupported,
     as_float,
     encoding,
     equal,
@@ -26,6 +25,7 @@ from onnxproof.encoding import (
     total,
     where,
 )
+from onnxproof_encodings.operand_checks import expect
 from onnxproof_encodings.shapes import listed
 
 
@@ -41,9 +41,9 @@ def _winner(x: Tensor, index: Sequence[Term], axis: int, sign: int = 1, last: in
 
 
 def _arg(x: Tensor, axis: int, keepdims: int, last: int, sign: int) -> Tensor:
+    expect(x.rank, "a scalar, of which onnxruntime takes any axis")
+    expect(keepdims in (0, 1), f"keepdims={keepdims}")
     along = x.axis(axis)
-    if keepdims not in (0, 1):
-        raise Unsupported(f"keepdims={keepdims}")
     require((x.shape[along] >= 1) | equal(size_of(replaced(x.shape, along, 1)), 0), "the searched axis is not empty")
     kept = Tensor(DType.INT64, replaced(x.shape, along, 1), lambda *index: _winner(x, index, along, sign, last))
     return kept if keepdims else reshape(kept, x.shape[:along] + x.shape[along + 1 :])

@@ -54,6 +54,7 @@ def _saturated(value: Term, dtype: DType) -> Element:
 
 def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> Tensor:
     """Applies `reducer(extents, values, dtype)` over exactly these axes."""
+    expect(x.rank or not axes, "an axis of a scalar, which onnxruntime ignores")
     chosen = sorted({x.axis(axis) for axis in axes})
     expect(len(chosen) == len(axes), f"the axes {list(axes)}, of which one is named twice")
     kept = [axis for axis in range(x.rank) if keepdims or axis not in chosen]

@@ -14,6 +14,7 @@ from onnxproof.encoding import (
     encoding,
     equal,
     f32,
+    given,
     in_range,
     known,
     require,
@@ -110,6 +111,7 @@ def runtime_rotary_embedding(
     expect(not is_packed_batching and is_exactly(scale, 1), "packed batches or a scale")
     expect(num_heads >= 0, f"{num_heads} heads")
     expect(cos.rank == 2 and (num_heads > 0 or not rotary_embedding_dim), "these caches, or no number of heads")
+    given(cos.shape[1] >= 1, "caches that may have no angles")
     heads = split_heads(x, num_heads or simplify(x.shape[2] // (2 * cos.shape[1]))) if x.rank == 3 else x
     _require_features(heads, cos, sin, rotary_embedding_dim, or_all=True)
     if rotary_embedding_dim:

@@ -36,12 +36,13 @@ from onnxproof_encodings.softmax import softmax, softmax_from_axis
 from onnxproof_encodings.windows import Ints
 
 
-def _expect_per_tensor(dtype: DType, scale: Tensor, zero: Tensor | None) -> None:
+def _expect_per_tensor(dtype: DType, scale: Tensor, zero: Tensor) -> None:
     expect(dtype in (DType.INT8, DType.UINT8) and scale.dtype is DType.FLOAT32, "operands of these types")
-    expect(is_single(scale) and (zero is None or is_single(zero)), "other than one scale and one zero point")
+    # The schemas let a zero point be omitted, but onnxruntime then refuses the model or crashes.
+    expect(is_single(scale) and zero is not None and is_single(zero), "other than one scale and one zero point")
 
 
-def _real(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
+def _real(x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
     _expect_per_tensor(x.dtype, scale, zero)
     return dequantize(x, scale, zero)
 
@@ -50,7 +51,7 @@ def _one(like: Tensor) -> Tensor:
     return like.map(lambda _: 1)
 
 
-def _quantised(y: Tensor, scale: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
+def _quantised(y: Tensor, scale: Tensor, zero: Tensor, dtype: DType) -> Tensor:
     _expect_per_tensor(dtype, scale, zero)
     # The kernels divide the scales by each other first, and each has its own way with an infinite quotient.
     expect((1 / scale.item()).finite is TRUE, "a result whose scale may be 0")
@@ -67,12 +68,12 @@ def _in_layout(channels_last: int, function: Callable[[Tensor], Tensor], x: Tens
 def qlinear_add(
     a: Tensor,
     a_scale: Tensor,
-    a_zero: Tensor | None,
+    a_zero: Tensor,
     b: Tensor,
     b_scale: Tensor,
-    b_zero: Tensor | None,
+    b_zero: Tensor,
     scale: Tensor,
-    zero: Tensor | None = None,
+    zero: Tensor,
 ) -> Tensor:
     expect(a.dtype is b.dtype, "operands of different types")
     return _quantised(_real(a, a_scale, a_zero) + _real(b, b_scale, b_zero), scale, zero, a.dtype)
@@ -82,12 +83,12 @@ def qlinear_add(
 def qlinear_mul(
     a: Tensor,
     a_scale: Tensor,
-    a_zero: Tensor | None,
+    a_zero: Tensor,
     b: Tensor,
     b_scale: Tensor,
-    b_zero: Tensor | None,
+    b_zero: Tensor,
     scale: Tensor,
-    zero: Tensor | None = None,
+    zero: Tensor,
 ) -> Tensor:
     expect(a.dtype is b.dtype, "operands of different types")
     return _quantised(_real(a, a_scale, a_zero) * _real(b, b_scale, b_zero), scale, zero, a.dtype)
@@ -112,9 +113,7 @@ def qlinear_where(
 
 
 @encoding("QLinearSigmoid", domain=MICROSOFT)
-def qlinear_sigmoid(
-    x: Tensor, x_scale: Tensor, x_zero: Tensor | None, scale: Tensor, zero: Tensor | None = None
-) -> Tensor:
+def qlinear_sigmoid(x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
     return _quantised(logistic(_real(x, x_scale, x_zero)), scale, zero, x.dtype)
 
 
@@ -122,9 +121,9 @@ def qlinear_sigmoid(
 def qlinear_leaky_relu(
     x: Tensor,
     x_scale: Tensor,
-    x_zero: Tensor | None,
+    x_zero: Tensor,
     scale: Tensor,
-    zero: Tensor | None = None,
+    zero: Tensor,
     *,
     alpha: Float = f32(0.01),
 ) -> Tensor:
@@ -133,7 +132,7 @@ def qlinear_leaky_relu(
 
 @encoding("QLinearSoftmax", domain=MICROSOFT)
 def qlinear_softmax(
-    x: Tensor, x_scale: Tensor, x_zero: Tensor | None, scale: Tensor, zero: Tensor, *, axis: int = -1, **others: int
+    x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor, *, axis: int = -1, **others: int
 ) -> Tensor:
     """The kernel multiplies by the whole part of 1 / scale. `others` holds `opset`, a name that encodings reserve."""
     expect(others.keys() == {"opset"}, "these attributes")
@@ -169,9 +168,9 @@ def qlinear_global_average_pool(
 def qlinear_average_pool(
     x: Tensor,
     x_scale: Tensor,
-    x_zero: Tensor | None,
+    x_zero: Tensor,
     scale: Tensor,
-    zero: Tensor | None = None,
+    zero: Tensor,
     *,
     kernel_shape: Ints,
     auto_pad: str = "NOTSET",

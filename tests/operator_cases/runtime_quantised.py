@@ -50,7 +50,6 @@ CASES = [
     runtime("QLinearConv", IMAGE, *FIRST, *FILTER, *RESULT, np.int32([40, -9, 0]), channels_last=1),
     runtime("QGemm", A, *FIRST, *BY_COLUMN, np.int32([40, -9]), *RESULT, alpha=0.5),
     runtime("QGemm", A.T.copy(), *FIRST, *BY_COLUMN, transA=1, name="float"),
-    runtime("QLinearAdd", A, *FIRST, B, *SECOND, RESULT[0], name="no_zero_point"),
     *(softmax(opset, scale) for opset, scale in ((11, 1 / 256), (13, 0.0065))),
     runtime(
         "MatMulIntegerToFloat", IMAGE, integers(2, 2, 3, dtype=np.int8), stored(0.3), stored(0.11), ZERO, name="batch"
