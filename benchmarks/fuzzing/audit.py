@@ -19,6 +19,7 @@ from fuzzing.runtime import RUNTIME, Failure, Outputs, runs
 from onnxproof import InputError
 from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.algebra.lifetime import exclusive
+from onnxproof.algebra.terms import subterms
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.conformance.evaluate import Evaluated, RunFails, analysed
 from onnxproof.model.load import load_model
@@ -42,6 +43,13 @@ def _without_shapes(fragment: Fragment) -> onnx.ModelProto:
     return model
 
 
+def _sums_huge_integers(fragment: Fragment, value: Any) -> bool:
+    """The terms are exact, but the evaluator adds up a long sum in float64."""
+    integers = [array for array in fragment.operands.values() if array.dtype.kind in "iu"]
+    is_huge = any(np.any(np.abs(array.astype(float)) > 2**24) for array in integers)
+    return is_huge and any(term.op == "sum" for term in subterms(value.definition))
+
+
 def _result_fault(fragment: Fragment, evaluated: Evaluated, value: Any, expected: Any) -> str:
     if isinstance(expected, list) and value.items is not None:
         if len(expected) != len(value.items):
@@ -63,6 +71,10 @@ def _result_fault(fragment: Fragment, evaluated: Evaluated, value: Any, expected
     # Beside a huge float, rounding decides. Of NaN, the kernel's code path does: the vectors hold the settled cases.
     if not all(np.all(np.abs(array) < _HUGE) for array in floats):
         return ""
+    if not floats and _sums_huge_integers(fragment, value):
+        return ""
+    if expected.dtype.kind == "f":  # A kernel that regroups its formula turns some infinities into NaN.
+        actual = np.where(np.isinf(actual) & np.isnan(expected), expected, actual)
     is_quantised = expected.dtype.kind in "iu" and any(node.op_type.startswith(("Q", "Dyn")) for node in fragment.nodes)
     if is_quantised and np.all(np.abs(actual.astype(float) - expected) <= 1):
         return ""  # Rounding at run time decides a tie.

@@ -33,6 +33,9 @@ class FuzzedPair:
     is_equivalent: bool = False  # By construction. Any other pair may be equivalent too.
     is_exact: bool = False  # The models only convert and move values, so no difference is run-time rounding.
     assume: tuple[str, ...] = ()
+    may_be_refused: bool = (
+        False  # It may break a rule of ONNX that onnxruntime overlooks, such as having an IR version.
+    )
 
 
 class Shown(IntEnum):
@@ -148,7 +151,7 @@ def judged(pair: FuzzedPair, *, recheck: bool = True, suggest: bool = False, tim
         )
     except onnxproof.InputError as error:
         both_run = all(any(map(runs, RUNTIME.run(side, pair.samples))) for side in (pair.left, pair.right))
-        return "refused" if both_run else "malformed", str(error)
+        return "refused" if both_run and not pair.may_be_refused else "malformed", str(error)
     outcome, complaint = outcome_of(pair, result, recheck=recheck)
     if outcome in ("unsound", "false-alarm", "bad-witness") and not _is_repeatable(pair):
         outcome = "not repeatable"

@@ -213,4 +213,4 @@ def damaged(random: Random) -> FuzzedPair:
     declare_inputs(random, fragment, dynamic=random.random() < 0.3)
     right = fragment.model()
     damage(random, right)
-    return FuzzedPair("damaged", fragment.model(), right, fragment.samples(random))
+    return FuzzedPair("damaged", fragment.model(), right, fragment.samples(random), may_be_refused=True)

@@ -34,7 +34,7 @@ def _check(x: Tensor, w: Tensor, group: int, kernel_shape: Ints | None) -> None:
     expect(x.rank == w.rank >= 3, "an image and a filter of these ranks")
     expect(group >= 1, f"{group} groups")
     require(equal(w.shape[0] % group, 0), "the filters divide into the groups")
-    require(size_of(w.shape[2:]) >= 1, "the kernel is not empty", necessary=False)
+    given(size_of(w.shape[2:]) >= 1, "a kernel that may be empty, whose result onnxruntime leaves unwritten")
     if kernel_shape is not None:
         require_shape(w, [*w.shape[:2], *kernel_shape], "the filter")
 
@@ -111,7 +111,7 @@ def conv_transpose(
         explicit = output_shape is None and not same
         crops.append(axis.before if explicit else simplify((cut + int(auto_pad != "SAME_UPPER")) // 2))
         sizes.append(full - cut if output_shape is None else lift(size))
-        require((axis.size >= 1) & (sizes[-1] >= 1), "the image and the result are not empty")
+        require(sizes[-1] >= 1, "the result is not empty")
     depth = simplify(channels // group)
 
     def element(n: Term, m: Term, *place: Term) -> Element:

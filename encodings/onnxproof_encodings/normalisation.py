@@ -195,13 +195,18 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 
 
 @encoding("MeanVarianceNormalization", since=9)
-def mean_variance_norm(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: Float = f32(1e-9)) -> Tensor:
+def mean_variance_norm(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: Float = f32(1e-9), opset: int) -> Tensor:
+    """onnxruntime's kernel, which is for float32, adds no epsilon: a constant slice gives NaN."""
     expect_floats(x)
     expect(all(-x.rank <= axis < x.rank for axis in axes), "an axis that the input lacks, which onnxruntime ignores")
     require(bool(axes), "there are axes to normalise", necessary=False)
     chosen = sorted({x.axis(axis) for axis in axes or range(x.rank)})
     centred = x - mean(x, chosen)
-    return centred / (_deviation(centred, chosen, as_float(0)) + epsilon)
+    deviation = _deviation(centred, chosen, as_float(0))
+    if x.dtype is DType.FLOAT32 and opset < 29:
+        return centred / deviation
+    expect(opset >= 13, f"operands of type {x.dtype.label}")
+    return centred / (deviation + epsilon)
 
 
 @encoding("LRN")

@@ -11,15 +11,16 @@ from onnxproof.encoding import (
     encoding,
     equal,
     given_all,
+    in_range,
     lift,
     replaced,
     reshape,
     where,
 )
-from onnxproof_encodings.gathering import gather
 from onnxproof_encodings.matrix_products import matmul
 from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, may_be_empty, require_shape
 from onnxproof_encodings.runtime_fused import with_last_axis_bias
+from onnxproof_encodings.slicing import from_start
 
 _BITS = (2, 4, 8)
 
@@ -112,7 +113,7 @@ def gather_block_quantised(
     gather_axis: int = 0,
     quantize_axis: int = 1,
 ) -> Tensor:
-    """A table of bytes is packed along its last axis, and so are its zero points."""
+    """A table of bytes is packed along its last axis, and so are its zero points. An index out of range gives zeros."""
     expect_floats(scales)
     expect(block_size >= 16 and block_size.bit_count() == 1 and bits in _BITS, "this block size, or these bits")
     expect(zeros is None or zeros.dtype is table.dtype, "a zero point of another type")
@@ -132,7 +133,14 @@ def gather_block_quantised(
         offsets: Tensor | int = 1 << bits - 1 if is_packed else 0
     else:
         offsets = _unpacked(zeros, bits) if is_packed else zeros
-    return gather(_decoded(codes, scales, offsets, axis, block_size), indices, axis=gather_axis)
+    rows, along = _decoded(codes, scales, offsets, axis, block_size), table.axis(gather_axis)
+    size, stop = rows.shape[along], along + indices.rank
+
+    def element(*index: Term) -> Element:
+        position = from_start(indices[index[along:stop]], size)
+        return where(in_range(position, size), rows[[*index[:along], position, *index[stop:]]], 0)
+
+    return Tensor(scales.dtype, [*rows.shape[:along], *indices.shape, *rows.shape[along + 1 :]], element)
 
 
 @encoding("MatMulBnb4", domain=MICROSOFT)

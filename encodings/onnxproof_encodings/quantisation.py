@@ -40,6 +40,7 @@ from onnxproof_encodings.operand_checks import (
     expect_floats,
     in_any_order,
     is_finite,
+    may_be_empty,
     require_shape,
 )
 from onnxproof_encodings.runtime_fused import with_last_axis_bias
@@ -86,6 +87,8 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
     if is_single(parameter):
         return Tensor(parameter.dtype, x.shape, lambda *_: parameter.item())
     expect(parameter.rank == 1, f"a scale or zero point of rank {parameter.rank}")
+    if not -x.rank <= axis < x.rank:
+        given(parameter.shape[0] > 1, "an axis that the input lacks, which is not read if there is only one scale")
     shape = [n if other == x.axis(axis) else 1 for other, n in enumerate(x.shape)]
     return broadcast_to(reshape(broadcast_to(parameter, [x.shape[axis]]), shape), x.shape)
 
@@ -234,7 +237,9 @@ def matmul_integer_to_float(
     expect(is_single(b_scale) or (b.rank, b_scale.rank) == (2, 1), "scales of this rank")
     given(is_single(b_scale) or equal(b_scale.shape[0], b.shape[1]), "other than one scale a column")
     sums = _as_float32(matmul_integer(a, b, a_zero, b_zero))
-    return with_last_axis_bias(sums * (a_scale.item() * _spread(b_scale, sums, -1)), bias)
+    y = sums * (a_scale.item() * _spread(b_scale, sums, -1))
+    with given_all(may_be_empty(y)):
+        return with_last_axis_bias(y, bias)
 
 
 @encoding("DynamicQuantizeMatMul", domain=MICROSOFT)

@@ -106,8 +106,9 @@ def integer_product(extents: Sequence[Term], values: Values, start: Term) -> Ele
 
 
 def _product(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
-    product = _exact_product(extents, values, dtype)
-    return through_float64(product) if _is_rounded(extents, dtype) else product
+    if not _is_rounded(extents, dtype):
+        return _exact_product(extents, values, dtype)
+    return through_float64(_exact_product(extents, lambda *k: through_float64(values(*k)), dtype))
 
 
 def _max(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
@@ -184,7 +185,6 @@ reduce_log_sum_exp_1, reduce_log_sum_exp_18 = _both_forms("ReduceLogSumExp", _lo
 def _running(x: Tensor, axis: int, exclusive: int, reverse: int, reducer: Reducer, neutral: float) -> Tensor:
     if exclusive not in (0, 1) or reverse not in (0, 1):
         raise Unsupported("a flag that is neither 0 nor 1")
-    expect(-x.rank <= axis < x.rank or not may_be_empty(x), "an axis that a tensor lacks, if it may be empty")
     along = x.axis(axis)
 
     def element(*index: Term) -> Element:

@@ -245,6 +245,7 @@ def _require_a_kernel(stretches: Sequence[Stretch], method: Method) -> None:
 
 def resampled(x: Tensor, stretches: Sequence[Stretch], method: Method) -> Tensor:
     expect(method.mode in ("nearest", "linear", "cubic"), f"the mode {method.mode!r}")
+    expect(x.rank, "a scalar")
     shape = [axis.target for axis in stretches]
     if method.mode == "nearest":
         sample = _nearest

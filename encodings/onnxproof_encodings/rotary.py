@@ -57,6 +57,7 @@ def _require_features(x: Tensor, cos: Tensor, sin: Tensor, count: int, *, or_all
     """With `or_all`, caches may also be as wide as if every feature were rotated."""
     expect_floats(x, cos, sin)
     expect(x.rank == 4 and count >= 0 and count % 2 == 0, "an input of this rank, or an odd number of features")
+    given(x.shape[3] >= 1, "heads that may be empty")
     require_shape(sin, cos.shape, "the sine cache")
     require(count <= x.shape[3], "a head has the features that are to be rotated")
     in_pairs = equal((count or x.shape[3]) % 2, 0)  # If not, onnxruntime reads beyond its buffers.

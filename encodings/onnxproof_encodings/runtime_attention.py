@@ -37,7 +37,15 @@ from onnxproof_encodings.attention import (
     split_heads,
 )
 from onnxproof_encodings.matrix_products import matmul
-from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, flag, is_exactly, require_shape
+from onnxproof_encodings.operand_checks import (
+    MICROSOFT,
+    expect,
+    expect_finite,
+    expect_floats,
+    flag,
+    is_exactly,
+    require_shape,
+)
 from onnxproof_encodings.quantisation import is_single, matmul_integer_to_float
 from onnxproof_encodings.runtime_fused import with_last_axis_bias
 from onnxproof_encodings.softmax import softmax
@@ -46,6 +54,7 @@ IsPadding = Callable[[Term, Term, Term], Term]  # Of a batch, a query and a key.
 
 
 def scaled_scores(q: Tensor, k: Tensor, scale: Float) -> Tensor:
+    expect_finite(scale)
     require(size_of([*q.shape, k.shape[2]]) >= 1, "queries and keys are not empty", necessary=False)
     return similarities(q, k, None if is_exactly(scale, 0) else scale)
 
@@ -257,6 +266,7 @@ def multi_head_attention(
     else:
         k, v = split_heads(k, num_heads), split_heads(v, num_heads)
     require_matching(q, k, v)
+    require(v.shape[3] >= 1, "the values are not empty", necessary=False)
     seen = lift(0)
     if past_key is not None or past_value is not None:
         if past_key is None or past_value is None or is_split or wanted[1:3] != (True, True):

@@ -15,6 +15,7 @@ from onnxproof.encoding import (
     encoding,
     equal,
     f32,
+    given,
     in_range,
     known,
     lift,
@@ -112,6 +113,7 @@ def embed_layer_norm(
         (segment_ids is None) == (segments is None) and words.rank == 2, "segment ids without a table, or the reverse"
     )
     width = words.shape[1]
+    given(width >= 1, "embeddings that may be empty")
     summed = _looked_up(words, ids, width)
     if position_ids is None:
         require(ids.shape[1] <= positions.shape[0], "the sequence is no longer than the table of positions")

@@ -10,6 +10,7 @@ from onnxproof.encoding import (
     DType,
     Float,
     Tensor,
+    as_float,
     broadcast_to,
     concatenate,
     encoding,
@@ -107,8 +108,9 @@ def qlinear_where(
     zero: Tensor,
 ) -> Tensor:
     expect(a.dtype is b.dtype, "operands of different types")
-    parameters = (a_scale, a_zero, b_scale, b_zero, scale, zero)
-    require(all(x.rank == 0 for x in parameters), "scales and zero points are scalars", necessary=False)
+    # The kernel crashes if only some of these are stored.
+    parameters = (x.map(as_float, DType.FLOAT32) for x in (a_scale, a_zero, b_scale, b_zero, scale, zero))
+    expect(all(map(is_constant, parameters)), "scales or zero points that are not constants")
     return _quantised(where_(condition, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero)), scale, zero, a.dtype)
 
 
@@ -155,7 +157,7 @@ def qlinear_concat(scale: Tensor, zero: Tensor, *triples: Tensor, axis: int) -> 
 def qlinear_global_average_pool(
     x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor, *, channels_last: int = 0
 ) -> Tensor:
-    require(size_of(x.shape) >= 1, "the image is not empty", necessary=False)
+    expect(not may_be_empty(x), "an image that may be empty")
     (before,), (after,) = x_scale.numbers(), scale.numbers()
     pixels = size_of(x.shape[1:-1] if flag(channels_last) else x.shape[2:])
     # The kernel needs the ratio of the scales, divided by the pixels, to lie between 2^-32 and 256.

@@ -106,7 +106,7 @@ def reshape_(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
 
 @encoding("Flatten", until=10)
 def flatten_1(x: Tensor, *, axis: int = 1) -> Tensor:
-    require(axis >= 0, "before opset 11, the axis is not negative")
+    require(axis >= 0, "before opset 11, the axis is not negative", necessary=False)
     return flatten_(x, axis=axis)
 
 

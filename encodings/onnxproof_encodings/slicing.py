@@ -17,6 +17,7 @@ from onnxproof.encoding import (
     encoding,
     equal,
     f32,
+    given,
     implies,
     in_range,
     known,
@@ -195,7 +196,10 @@ def pad(
 @encoding("CenterCropPad", since=18)
 def center_crop_pad(x: Tensor, shape: Tensor, *, axes: Sequence[int] | None = None) -> Tensor:
     chosen = distinct_axes(range(x.rank) if axes is None else axes, x.rank)
-    growth = [n - x.shape[axis] for axis, n in zip(chosen, sizes_in(shape), strict=True)]
+    targets = listed(shape)
+    # onnxruntime runs the standard's definition, which crops something else for a negative size.
+    given(all_of(n >= 0 for n in targets), "a size that may be negative")
+    growth = [n - x.shape[axis] for axis, n in zip(chosen, targets, strict=True)]
     before = [simplify(where(change >= 0, change // 2, -(-change // 2))) for change in growth]
     after = [change - early for change, early in zip(growth, before, strict=True)]
     return _pad(x, before + after, chosen, "constant", zero_of(x.dtype))

@@ -1,7 +1,9 @@
 """Seeded slices of the differential fuzzers, and proof that their judge can say no."""
 
+import json
 import os
 import signal
+import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -12,14 +14,19 @@ import onnx.parser
 import pytest
 
 import onnxproof
+from onnxproof.analysis.registry import Registry, built_in
+from onnxproof.conformance import evaluate
+from onnxproof.encoding import Tensor, equal, require
 from onnxproof.result import Conclusion, Witness
 
 pytest.importorskip("onnxruntime")
 pytest.importorskip("resource", reason="the fuzzers need a POSIX system")
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 
+import fuzz
 import load_rules
-from fuzzing import graph_pairs, runtime, schema_pairs
+from fuzzing import audit, graph_pairs, runtime, schema_pairs
+from fuzzing.fragments import Fragment
 from fuzzing.judge import WRONG, FuzzedPair, judged, outcome_of
 from fuzzing.runtime import RUNTIME, Failure
 
@@ -49,6 +56,60 @@ def test_a_slice_of_random_graphs_gives_no_wrong_verdict():
     assert {seed: outcome for seed, outcome in outcomes.items() if outcome in WRONG} == {}
     counts = Counter(outcomes.values())
     assert counts["proven"] >= 60 and counts["rejected"] >= 55
+
+
+def test_a_slice_of_the_schema_fuzzer_gives_no_wrong_verdict():
+    pairs = {seed: schema_pairs.pair_of(seed) for seed in range(200)}
+    outcomes = {seed: judged(pair, recheck=seed % 20 == 0, time_limit=2) for seed, pair in pairs.items()}
+    assert {seed: outcome for seed, outcome in outcomes.items() if outcome[0] in WRONG} == {}
+    counts = Counter(outcome for outcome, _ in outcomes.values())
+    assert counts["proven"] >= 60 and counts["rejected"] >= 50
+
+
+def test_a_slice_of_nodes_runs_as_their_encodings_say():
+    outcomes = {seed: audit.audited(audit.fragment_of(seed)) for seed in range(400)}
+    assert {seed: outcome for seed, outcome in outcomes.items() if outcome[0] in WRONG} == {}
+    counts = Counter(outcome for outcome, _ in outcomes.values())
+    assert counts["runs"] >= 120 and counts["fails"] >= 15
+
+
+def _too_strict(a, b):
+    require(equal(a.shape[0], b.shape[0]), "the operands are equally long")
+    return a - b
+
+
+def _too_lax(a, b):
+    return Tensor(a.dtype, a.shape, lambda i: a[i] - b[i])
+
+
+def _wrong_beyond_its_condition(a, b):
+    require(equal(a.shape[0], b.shape[0]), "the operands are equally long", necessary=False)
+    return a
+
+
+@pytest.mark.parametrize(
+    ("meaning", "length", "fault"),
+    [(_too_strict, 1, "not needed"), (_too_lax, 2, "not enough"), (_wrong_beyond_its_condition, 1, "wrong result")],
+)
+def test_the_audit_catches_each_wrong_encoding(meaning, length, fault, monkeypatch):
+    operands = {"a": FEEDS["x"], "b": np.ones(length, np.float32)}
+    nodes = [onnx.helper.make_node("Sub", ["a", "b"], ["y"])]
+    fragment = Fragment(nodes, operands, ["y"], {"": 21}, {"a": ["n"], "b": ["m"]})
+    assert audit.audited(fragment)[0] not in WRONG
+    registry = Registry(replace(found, meaning=meaning) for found in built_in() if found.op_type == "Sub")
+    monkeypatch.setattr(evaluate, "built_in", lambda: registry)
+    assert audit.audited(fragment)[0] == fault
+
+
+def test_a_killed_run_goes_on_where_its_log_ends(tmp_path):
+    log = tmp_path / "log.jsonl"
+    earlier = {"fuzzer": "schemas", "seed": 0, "kind": "folded", "outcome": "unsound", "seconds": 0, "said": "so"}
+    log.write_text(json.dumps(earlier) + '\n{"fuzzer": "schemas", "se')
+    command = [sys.executable, fuzz.__file__, "0", "3", "--fuzzer", "schemas", "--log", log]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert "seed 0: folded: unsound: so" in result.stdout and "3 seeds, 1 wrong" in result.stdout
+    assert [json.loads(line)["seed"] for line in log.read_text().splitlines()] == [0, 1, 2]
 
 
 def test_a_seed_always_gives_the_same_pair():

@@ -45,8 +45,39 @@ def unencoded(metric):
     return FLOATS, "{ y = com.microsoft.CDist(x, x) }", f'{{ y = com.microsoft.CDist<metric="{metric}">(x, x) }}', 18
 
 
+def dequantised(source):
+    signature = f"({source}[n] x) => (int32[?] y) <float s = {{1}}>"
+    return signature, "{ y = Cast<to=6>(x) }", "{ r = DequantizeLinear(x, s) y = Cast<to=6>(r) }", 21
+
+
+def summed_alone(source):
+    signature = f"({source}[n,1] x) => ({source}[?] y) <int64[1] a = {{1}}>"
+    return signature, "{ y = Squeeze(x, a) }", "{ y = ReduceSum<keepdims=0>(x, a) }", 18
+
+
+def squared(length):
+    signature = f"(int32[{length}] x) => (int32[?] y) <int32 two = {{2}}>"
+    return signature, "{ y = Mul(x, x) }", "{ y = Pow(x, two) }", 18
+
+
+def quantised_constant(code):
+    signature = "(float[1] x) => (uint8 y) <float c = {0.35}, float s = {0.1}>"
+    return signature, "{ y = QuantizeLinear(c, s) }", f"{{ y = Constant<value = uint8 {{{code}}}>() }}", 18
+
+
+def attention_without_bias(bias):
+    weights = "float[1,3] w = {0.3, 0.7, 1.1}"
+    signature = f"(float[b,s,1] x) => (float[?,?,?] y) <{weights}, float[3] z = {{0, 0, {bias}}}>"
+    return signature, *(f"{{ y = com.microsoft.Attention<num_heads=1>(x, w{more}) }}" for more in (", z", "")), 18
+
+
 # A pair that holds, and a near miss.
 TWINS = {
+    "DequantizeLinear rounds an int32 to float32": (dequantised("int16"), dequantised("int32")),
+    "a reduction rounds an int64 to a double": (summed_alone("int32"), summed_alone("int64")),
+    "the square of a lone integer does not wrap around": (squared(2), squared(1)),
+    "a constant is divided by its scale in float32": (quantised_constant(4), quantised_constant(3)),
+    "Attention without a bias adds none": (attention_without_bias(0), attention_without_bias(1)),
     "Clip's attributes must not cross": (clipped(0.3, 0.7), clipped(0.7, 0.3)),
     "the least integer cannot be divided by -1": (divided(1), divided(-1)),
     "a scaled size is rounded to float32 before its floor": (resized_to(7), resized_to(6)),

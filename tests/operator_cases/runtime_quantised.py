@@ -88,7 +88,7 @@ CASES = [
         outputs=2,
     ),
     runtime(
-        "GatherBlockQuantized", octets(3, 24), np.int64([[2, -3]]), stored(floats(3, 3)), octets(3, 2), block_size=16
+        "GatherBlockQuantized", octets(3, 24), np.int64([[2, -3, 3]]), stored(floats(3, 3)), octets(3, 2), block_size=16
     ),
     runtime(
         "GatherBlockQuantized", octets(3, 20), np.int32([1]), stored(floats(3, 2)), bits=8, block_size=16, name="bytes"

@@ -86,7 +86,8 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
         first = solid[0]
         for part in parts:
             agree = all_of(map(equal, replaced(first.shape, axis, 0), replaced(part.shape, axis, 0)))
-            require(agree, "concatenated parts agree on their other axes", necessary=part in solid)
+            is_needed = part in solid and not any(is_number(n, 0) for n in (*part.shape, *first.shape))
+            require(agree, "concatenated parts agree on their other axes", necessary=is_needed)
     filled = [part for part in parts if not is_number(part.shape[axis], 0)] or [first]
 
     def element(index: Sequence[Term], among: Sequence[Tensor]) -> Element:

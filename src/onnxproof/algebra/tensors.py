@@ -59,6 +59,8 @@ class Tensor:
     def axis(self, axis: int) -> int:
         """An axis that may count from the end, as one that counts from the start."""
         if not -self.rank <= axis < self.rank:
+            if not all(known(n >= 1) for n in self.shape):  # A kernel may return an empty result before it looks.
+                raise Unsupported(f"axis {axis} of a tensor of rank {self.rank}, which may be empty")
             raise NoSuchAxis(axis, self.rank)
         return axis % self.rank
 
