@@ -63,6 +63,14 @@ def crop_and_resize(
     return Tensor(x.dtype, [rois.shape[0], x.shape[1], height, width])
 
 
+@encoding("DynamicQuantizeLSTM", domain=MICROSOFT)
+def dynamic_quantize_lstm(
+    x: Tensor, w: Tensor, r: Tensor, *others: Tensor | None, **attributes: object
+) -> tuple[Tensor, ...]:
+    (steps, batch, _), (ways, hidden, _) = x.shape, r.shape
+    return Tensor(x.dtype, [steps, ways, batch, hidden]), *(Tensor(x.dtype, [ways, batch, hidden]) for _ in range(2))
+
+
 @encoding("Inverse", domain=MICROSOFT)
 def inverse(x: Tensor) -> Tensor:
     return Tensor(x.dtype, x.shape)

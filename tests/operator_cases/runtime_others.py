@@ -33,6 +33,16 @@ CASES = [
         name="state",
         **MICROSOFT,
     ),
+    case(
+        "DynamicQuantizeLSTM",
+        X,
+        *(stored(np.ones((1, n, 8), np.int8)) for n in (4, 2)),
+        *[None] * 5,
+        *[stored([0.1]), stored([0], np.int8)] * 2,
+        hidden_size=2,
+        outputs=3,
+        **MICROSOFT,
+    ).but(values=False),
     case("Inverse", floats(2, 2), **MICROSOFT).but(values=False),
     case(
         "CropAndResize",
