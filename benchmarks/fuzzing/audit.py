@@ -85,12 +85,12 @@ def _result_fault(fragment: Fragment, evaluated: Evaluated, value: Any, expected
 
 
 def _failures(evaluated: Evaluated) -> list[RunFails]:
-    """A missing axis counts as a condition that is needed, since a right model is rejected for it."""
+    """A missing axis or a wrong rank counts as a condition that is needed, since verdicts rest on it."""
     try:
         return list(evaluated.failures())
     except Unknowable:
         step = next(step for step in evaluated.baseline.nodes if step.opaque)
-        if step.missing_axis is None:
+        if step.missing_axis is None and not step.fails:
             raise
         return [RunFails(step.opaque, necessary=True)]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from onnxproof.encoding import (
     TRUE,
+    DType,
     Fails,
     Float,
     Tensor,
@@ -126,6 +127,7 @@ def _recur(
     expect(direction in _BACKWARDS, f"the direction {direction!r}")
     expect(clip is None or is_positive(clip), "a clip that is not positive")
     expect_floats(x, w, r, bias, *initial)
+    require(x.dtype is not DType.FLOAT64, "it is not of float64, which onnxruntime refuses", necessary=False)
     if flag(layout):
         x = transpose(x, [1, 0, 2])
         initial = [state and transpose(state, [1, 0, 2]) for state in initial]
