@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import argparse
 import json
+import runpy
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,7 @@ import onnx
 import onnxruntime
 
 import onnxproof
+from onnxproof.remedy.partners import partners
 from onnxproof.remedy.reduce.api import plain
 from onnxproof.remedy.reduce.cut import Cut, right_model
 from onnxproof.remedy.reduce.trace import Trace
@@ -53,8 +57,7 @@ def measure_repair(case: Case, folder: Path, scratch: Path) -> Measures:
     outcome = onnxproof.repair(left, right, scratch / "repaired.onnx", assume=assume)
     if not outcome:
         return {"proven": False, "proven, with the right's nodes in each proven region": False}, outcome.detail
-    before = onnxproof.compare(left, right, assume=assume, suggest=False)
-    lost = _lost_nodes(before, outcome.comparison.right)
+    lost = _lost_nodes(outcome.diagnosis, outcome.comparison.right)
     measures = {"proven": True, "proven, with the right's nodes in each proven region": not lost}
     return measures, f"{len(outcome.restored)} restored; lost {lost[:6]}"
 
@@ -93,11 +96,12 @@ def measure_reduce(case: Case, folder: Path, scratch: Path) -> Measures:
     if not outcome:
         return {"all of these": False}, outcome.detail
     sizes = len(outcome.left_operators), len(outcome.right_operators)
-    script = subprocess.run([sys.executable, scratch / "reproduce.py"], capture_output=True, text=True)
+    with redirect_stdout(StringIO()):
+        differs = runpy.run_path(str(scratch / "reproduce.py"))["main"]() == 1
     names = {node.name for node in onnx.load(scratch / "right.onnx").graph.node}
     measures = {
         "small": all(n <= max(_FEW_NODES, whole / 8) for n, whole in zip(sizes, outcome.nodes_before, strict=True)),
-        "confirmed by onnxruntime": script.returncode == 1 and not script.stderr.count("Traceback"),
+        "confirmed by onnxruntime": differs,
         "keeps the blamed node": bool(names.intersection(case["fault_nodes"])),
         "the same cut of the base is not rejected": _base_is_not_rejected(case, folder, scratch, outcome.cut),
     }
@@ -132,8 +136,6 @@ def _base_is_not_rejected(case: Case, folder: Path, scratch: Path, cut: Cut | No
     # A value that only the left reads may be one that the base reads too, where the fault is a wrong operand.
     proof = onnxproof.compare(folder / case["left"], base.proto, suggest=False) if _has_gaps(same, base) else None
     if proof is not None:
-        from onnxproof.remedy.partners import partners
-
         for pair in partners(proof, Wiring(plain(onnx.load(folder / case["left"]))), base):
             if pair.left in cut.left_entries:
                 entries.setdefault(pair.right, replace(pair, left=cut.left_entries[pair.left]))

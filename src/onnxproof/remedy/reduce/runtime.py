@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from onnx import ModelProto
 from onnxproof.errors import InputError
 from onnxproof.remedy import protos
 from onnxproof.remedy.child import Child, ChildFailed
+from onnxproof.remedy.reduce.inference import run_model
 from onnxproof.remedy.session import Session
 from onnxproof.replay import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
 
@@ -52,7 +52,7 @@ class Runtime:
         path = session.new_path()
         try:
             protos.save(protos.read_proto(proto) if protos.is_large(proto) else proto, path, external=False)
-            return self.child.call(seconds, _run_here, path, dict(feeds))
+            return self.child.call(seconds, run_model, path, dict(feeds))
         except (ChildFailed, InputError) as failure:
             session.seconds_left()
             return Failure(str(failure).replace(str(path), "the model"))
@@ -68,18 +68,6 @@ class Runtime:
         if isinstance(actual, Failure):
             return Shown.CLEAR if actual.is_the_models else Shown.UNKNOWN, actual
         return max(difference(value, actual.get(name)) for name, value in expected.items()), None
-
-
-def _run_here(path: Path, feeds: Arrays) -> dict[str, Any]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"], enable_fallback=0)
-    taken = {port.name for port in (*session.get_inputs(), *session.get_overridable_initializers())}
-    results = session.run(None, {name: array for name, array in feeds.items() if name in taken})
-    return {port.name: result for port, result in zip(session.get_outputs(), results, strict=True)}
 
 
 def difference(a: Any, b: Any) -> Shown:

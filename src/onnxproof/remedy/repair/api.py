@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ class Repair:
     restored: tuple[Region, ...] = ()
     before: Size | None = None  # Of the left model.
     after: Size | None = None
+    diagnosis: Result | None = None  # Of the left model with the right one as it was.
     completed: bool = True  # False if the time limit ended the run.
 
     def __bool__(self) -> bool:
@@ -67,5 +68,8 @@ def repair(
                 detail = "No change of the right model could be kept, so the output is the left model."
             else:
                 detail = "With the left model's nodes put back, the models agree for all inputs and sizes."
+            diagnosis = replace(first, right=models[1])
             sizes = Size.of(models[0], left), Size.of(last.result.right, last.path)
-            return Repair(detail, place.path, place.certificate, place.write(last), found.regions, *sizes)
+            return Repair(
+                detail, place.path, place.certificate, place.write(last), found.regions, sizes[0], sizes[1], diagnosis
+            )
