@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from onnxproof.result import (
         Boundary,
         Conclusion,
+        Conversion,
         CrossCheck,
         Difference,
         ExactPair,
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
         Rearrangement,
         Region,
         Result,
+        RoundedWeight,
         Rounding,
+        RoundingPoint,
         Witness,
     )
     from onnxproof.testing import RejectedError, UndecidedError, assert_equivalent
@@ -33,6 +36,7 @@ __all__ = [
     "Blame",
     "Boundary",
     "Conclusion",
+    "Conversion",
     "CrossCheck",
     "Difference",
     "ExactPair",
@@ -47,7 +51,9 @@ __all__ = [
     "RejectedError",
     "Repair",
     "Result",
+    "RoundedWeight",
     "Rounding",
+    "RoundingPoint",
     "ToolRun",
     "UndecidedError",
     "Witness",

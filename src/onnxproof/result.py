@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from onnxproof.model.graph import Model
 
 Status = Literal["proven", "structural", "rejected", "unresolved"]
-Code = Literal["identical", "proven", "structural", "rejected", "unresolved"]
+Code = Literal["identical", "proven", "faithful", "structural", "rejected", "unresolved"]
 Grade = Literal["exact", "rounded-constants"]
 
 
@@ -122,6 +122,46 @@ class Region:
 
 
 @dataclass(frozen=True)
+class RoundingPoint:
+    """A place at which a converted model rounds a computed value, and which the claim reads as exact."""
+
+    kind: str  # input, output, cast, quantiser, dynamic quantiser or interpolation.
+    node_id: str  # Empty for an input or an output.
+    value: str
+    left_value: str | None  # The left value that it rounds, if there is one.
+    type: str
+    step: float | None
+    zero_point: int | None
+    range: tuple[float, float] | None  # What it can hold.
+    clamp: tuple[float, float] | None  # The Relu or Clip that it is read as.
+
+
+@dataclass(frozen=True)
+class RoundedWeight:
+    """A constant of a converted model that differs from its exact value."""
+
+    name: str
+    node_id: str
+    exact: str | None  # Its origin in the left model. None if the right model rounds it at run time.
+    type: str
+    elements: int
+    largest: float  # Of the exact magnitudes.
+    worst_error: float
+    relative_error: float  # The norm of the error, over that of the exact tensor.
+    clipped: int
+    raised: int
+    flushed: int
+    beyond_allowance: int
+
+
+@dataclass(frozen=True)
+class Conversion:
+    points: tuple[RoundingPoint, ...]
+    weights: tuple[RoundedWeight, ...]  # In the order in which the right model uses them.
+    narrow_nodes: int  # How many compute in a narrower float type than the left model.
+
+
+@dataclass(frozen=True)
 class Witness:
     scope: Literal["model", "region"]
     arrays: Mapping[str, NDArray[Any]]
@@ -168,15 +208,21 @@ class Result:
     grade: Grade = "exact"
     warnings: tuple[str, ...] = ()
     suggestions: tuple[str, ...] = ()  # Flags under which the pair was checked to be proven.
-    certificate: Certificate | None = None  # Present exactly if the conclusion is `identical` or `proven`.
+    certificate: Certificate | None = None  # Present exactly if the conclusion is `identical`, `proven` or `faithful`.
     witness: Witness | None = None
     llm: LlmUsage = field(default_factory=LlmUsage)
     seconds: Mapping[str, float] = field(default_factory=dict)  # By phase.
+    conversion: Conversion | None = None  # What the right model rounds. Only under `faithful`.
 
     @property
     def proven(self) -> bool:
         """True for `proven` and `identical` alone. False does not mean rejected: the pair may be undecided."""
         return self.conclusion.code in ("proven", "identical")
+
+    @property
+    def holds(self) -> bool:
+        """Whether the claim that was asked for is shown: `proven`, `identical` or, if asked for, `faithful`."""
+        return self.proven or self.conclusion.code == "faithful"
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report. No file is written, so its `certificate` and `witness` are None."""
@@ -206,5 +252,5 @@ class Result:
         return f"<Result {self.conclusion.code}: {self.left.name!r} vs {self.right.name!r}>"
 
     def __bool__(self) -> bool:
-        """So that `assert compare(left, right)` cannot pass for a pair that is not proven."""
-        return self.proven
+        """So that `assert compare(left, right)` cannot pass for a pair whose claim is not shown."""
+        return self.holds

@@ -28,7 +28,8 @@ class UndecidedError(_NotProvenError):
 def assert_equivalent(
     left: Source, right: Source, *, report: str | os.PathLike[str] | None = None, **options: Any
 ) -> Result:
-    """Return the result of `compare` if it is proven; else raise RejectedError or UndecidedError.
+    """Return the result of `compare` if it is proven, or faithful under `faithful=True`;
+    else raise RejectedError or UndecidedError.
 
     With `report`, the report is written there whatever the verdict.
     """
@@ -40,7 +41,7 @@ def assert_equivalent(
 
     result = compare(left, right, **options)
     written = Written() if report is None else result.write_report(report)
-    if result.proven:
+    if result.holds:
         return result
     summary = summary_text(document(result, written), written, Screen())
     kind = RejectedError if result.conclusion.code == "rejected" else UndecidedError

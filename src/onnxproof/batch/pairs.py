@@ -13,10 +13,12 @@ Status = Literal["passed", "failed", "undecided", "error"]
 
 # By what was expected, then by what was found.
 STATUSES: Mapping[str, Mapping[str, Status]] = {
-    "equivalent": {"proven": "passed", "rejected": "failed", "undecided": "undecided"},
-    "different": {"proven": "failed", "rejected": "passed", "undecided": "undecided"},
-    "conditional": {"proven": "failed", "rejected": "passed", "undecided": "passed"},
-    "approximate": {"proven": "failed", "rejected": "passed", "undecided": "passed"},
+    "equivalent": {"proven": "passed", "faithful": "passed", "rejected": "failed", "undecided": "undecided"},
+    "different": {"proven": "failed", "faithful": "failed", "rejected": "passed", "undecided": "undecided"},
+    "conditional": {"proven": "failed", "faithful": "failed", "rejected": "passed", "undecided": "passed"},
+    "approximate": {"proven": "failed", "faithful": "passed", "rejected": "passed", "undecided": "passed"},
+    "faithful": {"proven": "passed", "faithful": "passed", "rejected": "failed", "undecided": "undecided"},
+    "unfaithful": {"proven": "failed", "faithful": "failed", "rejected": "passed", "undecided": "undecided"},
 }
 
 
@@ -26,7 +28,7 @@ class Pair:
     right: Source
     id: str = ""  # Names the pair and its report. By default it is made of the two files' names.
     assume: str | Sequence[str] = ()
-    expect: Literal["equivalent", "different", "conditional", "approximate"] = "equivalent"
+    expect: Literal["equivalent", "different", "conditional", "approximate", "faithful", "unfaithful"] = "equivalent"
     fault: str = ""  # Why its line could not be read, if so. The pair is then an error, and is not compared.
     warnings: tuple[str, ...] = ()  # About its line, such as a key that looks misspelt.
 

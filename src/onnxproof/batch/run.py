@@ -43,7 +43,8 @@ def compare_pairs(
         place = None if reports is None or pair.fault else Path(reports) / name
         destination = Destination.at(place, report_format, json_sidecar) if place else None
         assume = (*as_tuple(options.get("assume")), *as_tuple(pair.assume))
-        task = Task(pair, destination, {"jobs": 1, **options, "assume": assume})
+        faithful = {"faithful": True} if pair.expect in ("faithful", "unfaithful") else {}
+        task = Task(pair, destination, {"jobs": 1, **options, "assume": assume, **faithful})
         tasks.append(task if executor is None else portable(task))
     results: dict[int, PairResult] = {}
     finished = in_processes(tasks, workers or core_count()) if executor is None else on_executor(executor, tasks)

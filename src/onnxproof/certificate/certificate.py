@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 FORMAT_VERSION_OF_CASES = 2  # Only a proof by cases has it, so that earlier releases still read every other.
 CASE_FIELDS = ("example_sizes", "cuts", "size_queries", "steps")  # A proof by cases has these once a case.
 MANIFEST = "manifest.json"
+FAITHFUL = "faithful"  # The field that only the certificate of a faithful conversion has.
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.branches import BadChoice, CaseFails, in_case
 from onnxproof.analysis.custom import LoadedEncodings
 from onnxproof.certificate.cases import ImpossibleCase, certify_cases, require_cover
-from onnxproof.certificate.certificate import Certificate, certify, without_comment
+from onnxproof.certificate.certificate import FAITHFUL, Certificate, certify, without_comment
 from onnxproof.certificate.codec import decode
 from onnxproof.certificate.replay_solver import NotListed, ReplaySolver, Unconfirmed
 from onnxproof.kernel.interface import Interface
@@ -55,12 +55,22 @@ def z3_answers() -> Callable[[str], str]:
 
 
 def check(
-    stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: SolverBackend
+    stored: Certificate,
+    left: Model,
+    right: Model,
+    claim: Claim,
+    encodings: LoadedEncodings,
+    judge: SolverBackend,
+    *,
+    faithful: bool = False,
 ) -> Certificate:
     """The certificate as this kernel writes it. Raises Refused, Outdated or Unconfirmed unless the stored one is that.
 
     The claim is the caller's. Only its block size, which the pair forces, is taken from the certificate.
+    With `faithful`, the certificate of a faithful conversion is accepted too.
     """
+    if FAITHFUL in stored.manifest and not faithful:
+        raise Refused("the certificate shows a faithful conversion, not equal models: repeat --faithful to check that")
     claim = replace(claim, block_size=stored.manifest["block_size"])
     _check_models(stored, left, right)
     for name, text in stored.queries.items():
@@ -69,6 +79,7 @@ def check(
     try:
         with exclusive():
             replay = _replay_cases if "cases" in stored.manifest else _replay
+            replay = _replay_faithful if FAITHFUL in stored.manifest else replay
             regenerated = replay(stored, left, right, claim, encodings, judge)
         _require_same(stored, regenerated, same_writer=other_writer(stored, encodings) is None)
         return regenerated
@@ -148,6 +159,20 @@ def _replay(
     _check_assumptions(stored, [Interface(left, right, claim)], encodings)
     kernel = _replayed_kernel(stored.manifest, left, right, claim, encodings, ReplaySolver(stored, judge.confirm))
     regenerated = certify(kernel, encodings.digest, encodings.assumptions)
+    _require_same_steps(stored.manifest, regenerated.manifest, kernel)
+    return regenerated
+
+
+def _replay_faithful(
+    stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: SolverBackend
+) -> Certificate:
+    from onnxproof.certificate.faithful import certify_faithful, stored_reading
+
+    reading = stored_reading(stored, left, right, claim, encodings.registry)
+    _check_assumptions(stored, [Interface(left, reading.model, claim)], encodings)
+    solver = ReplaySolver(stored, judge.confirm)
+    kernel = _replayed_kernel(stored.manifest, left, reading.model, claim, encodings, solver)
+    regenerated = certify_faithful(reading, kernel, encodings.digest, encodings.assumptions)
     _require_same_steps(stored.manifest, regenerated.manifest, kernel)
     return regenerated
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxproof.analysis.branches import CHOICES
-from onnxproof.certificate.certificate import CASE_FIELDS, FORMAT, FORMAT_VERSION_OF_CASES, MANIFEST, Certificate
+from onnxproof.certificate.certificate import CASE_FIELDS, FAITHFUL, FORMAT, FORMAT_VERSION_OF_CASES, MANIFEST, Certificate
 from onnxproof.errors import InputError, cause, printable, quote
 
 Form = Callable[[Any], bool]
@@ -94,7 +94,7 @@ def parse_manifest(data: bytes, label: str) -> dict[str, Any]:
         if name not in manifest or not has_form(manifest[name]):
             raise InputError(f"{label}: the field {name!r} is {'malformed' if name in manifest else 'missing'}")
     for name in manifest:
-        if name not in fields:
+        if name not in fields and (name != FAITHFUL or fields is _FIELDS_WITH_CASES):
             raise InputError(f"{label}: has the unknown field {quote(name)}")
     return manifest
 

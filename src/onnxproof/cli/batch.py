@@ -40,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser, place="--report-dir", metavar="DIR", place_help="default: reports/<FILE's name>/, a report for each id"
     )
     options.add_claim_options(parser)
+    options.add_faithful_option(parser)
     options.add_search_options(parser, jobs_help="pairs at a time (default: one a core)")
 
 
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     from onnxproof.report.files import DEFAULT_FOLDER, file_stem
     from onnxproof.report.terminal import Screen, progress_bar
 
-    settings = options.claim_options(args) | options.search_options(args)
+    settings = options.claim_options(args) | options.search_options(args) | {"faithful": args.faithful}
     pairs = read_pairs(args.file)
     for warning in (warning for pair in pairs for warning in pair.warnings):
         print(f"warning: {warning}", file=sys.stderr)

@@ -41,6 +41,7 @@ class _Outcome:
 
     status: str
     reason: str = ""
+    claim: str | None = None  # `equivalent`, or `faithful`.
     grade: str | None = None
     worst_deviation: float | None = None
     steps: int = 0
@@ -83,6 +84,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the outcome as one JSON object")
     options.add_claim_options(parser)
+    options.add_faithful_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -129,6 +131,7 @@ def _check(args: argparse.Namespace, judge: SolverBackend) -> _Outcome:
         outcome.reason = f"written by {writer}"
         outcome.upgraded = str(_write_beside(pairs, certificates, args.certificate)) if args.upgrade else None
     manifests = [certificate.manifest for certificate in certificates]
+    outcome.claim = "faithful" if any("faithful" in manifest for manifest in manifests) else "equivalent"
     outcome.grade = next((manifest["grade"] for manifest in manifests if manifest["grade"] != "exact"), "exact")
     outcome.assumptions = list(dict.fromkeys(text for manifest in manifests for text in manifest["assumptions"]))
     deviations = [one.worst_deviation for one in certificates if one.worst_deviation is not None]
@@ -162,11 +165,13 @@ def _checked(pair: _Pair, args: argparse.Namespace, encodings: LoadedEncodings, 
     claim = Claim(**settings)
     try:
         try:
-            return check(pair.stored, pair.left, pair.right, claim, encodings, judge)
+            return check(pair.stored, pair.left, pair.right, claim, encodings, judge, faithful=args.faithful)
         except Outdated:
             if not args.upgrade:
                 raise
-            return check(_prove_again(pair, args, judge), pair.left, pair.right, claim, encodings, judge)
+            return check(
+                _prove_again(pair, args, judge), pair.left, pair.right, claim, encodings, judge, faithful=args.faithful
+            )
     except (Refused, Outdated, Unconfirmed) as cause:
         if pair.member is not None:
             cause.args = (f"the member {pair.member}: {cause}",)
@@ -247,7 +252,7 @@ def _prove_again(pair: _Pair, args: argparse.Namespace, judge: SolverBackend) ->
     from onnxproof.pipeline.rewrites import prove_rewrite
 
     require_unsat(pair.stored, judge)
-    settings = options.claim_options(args)
+    settings = options.claim_options(args) | {"faithful": args.faithful}
     result = prove_rewrite(pair.rewrite, **settings) if pair.rewrite else compare(args.left, args.right, **settings)
     if result.certificate is None:
         failure = Refused if result.conclusion.code == "rejected" else Outdated
@@ -276,6 +281,8 @@ def _lines(outcome: _Outcome, args: argparse.Namespace) -> list[str]:
             lines.append("That refutes nothing. Try the other --solver.")
         return lines
     claim = f"the rewrite {args.left} holds" if args.right is None else f"{args.right} computes what {args.left} does"
+    if outcome.claim == "faithful":
+        claim = f"{args.right} is a faithful conversion of {args.left}: the same network, if nothing is rounded"
     if outcome.members:
         claim += f" for each of its {counted(len(outcome.members), 'member')}"
     worst = outcome.worst_deviation

@@ -17,9 +17,10 @@ examples:
   onnxproof diff model.onnx optimized.onnx
   onnxproof diff model.onnx optimized.onnx --dim batch=1 --assume 'sequence <= 512'
   onnxproof diff model.onnx optimized.onnx --report comment.md --fail-on rejected
+  onnxproof diff model.onnx int8.onnx --faithful
   onnxproof diff model.onnx optimized.onnx --no-report --json
 
-exit codes: 0 proven or identical, 1 rejected, 2 bad usage or input, 3 undecided"""
+exit codes: 0 proven, identical or faithful, 1 rejected, 2 bad usage or input, 3 undecided"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         place_help="default: reports/<left>__vs__<right>.<ext>; the certificate and witness go beside it. - is stdout",
     )
     options.add_claim_options(parser)
+    options.add_faithful_option(parser)
     options.add_search_options(parser, jobs_help="1 hashes the weights in turn, not on threads beside the proof")
     llm_options.add_llm_options(parser)
 
@@ -57,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     from onnxproof.report.verdict import exit_code
     from onnxproof.result import Written
 
-    settings = options.claim_options(args) | options.search_options(args)
+    settings = options.claim_options(args) | options.search_options(args) | {"faithful": args.faithful}
     settings["llm"] = llm_options.llm_settings(args)
     writer, destination = Writer([args.left, args.right, *args.encodings]), None
     if not args.no_report:

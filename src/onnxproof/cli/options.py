@@ -48,6 +48,14 @@ def add_claim_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_faithful_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--faithful",
+        action="store_true",
+        help="for a float16 or quantised model: claim the same network, with correctly rounded weights",
+    )
+
+
 def claim_options(args: argparse.Namespace) -> dict[str, Any]:
     """As keyword arguments of `compare`."""
     return {

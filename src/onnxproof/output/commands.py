@@ -34,6 +34,7 @@ def claim_words(
     mapping: Mapping[str, str] | None = None,
     outputs: Iterable[str] = (),
     encodings: Iterable[str] = (),
+    faithful: bool = False,
 ) -> list[str]:
     """The options that state a claim, from the arguments of `compare` that do."""
     options = [("--dim", f"{name}={size}") for name, size in (dims or {}).items()]
@@ -42,7 +43,7 @@ def claim_words(
     if listed := ",".join(_name(name, ", ") for name in outputs):
         options.append(("--outputs", listed))
     options += [("--encodings", path) for path in encodings]
-    words = []
+    words = ["--faithful"] if faithful else []
     for option, value in options:
         words += [f"{option}={value}"] if value.startswith("-") else [option, value]
     return words

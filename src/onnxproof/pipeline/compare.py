@@ -16,7 +16,7 @@ from onnxproof.files import as_tuple
 from onnxproof.model.graph import Model
 from onnxproof.model.load import load_model
 from onnxproof.pipeline.comparison import Comparison, Options, Progress, Stopwatch
-from onnxproof.pipeline.conclude import Concluded, conclude, out_of_time
+from onnxproof.pipeline.conclude import Concluded, conclude, out_of_time, pointing_to_faithful
 from onnxproof.result import Result
 from onnxproof.rules import Rule
 from onnxproof.rules.cross_check import all_rules, cross_checked
@@ -44,6 +44,7 @@ def compare(
     mapping: Mapping[str, str] | None = None,
     outputs: Sequence[str] = (),
     encodings: Sequence[str | os.PathLike[str]] = (),
+    faithful: bool = False,
     unroll: bool = True,
     time_limit: float | None = None,
     jobs: int | None = None,
@@ -55,6 +56,7 @@ def compare(
 ) -> Result:
     """Proves that `right` computes what `left` does, for all inputs and sizes, or says why not.
 
+    With `faithful`, the claim is instead that `right` is `left` with its numbers correctly rounded.
     The arguments are left unchanged, and no file is written. Raises InputError for an unusable model or option.
     """
     stopwatch = Stopwatch()
@@ -68,6 +70,7 @@ def compare(
         "mapping": dict(claim.mapping),
         "outputs": list(claim.outputs),
         "encodings": [os.fspath(path) for path in encodings],
+        **({"faithful": True} if faithful else {}),
         "unroll": unroll,
         "time_limit": time_limit,
         "reject_structural_unknown": reject_structural_unknown,
@@ -86,9 +89,12 @@ def compare(
 
     def annotated(result: Result) -> Result:
         result = replace(result, method=method, configuration=configuration, seconds=stopwatch.seconds)
-        return cross_checked(result, pattern_rules)
+        # The pattern rules know only the plain claim.
+        return cross_checked(result, pattern_rules) if result.conversion is None else result
 
-    result = _run(left, right, claim, encodings, options, stopwatch, annotated, prefetch=jobs != 1)
+    result = _run(left, right, claim, encodings, options, stopwatch, annotated, prefetch=jobs != 1, faithful=faithful)
+    if not (faithful or result.proven):
+        result = pointing_to_faithful(result)
     return result if route is None else route.finish(result)
 
 
@@ -102,6 +108,7 @@ def _run(
     annotated: Callable[[Result], Result],
     *,
     prefetch: bool,
+    faithful: bool,
 ) -> Result:
     """Load, sweep, conclude; and for a pair that is not proven, refute and diagnose."""
     with stopwatch.phase("load"):
@@ -129,6 +136,11 @@ def _run(
         return finish(comparison, concluded)
 
     with exclusive():
+        if faithful:
+            from onnxproof.pipeline.faithful import compare_faithfully
+
+            if (result := compare_faithfully(comparison)) is not None:
+                return annotated(result)
         if not any(is_if(node) for model in models for node in model.graph.nodes):
             return as_a_whole()
 

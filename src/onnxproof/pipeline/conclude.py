@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from onnxproof.align.regions import group, joined
@@ -88,6 +88,16 @@ def _described(sweep: Sweep, regions: Sequence[NodeRegion], *, structural: bool)
         described.append(describe_region(sweep, region, index, relative=follows_a_failure, structural=structural))
         follows_a_failure = follows_a_failure or bool(region.failures)
     return tuple(described)
+
+
+def pointing_to_faithful(result: Result) -> Result:
+    """A converted model never equals its original, so whoever compares the two needs the other claim."""
+    from onnxproof.conversion.detection import looks_converted
+
+    if not looks_converted(result.left, result.right):
+        return result
+    detail = f"{result.conclusion.detail} To check a conversion to float16 or to integers, add --faithful."
+    return replace(result, conclusion=replace(result.conclusion, detail=detail))
 
 
 def sentence(text: str) -> str:

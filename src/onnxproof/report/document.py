@@ -54,6 +54,7 @@ def document(result: Result, written: Written) -> Json:
         "exact_pairs": [dict(vars(pair)) for pair in result.exact_pairs],
         "unmatched": {"left": list(result.unmatched_left), "right": list(result.unmatched_right)},
         "llm": _llm(result.llm),
+        **({"conversion": _plain(result.conversion)} if result.conversion else {}),
     }
 
 

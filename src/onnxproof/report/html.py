@@ -121,6 +121,7 @@ def to_html(report: Json, result: Result, written: Written, evidence: Mapping[st
     ledger = Ledger(report, gallery, evidence)
     sections = [
         _verdict(report, written, ledger),
+        _conversion(report),
         _map(report, graphs, ledger),
         fill(_MODELS, overview=_overview(report, graphs), histogram=_histogram(report)),
         ledger.regions_section(),
@@ -160,6 +161,14 @@ def _verdict(report: Json, written: Written, ledger: Ledger) -> Html:
         steps=[_step(step) for step in verdict.next_steps(report, written)],
         links=[fill('<a href="{}">{}</a>\n', *entry) for entry in _links(report, written, ledger)],
     )
+
+
+def _conversion(report: Json) -> Html | None:
+    if not report.get("conversion"):
+        return None
+    from onnxproof.report.conversion_html import conversion_html
+
+    return conversion_html(report["conversion"])
 
 
 def _step(step: verdict.Step) -> Html:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from onnxproof.errors import counted
-from onnxproof.report import verdict
+from onnxproof.report import conversion, verdict
 from onnxproof.report.groups import Group, group_regions
 from onnxproof.report.text import code, markdown
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from onnxproof.result import Written
 
 _SECTION_ROOM = 7000  # Characters. All sections together stay under the 65,536 of a comment on GitHub.
-_SIGNS = {"proven": "✅", "rejected": "❌", "undecided": "⚠️"}
+_SIGNS = {"proven": "✅", "faithful": "☑️", "rejected": "❌", "undecided": "⚠️"}
 
 
 def to_markdown(report: Json, written: Written) -> str:
@@ -36,6 +36,7 @@ def to_markdown(report: Json, written: Written) -> str:
         _section(
             "Next", (f"- {step.text} {code(step.command, 4000) if step.command else ''}".rstrip() for step in steps)
         ),
+        *(_folded(title, _fitting(rows)) for title, rows in conversion.tables(report.get("conversion"))),
         _proven([group for group in groups if group.status == "proven"]),
         _folded("Models", _models(report)),
         _llm(report["llm"]),

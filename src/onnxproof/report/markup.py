@@ -16,6 +16,7 @@ _LIST_ROOM = 40_000  # Characters for an ordinary list: some hundreds of entries
 LONGEST_PASSAGE = 12_000  # Characters of a query or a formula. The certificate and the JSON report have the rest.
 _SEALS = {
     "proven": "M14 25l7 7 13-15",
+    "faithful": "M14 21q5-6 10 0t10 0M14 30q5-6 10 0t10 0",
     "rejected": "M16 16l16 16M32 16L16 32",
     "undecided": "M18 18a6.5 6.5 0 1 1 9 6.5c-2 1-3 2-3 4M24 35v.1",
 }

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
-from onnxproof.report import verdict
+from onnxproof.report import conversion, verdict
 from onnxproof.report.groups import Group, group_regions
 from onnxproof.report.text import clip
 
@@ -26,7 +26,15 @@ PATIENCE = 0.7  # Seconds of work before a progress bar is worth its import.
 _MARGIN = 10  # Columns for the labels.
 _SHOWN_WARNINGS = 2  # More would push the verdict off the screen.
 _LONGEST_NAME = 40  # Half of a narrow screen.
-_COLOURS = {"proven": "32", "passed": "32", "rejected": "31", "failed": "31", "error": "31", "label": "2"}
+_COLOURS = {
+    "proven": "32",
+    "faithful": "36",
+    "passed": "32",
+    "rejected": "31",
+    "failed": "31",
+    "error": "31",
+    "label": "2",
+}
 _ASCII = str.maketrans({"→": "->", "×": "x", "…": "~", "·": "*", "−": "-", "≤": "<=", "≥": ">=", "≠": "!="})
 
 
@@ -91,6 +99,8 @@ def summary_text(report: Json, written: Written, screen: Screen) -> str:
     assumed = _Section("Assumes", [screen.wrap(text, 2) for text in report["assumptions"]])
     limits = [verdict.grade(report), "floats are taken as real numbers, so run-time rounding is not covered"]
     grade = _Section("Grade", [screen.wrap(text, 2) for text in limits] if outcome == "proven" else [])
+    if outcome == "faithful":
+        grade = _Section("Rounds", [screen.wrap(text, 2) for text in conversion.overview(report["conversion"])])
     advice = verdict.next_steps(report, written)
     steps = _Section("Next", [_step(step, screen) for step in advice], 5 if outcome == "rejected" else 2, whole=False)
     files = _Section("Report", [[clip(path)] for path in list(written.reports.values())[:1]])

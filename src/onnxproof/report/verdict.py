@@ -12,7 +12,7 @@ from onnxproof.report.document import STATUSES, Json
 if TYPE_CHECKING:
     from onnxproof.result import Written
 
-Outcome = Literal["proven", "rejected", "undecided"]
+Outcome = Literal["proven", "faithful", "rejected", "undecided"]
 LONGEST_COMMAND = 100_000  # Characters. A command that is cut is useless, so this is as much as a shell takes.
 
 
@@ -24,6 +24,8 @@ class Step(NamedTuple):
 def outcome(code: str) -> Outcome:
     if code in ("proven", "identical"):
         return "proven"
+    if code == "faithful":
+        return "faithful"
     return "rejected" if code == "rejected" else "undecided"
 
 
@@ -75,6 +77,10 @@ def grounds(report: Json) -> list[str]:
             )
             lines.append("Floats are real numbers: run-time rounding, overflow and the sign of zero are not covered.")
             lines.append(f"Grade {grade(report)}.")
+        case "faithful":
+            lines.append("A certificate that the kernel accepted: with nothing rounded, the two models are equal.")
+            lines.append("Each low-precision constant is within its allowance of the value that it rounds.")
+            lines.append("No output is bounded, and calibration is not judged. Measure the accuracy on your data.")
         case "rejected":
             scope = report["witness"]["scope"] if report["witness"] else None
             if scope == "model":
@@ -98,8 +104,12 @@ def next_steps(report: Json, written: Written) -> list[Step]:
     """The most useful first. Commands run from the folder in which the comparison ran."""
     steps = [Step("A narrower claim is proven. If it is enough, add:", flags) for flags in report["suggestions"]]
     paths = [report["left_model"]["path"], report["right_model"]["path"]]
+    if report["conclusion"]["detail"].endswith("add --faithful."):
+        steps.insert(0, Step("If the right model is a conversion, check that it is a correct one. Add:", "--faithful"))
     match outcome(report["conclusion"]["code"]):
-        case "proven":
+        case "rejected" if report.get("conversion") and report["comparison"]["region_status_counts"]["rejected"]:
+            steps.append(Step("Convert again with the blamed nodes excluded, or with their cause fixed."))
+        case "proven" | "faithful":
             if written.certificate and all(paths):
                 words = ["onnxproof", "check", written.certificate, *map(Path, paths), *_claim_words(report)]
                 steps.append(Step("Keep the certificate. Anyone can re-check it, with no search:", command_line(words)))
@@ -156,7 +166,7 @@ def _ways_to_decide(report: Json) -> list[Step]:
 
 def _claim_words(report: Json) -> list[str]:
     given = report["comparison"]["configuration"]
-    names = "dims", "assume", "mapping", "outputs", "encodings"
+    names = "dims", "assume", "mapping", "outputs", "encodings", "faithful"
     return claim_words(**{name: given[name] for name in names if given.get(name)})
 
 

@@ -49,6 +49,7 @@ class Resolution:
     misfits: dict[Misfit, list[str]] = field(default_factory=dict)  # With the ids of the nodes that make each.
     beliefs: list[Belief] = field(default_factory=list)
     types: Mapping[str, Type] = field(default_factory=dict)  # Of the main graph's values.
+    inner_types: dict[str, Type] = field(default_factory=dict)  # Of the subgraphs' values. Of one name, the last.
     # The nodes of subgraphs for which the rules are not complete, with the shapes of their inputs.
     unchecked: dict[Node, tuple[Shape, ...]] = field(default_factory=dict)
     # What each scan output is if its loop runs no round, with the loop's id.

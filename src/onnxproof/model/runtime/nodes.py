@@ -131,6 +131,8 @@ def _outputs(schema: Schema, node: Node, inferred: Sequence[Type], bound: dict[s
 
 def _named_type(node: Node, place: int, bound: Mapping[str, str]) -> str | None:
     """The type of an output that attributes decide. ONNX's inference gives none if the schema does not allow it."""
+    if node.operator == "com.microsoft.QGemm":  # That of its zero point, if it has one.
+        return bound.get("TYZ") if any(node.inputs[8:]) else "float32"
     if node.domain:
         return None
     for name in ("stash_type",) if place else _NAME_THE_RESULT:

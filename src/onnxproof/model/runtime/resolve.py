@@ -176,6 +176,7 @@ class _Resolver:
                 self.believe(name, given.type.shape, own[name].type.shape, None if outer.is_main else "outer value")
         scope = _Scope(ChainMap(own, outer.values), is_main=False, always_runs=always_runs)
         self.nodes(graph, scope)
+        self.found.inner_types |= {name: operand.type for name, operand in own.items()}
         return inputs, [own[port.name].type for port in graph.outputs]
 
     def receive(self, given: Type, port: Port) -> Type:

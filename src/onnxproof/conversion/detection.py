@@ -1,0 +1,27 @@
+"""Tells a converted model from one that is only optimized, so that the plain claim can point to the right one."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from onnxproof.kernel.interface import all_nodes
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Model
+
+_NARROW = (DType.FLOAT16, DType.BFLOAT16)
+_QUANTISED = ("Quantize", "QLinear", "QGemm", "Integer", "NBits")
+
+
+def _marks(model: Model) -> Counter[str]:
+    graph, nodes = model.graph, list(all_nodes(model))
+    return Counter(
+        quantised=sum(any(part in node.op_type for part in _QUANTISED) for node in nodes),
+        casts=sum(node.op_type == "Cast" and node.attributes.get("to") in _NARROW for node in nodes),
+        tensors=sum(held.dtype in _NARROW for held in graph.constants.values()),
+        ports=sum(port.dtype in _NARROW for port in (*graph.inputs, *graph.outputs)),
+    )
+
+
+def looks_converted(left: Model, right: Model) -> bool:
+    """Whether the right model quantises or narrows more than the left."""
+    return bool(_marks(right) - _marks(left))

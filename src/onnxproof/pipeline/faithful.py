@@ -1,0 +1,260 @@
+"""A comparison under `--faithful`: find a reading of the right model, and compare that with the left."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from onnxproof.analysis.values import Value
+from onnxproof.certificate.faithful import certify_faithful
+from onnxproof.conversion.causes import offence_text
+from onnxproof.conversion.overflow import warnings_of
+from onnxproof.conversion.planning import Plans, find_plans
+from onnxproof.conversion.positions import lost_positions
+from onnxproof.conversion.summary import Fault, Translation
+from onnxproof.errors import InputError, counted, quote
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.output.commands import claim_words, command_line
+from onnxproof.pipeline.comparison import Comparison
+from onnxproof.pipeline.conclude import Concluded, conclude, out_of_time, rejected, sentence
+from onnxproof.reading.findings import Constant
+from onnxproof.reading.reading import Pair, Reading, is_for_other_processors
+from onnxproof.result import Conclusion, Difference, Region, Result
+from onnxproof.smt.solver import OutOfTime, Solver
+
+_FAULTS_NAMED = 2
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """One reading, swept."""
+
+    comparison: Comparison
+    translation: Translation
+    concluded: Concluded
+
+    @property
+    def reading(self) -> Reading:
+        return self.translation.reading
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.concluded.sweep.kernel
+
+
+def compare_faithfully(comparison: Comparison) -> Result | None:
+    """None if the right model rounds nothing of its own, so that the plain claim is the one to prove."""
+    try:
+        return _compare(comparison)
+    except OutOfTime:
+        return out_of_time(comparison.left, comparison.right)
+
+
+def _compare(comparison: Comparison) -> Result | None:
+    tick = Solver(comparison.options.deadline).check_time
+    pair = Pair(comparison.left, comparison.right, comparison.claim, comparison.encodings.registry, tick)
+    if misfits := [misfit for misfit in pair.misfits if not is_for_other_processors(misfit) and misfit.is_certain]:
+        return Result(pair.left, pair.right, rejected(*(misfit.text for misfit in misfits[:_FAULTS_NAMED])))
+    with comparison.stopwatch.phase("read"):
+        plans = find_plans(pair)
+        honest = Translation(Reading(pair, plans.honest), plans.choices, is_suspect=False)
+        reading = honest.reading
+        if reading.unread:
+            return None if plans.honest.kept else _undecided(honest, None, reading.obligations()[0])
+        if faults := [Fault(breach.text, breach.nodes) for breach in reading.breaches]:
+            return _with_faults(honest, None, faults)
+        if not (plans.suspect or plans.honest.types or reading.builder.points or reading.builder.constants):
+            return None
+    attempt = None
+    if plans.suspect is None or not plans.is_suspect_likelier:
+        attempt = _sweep(comparison, honest)
+        if not attempt.concluded.obligations:
+            return _proven_reading(attempt)
+    if plans.suspect is not None:
+        suspect = _sweep(comparison, Translation(Reading(pair, plans.suspect), plans.choices, is_suspect=True))
+        if faults := _weight_faults(suspect):
+            return _with_faults(suspect.translation, suspect, faults)
+    attempt = attempt or _sweep(comparison, honest)
+    return _unproven_reading(attempt, plans) if attempt.concluded.obligations else _proven_reading(attempt)
+
+
+def _sweep(comparison: Comparison, translation: Translation) -> _Attempt:
+    comparison = replace(comparison, right=replace(translation.reading.model, path=None))
+    swept = comparison.sweep()
+    if not swept.completed:
+        raise OutOfTime
+    with comparison.stopwatch.phase("conclude"):
+        return _Attempt(comparison, translation, conclude(comparison, swept))
+
+
+def _proven_reading(attempt: _Attempt) -> Result:
+    reading, translation, encodings = attempt.reading, attempt.translation, attempt.comparison.encodings
+    if faults := _weight_faults(attempt):
+        return _with_faults(translation, attempt, faults)
+    if obligations := reading.obligations(attempt.kernel):
+        return _with_sizes(attempt, obligations[0])
+    result = _described(translation, attempt)
+    assert result.conversion is not None
+    certificate = certify_faithful(reading, attempt.kernel, encodings.digest, encodings.assumptions)
+    constants, points = len(result.conversion.weights), len(result.conversion.points)
+    detail = (
+        f"It is the same network, with {counted(constants, 'correctly rounded constant')} and "
+        f"{counted(points, 'rounding point')}. That does not say how accurate it is."
+    )
+    conclusion = Conclusion("faithful", "Faithful conversion", detail)
+    return replace(result, conclusion=conclusion, certificate=certificate, grade=certificate.manifest["grade"])
+
+
+def _with_sizes(attempt: _Attempt, obligation: str) -> Result:
+    """The reading is proven, but an integer product may be too long."""
+    limits: dict[str, int] = {}
+    unmet = attempt.reading.unmet(attempt.kernel)
+    for condition in unmet:
+        held = attempt.kernel.scope.get(condition.value)
+        shape = held.shape or () if isinstance(held, Value) else ()
+        size = shape[condition.axis] if -len(shape) <= condition.axis < len(shape) else None
+        if size is not None and size.is_const:
+            text = f"{quote(condition.node)} has an axis of {size.data:,} entries, but {condition.reason}"
+            return _with_faults(attempt.translation, attempt, [Fault(text, [condition.node])])
+        axes = attempt.kernel.baseline.declared.axes
+        name = next((name for name, axis in axes.items() if axis is size and condition.least == 1), "")
+        limits[name] = min(condition.most, limits.get(name, condition.most))
+    result = _undecided(attempt.translation, attempt, obligation)
+    if not limits or "" in limits or len(attempt.reading.obligations(attempt.kernel)) > len(unmet):
+        return result
+    words = claim_words(assume=[f"{name} <= {most}" for name, most in limits.items()])
+    return replace(result, suggestions=(command_line(words),))
+
+
+def _weight_faults(attempt: _Attempt) -> list[Fault]:
+    """The constants that are no rounding of a value which the sweep has shown to belong in their place."""
+    translation, result = attempt.translation, attempt.concluded.result
+    still_open = [region for region in result.regions if region.status != "proven"]
+    doubted = {name for region in still_open for name in translation.values_of(region)}
+    nodes = {node.outputs[0]: node for node in attempt.reading.model.graph.nodes if node.outputs}
+
+    def is_confirmed(constant: Constant) -> bool:
+        if not (attempt.concluded.obligations and constant.uses):
+            return True
+        choice = translation.choice(constant)
+        if choice and choice.fitting and choice.expected:
+            return False  # It rounds another tensor, and only a whole proof shows that this is the wrong one.
+        users = [nodes.get(name) for name, _ in constant.uses]
+        return all(
+            node and node.id not in result.unmatched_right and doubted.isdisjoint((*node.inputs, *node.outputs))
+            for node in users
+        )
+
+    faults = []
+    for constant, found in attempt.reading.measures.items():
+        if found.offence and is_confirmed(constant):
+            choice, name = translation.choice(constant), translation.exact_name(constant)
+            text = offence_text(constant, found, choice, f"the left's {quote(name)}" if name else "the exact tensor")
+            index, exact, stored = found.offence.index, found.offence.exact, found.offence.stored
+            left = [pair.left_node_id for pair in result.exact_pairs if pair.right_node_id in constant.nodes]
+            faults.append(
+                Fault(text, constant.nodes, Difference(constant.name, index, f"{exact:.7g}", f"{stored:.7g}"), left)
+            )
+    return faults
+
+
+def _unproven_reading(attempt: _Attempt, plans: Plans) -> Result:
+    from onnxproof.pipeline.unproven import diagnose, refute
+
+    translation, comparison = attempt.translation, attempt.comparison
+    if faults := _weight_faults(attempt):
+        return _with_faults(translation, attempt, faults)
+    if (result := _with_lost_position(attempt)) is not None:
+        return result
+    # What is left of another precision is a Cast of integers, or the left model's own. It is no conversion.
+    concluded = replace(attempt.concluded, precision_change=None)
+    with comparison.stopwatch.phase("refute"):
+        evidence = refute(comparison, concluded)
+    with comparison.stopwatch.phase("diagnose"):
+        found = diagnose(comparison, concluded, evidence)
+    attempt = replace(attempt, concluded=replace(concluded, result=found))
+    if attempt.reading.obligations():
+        found = replace(found, suggestions=())
+    if unpaired := _unpaired_in(attempt, plans):
+        # The counterexample may show no more than that this constant is rounded.
+        regions = (replace(r, status="structural") if r.status == "rejected" else r for r in found.regions)
+        found = replace(found, regions=tuple(regions), witness=None)
+        attempt = replace(attempt, concluded=replace(concluded, result=found))
+        return _undecided(translation, attempt, f"no tensor of the left model was found that {quote(unpaired)} rounds")
+    result = replace(_described(translation, attempt), suggestions=found.suggestions)
+    if any(point.kind == "input" for point in attempt.reading.builder.points):
+        result = replace(result, witness=None)  # The two models take no input in common.
+    for read, own in zip(found.regions, result.regions, strict=True):
+        if own.status == "rejected" and own.proof_details.reason != read.proof_details.reason:
+            return replace(result, conclusion=rejected(own.proof_details.reason))
+    return result
+
+
+def _with_lost_position(attempt: _Attempt) -> Result | None:
+    """A rejection, if a narrow float changes a position, and the reading is proven for sizes at which it does not."""
+    comparison, reading = attempt.comparison, attempt.reading
+    still_open = [region for region in attempt.concluded.result.regions if region.status != "proven"]
+    lost = list(lost_positions(attempt.kernel, {id for region in still_open for id in region.right_node_ids}))
+    if not lost:
+        return None
+    assumed = tuple(dict.fromkeys(one.assumption for one in lost))
+    claim = replace(comparison.claim, assume=(*comparison.claim.assume, *assumed))
+    try:
+        narrower = _sweep(replace(comparison, claim=claim), attempt.translation)
+    except InputError:  # An axis has no name that an assumption could use.
+        return None
+    if narrower.concluded.obligations:
+        return None
+    faults = []
+    for one in lost:
+        node = reading.sources[one.cast.id]
+        text = f"positions pass through {one.dtype.label} at {quote(node)}: "
+        faults.append(
+            Fault(text + f"once {one.axis} is {one.size:,}, it turns {one.exact} into {one.rounded:g}", [node])
+        )
+    result = _with_faults(attempt.translation, narrower, faults)
+    suggestions = () if reading.obligations(narrower.kernel) else (command_line(claim_words(assume=assumed)),)
+    return replace(result, assumptions=attempt.concluded.result.assumptions, suggestions=suggestions)
+
+
+def _unpaired_in(attempt: _Attempt, plans: Plans) -> str:
+    """A rounded constant without an exact value, on which the verdict may rest."""
+    result = attempt.concluded.result
+    if attempt.kernel.interface.mismatches:
+        return ""
+    blamed = [region for region in result.regions if region.status == "rejected"]
+    blamed = blamed or [region for region in result.regions if region.status != "proven"]
+    values = {name for region in blamed for name in attempt.translation.values_of(region)}
+    for (name, _), choice in plans.choices.items():
+        if not (choice.fitting or choice.is_plain or choice.is_clamped) and (name in values or not blamed):
+            return choice.constant.name
+    return ""
+
+
+def _described(translation: Translation, attempt: _Attempt | None) -> Result:
+    """In the terms of the right model, with what it rounds. Without a sweep, there is no verdict yet."""
+    reading, pair = translation.reading, translation.reading.pair
+    if attempt is None:
+        result = Result(pair.left, pair.right, Conclusion("unresolved", "Undecided", ""))
+        result = replace(result, warnings=(*pair.left.warnings, *pair.right.warnings))
+    else:
+        result = replace(translation.translated(attempt.concluded.result), certificate=None)
+    if reading.unread:
+        return result
+    elsewhere = [misfit.text for misfit in pair.misfits if is_for_other_processors(misfit)][:1]
+    warnings = tuple(dict.fromkeys([*result.warnings, *warnings_of(reading), *elsewhere]))
+    return replace(result, conversion=translation.conversion(attempt.kernel if attempt else None), warnings=warnings)
+
+
+def _undecided(translation: Translation, attempt: _Attempt | None, reason: str) -> Result:
+    return replace(_described(translation, attempt), conclusion=Conclusion("unresolved", "Undecided", sentence(reason)))
+
+
+def _with_faults(translation: Translation, attempt: _Attempt | None, faults: Sequence[Fault]) -> Result:
+    result = _described(translation, attempt)
+    regions: list[Region] = [translation.region_of(f, len(result.regions) + n) for n, f in enumerate(faults)]
+    blamed = {id for region in regions for id in region.right_node_ids}
+    pairs = tuple(pair for pair in result.exact_pairs if pair.right_node_id not in blamed)
+    more = [f"there {'is' if len(faults) == _FAULTS_NAMED + 1 else 'are'} {len(faults) - _FAULTS_NAMED:,} more"]
+    texts = [*(fault.text for fault in faults[:_FAULTS_NAMED]), *(more if len(faults) > _FAULTS_NAMED else [])]
+    return replace(result, conclusion=rejected(*texts), regions=(*result.regions, *regions), exact_pairs=pairs)

@@ -1,0 +1,179 @@
+"""The reading while it is built: what each name of the right model stands for, and the float nodes emitted so far."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnxproof.algebra.elements import holds_all_of
+from onnxproof.analysis.meaning import may_draw
+from onnxproof.errors import quote
+from onnxproof.kernel.steps import Refused
+from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Attribute, Node, Weight
+from onnxproof.model.runtime.facts import Type
+from onnxproof.model.scopes import FreshNames, captures_of
+from onnxproof.reading.allowance import Numbers
+from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCondition, Unread
+from onnxproof.reading.plan import FLOATS, Plan, Use
+from onnxproof.reading.recipes import Array, Recipes
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A low-precision constant. It enters the reading at each use, as the exact value that the plan gives there."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    numbers: Callable[[], Numbers]
+    home: dict[str, Weight]  # The constants of the graph that holds it.
+    decoder: str = ""  # The id of the node that gives its codes a scale.
+    as_written: Weight | None = None  # Of a float.
+
+
+Real = str | Stored  # A float operand: the name of a value of the reading, or a constant that has none yet.
+
+
+@dataclass
+class Scope:
+    """One graph of the reading."""
+
+    nodes: list[Node] = field(default_factory=list)
+    constants: dict[str, Weight] = field(default_factory=dict)
+    producers: dict[str, Node] = field(default_factory=dict)
+    twins: dict[Hashable, list[str]] = field(default_factory=dict)  # The outputs of the float twins of integer nodes.
+    twinned: set[Node] = field(default_factory=set)
+
+
+class Builder:
+    """Every name is unique in the whole model, subgraphs included."""
+
+    def __init__(self, plan: Plan, recipes: Recipes, types: Mapping[str, Type], opset: int) -> None:
+        self.plan, self.recipes, self.types, self.opset = plan, recipes, types, opset
+        self.fresh = FreshNames(types)
+        self.scope = Scope()
+        self.held: dict[str, Any] = {}  # What a right name is read as, unless that is the value of the same name.
+        self.raw: dict[str, Weight] = {}  # The right model's constants, as it stores them.
+        self.homes: dict[str, dict[str, Weight]] = {}
+        self.weights: dict[str, Weight] = {}  # The reading's constants.
+        self.folded: dict[str, Node] = {}  # The reading's values that follow from its constants alone.
+        self.shaped_as: dict[str, str | Weight] = {}  # For each right name that the reading lacks.
+        self.steps: dict[str, Callable[[], Array]] = {}  # Of the right values that are dequantised.
+        self.stand_for_reals: set[str] = set()  # Integer values of the right model.
+        self.unfinished: dict[str, Node] = {}  # Integer products that have not yet been scaled.
+        self.points: list[Point] = []
+        self.constants: list[Constant] = []
+        self.conditions: list[SizeCondition] = []
+        self.mismatches: list[Mismatch] = []
+        self.breaches: list[Breach] = []
+        self.evaluate: Callable[[str], Array] = lambda name: self.weights[name].read()
+        self._restored: dict[Hashable, tuple[str, Weight, Constant]] = {}
+
+    def float_type(self, name: str) -> DType | None:
+        """Of a value, as the right model runs."""
+        return FLOATS.get(self.types[name].label or "")
+
+    def bind(self, name: str, meaning: Any, shaped_as: Real | Weight) -> None:
+        self.held[name] = meaning
+        if isinstance(shaped_as, Stored):
+            shaped_as = placeholder(shaped_as.shape)
+        self.shaped_as[name] = shaped_as
+
+    def real(self, name: str) -> Real:
+        held = self.held.get(name, name)
+        if not isinstance(held, str | Stored):
+            raise Unread(f"it computes with {quote(name)}, which belongs to a quantiser")
+        return held
+
+    def parameter(self, name: str) -> Array:
+        """A scale or a zero point."""
+        if name not in self.raw:
+            raise Unread(f"{quote(name)} is not a stored tensor")
+        return np.asarray(self.raw[name].read(), np.float64)
+
+    def is_constant(self, value: Real) -> bool:
+        return isinstance(value, Stored) or value in self.weights or value in self.folded
+
+    def add_constant(self, name: str, weight: Weight, home: dict[str, Weight] | None = None) -> str:
+        (self.scope.constants if home is None else home)[name] = self.weights[name] = weight
+        return name
+
+    def number(self, near: str, value: float, dtype: DType) -> str:
+        return self.add_constant(self.fresh(near), Weight.of(dtype, np.array(value, dtype.numpy)))
+
+    def emit(self, node: Node, inputs: Sequence[Real], outputs: Sequence[str] | None = None) -> str:
+        """Adds a node with these operands, and gives its first output."""
+        outputs = tuple(node.outputs if outputs is None else outputs)
+        first = next(filter(None, outputs), "")
+        names = tuple(self.named(value, node, (first, str(slot))) for slot, value in enumerate(inputs))
+        captures = captures_of(node.attributes)
+        if (names, outputs, captures) != (node.inputs, node.outputs, node.captures):
+            node = replace(node, inputs=names, outputs=outputs, captures=captures)
+        self.scope.nodes.append(node)
+        self.scope.producers |= dict.fromkeys(outputs, node)
+        if names and not may_draw(node) and all(map(self.is_constant, filter(None, (*names, *captures)))):
+            self.folded |= dict.fromkeys(filter(None, outputs), node)
+        return first
+
+    def compute(self, at: Node, op_type: str, inputs: Sequence[Real], name: str, **attributes: Attribute) -> str:
+        """Adds a standard operator for part of what a right node does."""
+        node = Node(at.id, op_type, "", self.opset, (), (), attributes)
+        return self.emit(node, inputs, [self.fresh(name)])
+
+    def named(self, value: Real, reader: Node, use: Use) -> str:
+        return value if isinstance(value, str) else self.restore(value, reader.id, use)[0]
+
+    def restore(self, stored: Stored, reader: str, use: Use) -> tuple[str, Weight]:
+        """Puts the exact value into the reading, and notes that the stored one has to be a rounding of it."""
+        recipe = self.plan.exact.get(use)
+        key = stored, json.dumps(recipe)
+        if key not in self._restored:
+            exact = self._as_stored(stored) if recipe is None else self.recipes.weight(recipe)
+            if exact.shape != stored.shape:
+                raise Refused(f"the exact value of {quote(stored.name)} has another shape")
+            nodes = tuple(dict.fromkeys(filter(None, (stored.decoder, reader))))
+            self.constants.append(Constant(stored.name, nodes, stored.numbers, exact.read, []))
+            name = self.add_constant(self.fresh(f"{stored.name}/exact"), exact, stored.home)
+            self._restored[key] = name, exact, self.constants[-1]
+        name, exact, constant = self._restored[key]
+        constant.uses.append(use)
+        return name, exact
+
+    def _as_stored(self, stored: Stored) -> Weight:
+        """A constant for which the plan says nothing stands for itself."""
+        wide, written = self.plan.wide, stored.as_written
+        if written is not None and (written.dtype is wide or not holds_all_of(wide, written.dtype)):
+            return written
+        return Weight(wide, stored.shape, cache(lambda: stored.numbers().decoded().astype(wide.numpy)))
+
+    def round_constant(self, node: Node, value: Real, rounded: Callable[[Array], Numbers]) -> tuple[str, Constant]:
+        """A constant that the model rounds at run time is held to the same allowance as one that it stores."""
+        name = self.named(value, node, (node.outputs[0], "0"))
+        exact = cache(lambda: self.evaluate(name))
+        self.constants.append(Constant(node.outputs[0], (node.id,), lambda: rounded(exact()), exact, []))
+        return name, self.constants[-1]
+
+
+def placeholder(shape: tuple[int, ...]) -> Weight:
+    """A tensor of which only the shape matters."""
+    return Weight.of(DType.FLOAT32, np.broadcast_to(np.float32(0), shape))
+
+
+def attributes_of(node: Node, **defaults: Any) -> dict[str, Any]:
+    """An attribute that a reading does not know may change the meaning, so it is never ignored."""
+    for name in node.attributes.keys() - defaults.keys():
+        raise Unread(f"it has the attribute {quote(name)}")
+    return {name: value for name, value in {**defaults, **node.attributes}.items() if value is not None}
+
+
+def padded(node: Node, count: int) -> list[str]:
+    """The inputs, with "" for those omitted at the end."""
+    if len(node.inputs) > count:
+        raise Unread("it has too many inputs")
+    return [*node.inputs, *[""] * (count - len(node.inputs))]

@@ -1,0 +1,78 @@
+"""What reading the right model brings to light."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from onnxproof.model.dtypes import DType
+from onnxproof.reading.allowance import Numbers
+from onnxproof.reading.plan import Use
+from onnxproof.reading.recipes import Array
+
+Kind = Literal["input", "output", "cast", "quantiser", "dynamic quantiser", "interpolation"]
+Rule = Literal["clamp", "step", "mask", "discontinuity", "accumulator", "dynamic scale"]
+
+
+class Unread(Exception):
+    """A node has a form for which there is no reading. The claim is then undecided."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """A place at which the right model rounds a computed value, and which is read as exact."""
+
+    kind: Kind
+    node: str  # Its id. Empty for an input or an output.
+    name: str  # The rounded value, in the right model.
+    read_as: str  # The value before it is rounded, in the reading.
+    dtype: DType
+    step: float | None = None  # The largest, if there is one for each channel.
+    zero: int | None = None
+    clamp: tuple[float, float] | None = None
+
+    @property
+    def quantises(self) -> bool:
+        return self.dtype.is_integral
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A low-precision constant, and the exact value that the reading has in its place."""
+
+    name: str  # In the right model.
+    nodes: tuple[str, ...]  # The ids of the nodes that decode and read it.
+    numbers: Callable[[], Numbers]
+    exact: Callable[[], Array]
+    uses: list[Use]  # Empty if the model rounds it at run time, so that the exact value is the model's own.
+
+
+@dataclass(frozen=True)
+class Breach:
+    """A rule of the claim is broken."""
+
+    rule: Rule
+    nodes: tuple[str, ...]
+    text: str
+
+
+@dataclass(frozen=True)
+class SizeCondition:
+    """What a node that the reading has dropped demands of one axis of a value."""
+
+    node: str
+    value: str  # In the reading.
+    axis: int
+    least: int
+    most: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """Codes are read with another scale or zero point than they were written with. The reading has the affine map."""
+
+    node: str
+    written: tuple[float, int]
+    read: tuple[float, int]

@@ -1,0 +1,210 @@
+"""The reading of a right model, and all that a faithful conversion needs beside the kernel's proof of it.
+
+The right model is faithful if it breaks no rule here, each of its low-precision constants is a rounding of the value
+that the reading has in its place, and the kernel proves the reading equal to the left model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from onnxproof.algebra.evaluation import TooLarge
+from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.baseline import Baseline
+from onnxproof.analysis.context import AnalysisContext
+from onnxproof.analysis.declarations import Declarations
+from onnxproof.analysis.execution import Execution, Unknowable
+from onnxproof.analysis.registry import Registry
+from onnxproof.analysis.sizes import SizeFacts
+from onnxproof.analysis.values import Value
+from onnxproof.errors import quote
+from onnxproof.kernel.interface import all_nodes
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.model import opsets
+from onnxproof.model.graph import Graph, Model, Node, Port, Weight
+from onnxproof.model.runtime.facts import UNKNOWN, Misfit, Type
+from onnxproof.model.runtime.resolve import resolve
+from onnxproof.model.scopes import all_graphs, defined_names
+from onnxproof.model.validity import new_misfits
+from onnxproof.reading.allowance import Measure, measure
+from onnxproof.reading.builder import Builder
+from onnxproof.reading.findings import Breach, Constant, SizeCondition, Unread
+from onnxproof.reading.plan import FLOATS, Plan
+from onnxproof.reading.reach import Cause, Reach, magnitude_of
+from onnxproof.reading.recipes import Array, Recipes
+from onnxproof.reading.rewrite import Rewrite, with_unique_names
+from onnxproof.smt.solver import Solver
+
+# A runtime for another processor runs these, and the claim is about the numbers.
+_ONLY_ON_CPU = "has no CPU kernel in onnxruntime for"
+
+
+def types_of(graph: Graph) -> dict[str, Type]:
+    """Of a graph whose names are unique, subgraphs included."""
+    found = resolve(graph)
+    names = (name for inner in all_graphs(graph) for name in (*defined_names(inner), *inner.defaults))
+    return {"": UNKNOWN, **dict.fromkeys(names, UNKNOWN), **found.inner_types, **found.types}
+
+
+@dataclass(frozen=True)
+class Pair:
+    """What all readings of one right model share."""
+
+    left: Model
+    right: Model
+    claim: Claim
+    registry: Registry
+    tick: Callable[[], None] = lambda: None  # Raises once time is up.
+
+    @cached_property
+    def graph(self) -> Graph:
+        return with_unique_names(self.right.graph)
+
+    @cached_property
+    def types(self) -> Mapping[str, Type]:
+        return types_of(self.graph)
+
+    @cached_property
+    def recipes(self) -> Recipes:
+        return Recipes(self.left.graph)
+
+    def partners(self, ports: Sequence[Port]) -> dict[str, Port]:
+        """Left ports, by the name that they have on the right."""
+        return {self.claim.mapping.get(port.name, port.name): port for port in ports}
+
+    @cached_property
+    def misfits(self) -> list[Misfit]:
+        """What keeps the right model itself from loading. The kernel sees only the reading."""
+        nodes = (n for n in all_nodes(self.right) if opsets.availability(n.domain, n.op_type, n.opset) == "missing")
+        found = [Misfit(f"the right model uses {node.operator}, which opset {node.opset} lacks") for node in nodes]
+        return list(dict.fromkeys(found + new_misfits(self.left.graph, self.right.graph)))
+
+
+def is_for_other_processors(misfit: Misfit) -> bool:
+    return _ONLY_ON_CPU in misfit.text and "bfloat16" in misfit.text.rpartition(_ONLY_ON_CPU)[2]
+
+
+class Reading:
+    """Raises Refused for a malformed plan. No weight is decoded until `measures` is asked for."""
+
+    def __init__(self, pair: Pair, plan: Plan) -> None:
+        self.pair, self.plan = pair, plan
+        left = pair.left.graph
+        self.builder = builder = Builder(plan, pair.recipes, pair.types, pair.right.opsets.get("", 1))
+        builder.evaluate = self._evaluate
+        rewrite = Rewrite(builder, left, pair.partners(left.inputs), pair.partners(left.outputs))
+        self.model = replace(pair.right, graph=rewrite.main_graph(pair.graph))
+        self.sources = rewrite.sources
+        self.unread_nodes = rewrite.unread
+
+    def _evaluate(self, name: str) -> Array:
+        """A value of the reading that follows from its constants, through the encodings."""
+        weights, folded = self.builder.weights, self.builder.folded
+        if name in weights:
+            return weights[name].read()
+        needed = {name}
+        for node in reversed(folded.values()):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.inputs, node.captures)
+        nodes = tuple(dict.fromkeys(node for output, node in folded.items() if output in needed))
+        graph = Graph((), (Port(name, None, None),), nodes, {n: weights[n] for n in needed if n in weights})
+        baseline = Baseline(AnalysisContext(self.pair.registry, SizeFacts(Solver())), graph, Claim())
+        try:
+            return np.asarray(Execution(baseline.context).value(baseline.outputs[name]))
+        except (Unknowable, TooLarge):
+            raise Unread(f"the constant {quote(name)} cannot be evaluated") from None
+
+    @cached_property
+    def measures(self) -> dict[Constant, Measure]:
+        found = {}
+        for constant in self.builder.constants:
+            try:
+                found[constant] = measure(constant.numbers(), np.asarray(constant.exact()), self.pair.tick)
+            except Unread as cause:
+                self.unread_nodes.append(
+                    (next(n for n in all_nodes(self.pair.right) if n.id in constant.nodes), str(cause))
+                )
+        return found
+
+    @property
+    def unread(self) -> list[tuple[Node, str]]:
+        """While there is one, the reading is not even a whole graph."""
+        if not self.unread_nodes:
+            _ = self.measures  # It may find a constant that cannot be evaluated.
+        return self.unread_nodes
+
+    @cached_property
+    def reach(self) -> Reach:
+        builder, read_types = self.builder, types_of(self.model.graph)
+        magnitudes = {
+            name: magnitude_of(w)
+            for name, w in builder.raw.items()
+            if w.dtype in FLOATS.values() and name not in builder.held
+        }
+        rounded, coded, attributes = {}, {}, {}
+        for constant, found in self.measures.items():
+            name = constant.name
+            cause = Cause(next(iter(constant.nodes), ""), f"the rounded constant {quote(name)}")
+            magnitudes[name] = max(np.inf if found.has_infinity else found.largest, magnitudes.get(name, 0.0))
+            if found.dtype.is_integral and found.size > 1:
+                coded[name] = replace(cause, text=f"the quantised constant {quote(name)}")
+            if found.worst:
+                rounded[name] = cause
+                if any(not slot.isdecimal() for _, slot in constant.uses):
+                    attributes[name] = cause
+
+        def is_narrow(name: str) -> bool:
+            held, label = builder.shaped_as.get(name, name), builder.types[name].label
+            return "float" in (label or "") and read_types.get(str(held), UNKNOWN).label not in (label, "float16")
+
+        reach = Reach(builder, rounded, is_narrow, magnitudes)
+        reach.follow(self.pair.graph, coded, attributes)
+        return reach
+
+    @property
+    def breaches(self) -> list[Breach]:
+        return [*([] if self.unread else self.reach.breaches.values()), *self.builder.breaches]
+
+    def unmet(self, kernel: Kernel) -> list[SizeCondition]:
+        """`kernel` has taken all nodes of the reading."""
+        found = []
+        for condition in self.builder.conditions:
+            held = kernel.scope.get(condition.value)
+            shape = held.shape if isinstance(held, Value) and not held.any_rank else None
+            if shape is None or not -len(shape) <= condition.axis < len(shape):
+                found.append(condition)
+                continue
+            size = shape[condition.axis]
+            if not kernel.baseline.context.sizes.known((size >= condition.least) & (size <= condition.most)):
+                found.append(condition)
+        return found
+
+    def obligations(self, kernel: Kernel | None = None) -> list[str]:
+        """What stands against the claim, beside the kernel's own obligations. All of it, only if given the kernel."""
+        needed = [f"{node.op_type} {quote(node.id)} is not read: {cause}" for node, cause in self.unread]
+        needed += [misfit.text for misfit in self.pair.misfits if not is_for_other_processors(misfit)]
+        needed += [breach.text for breach in self.breaches]
+        if needed:
+            return needed
+        needed += [
+            f"{quote(c.name)} is not a rounding of its exact value" for c, m in self.measures.items() if m.offence
+        ]
+        if kernel is None:
+            return needed
+        for condition in self.unmet(kernel):
+            sizes = f"{condition.most:,}" if condition.least == condition.most else f"at most {condition.most:,}"
+            needed.append(
+                f"an axis at {quote(condition.node)} is not shown to have {sizes} entries: {condition.reason}"
+            )
+        scope: dict[str, Value | Weight] = {**self.pair.graph.defaults, **kernel.scope}
+        for name, like in self.builder.shaped_as.items():
+            held = like if isinstance(like, Weight) else kernel.scope.get(like, self.builder.weights.get(like))
+            if held is not None:
+                scope[name] = held
+        baseline = kernel.baseline
+        declared = Declarations(baseline.context, baseline.graph, baseline.scope, self.pair.right.graph, scope, {})
+        return needed + declared.doubts()
