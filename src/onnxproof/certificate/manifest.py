@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from onnxproof.analysis.branches import CHOICES
-from onnxproof.certificate.certificate import CASE_FIELDS, FAITHFUL, FORMAT, FORMAT_VERSION_OF_CASES, MANIFEST, Certificate
+from onnxproof.certificate.certificate import (
+    CASE_FIELDS,
+    FAITHFUL,
+    FORMAT,
+    FORMAT_VERSION_OF_CASES,
+    MANIFEST,
+    Certificate,
+)
 from onnxproof.errors import InputError, cause, printable, quote
 
 Form = Callable[[Any], bool]
