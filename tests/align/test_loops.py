@@ -1,14 +1,20 @@
-"""Loops of any length are congruent if their bodies are proven equal."""
+"""Loops of any length are proven equal by an invariant that relates their states."""
 
 import numpy as np
 import pytest
-from proof_samples import compared, is_proven, normal
+from proof_samples import compared, normal
 
 WEIGHTS = {"w": normal(0, 4, 4), "b": normal(1, 4), "wt": normal(0, 4, 4).T.copy(), "other": normal(2, 4)}
 LOOP = "(float[B, 4] x, int64 n) => (float[?, ?] y)"
 SCAN = "(float[B, 4] x, float[T, B, 4] xs) => (float[B, 4] y, float[T, B, 4] ys)"
 PLAIN = "m = MatMul (h, w) a = Add (m, b) next = Tanh (a)"
 FUSED = "a = Gemm <transB = 1> (h, wt, b) next = Tanh (a)"
+
+
+def is_proven(left, right, signature, **weights):
+    """A bound on the rounds keeps the search for a counterexample short."""
+    options = {"assume": ["n <= 20"] if signature == LOOP else [], "suggest": False}
+    return compared(left, right, signature, options=options, **weights).proven
 
 
 def loop(body, start="x", again="Identity (c)"):
@@ -25,7 +31,9 @@ def scan(body, attributes=""):
 def test_a_fusion_inside_a_loop_is_one_region():
     result = compared(loop(PLAIN), loop(FUSED), LOOP, **WEIGHTS)
     assert result.conclusion.code == "proven"
-    assert [(region.left_op_chain, region.right_op_chain) for region in result.regions] == [(("Loop",), ("Loop",))]
+    assert [(region.left_node_ids, region.right_node_ids) for region in result.regions] == [
+        (("Loop#0", "Loop#0/body/MatMul#1", "Loop#0/body/Add#2"), ("Loop#0", "Loop#0/body/Gemm#1"))
+    ]
 
 
 def test_a_fusion_inside_a_scan():
@@ -77,3 +85,68 @@ def test_rounding_is_not_excused_where_the_next_round_floors_it():
     left, right = "f = {} (h) next = Div (f, k)", "f = {} (h) next = Mul (f, r)"
     assert is_proven(loop(left.format("Abs")), loop(right.format("Abs")), LOOP, **weights)
     assert not is_proven(loop(left.format("Floor")), loop(right.format("Floor")), LOOP, **weights)
+
+
+def test_a_fault_within_a_body_is_located():
+    result = compared(scan(PLAIN), scan(PLAIN.replace("(m, b)", "(m, other)")), SCAN, **WEIGHTS)
+    assert result.conclusion.code == "rejected"
+    assert [region.right_node_ids for region in result.regions] == [("Scan#0", "Scan#0/body/Add#2")]
+
+
+def test_a_fault_before_a_loop_is_not_blamed_on_it():
+    body = "m = MatMul (h, w) a = Add (m, t) next = Tanh (a)"
+    result = compared("t = Sigmoid (x) " + scan(body), "t = Tanh (x) " + scan(body), SCAN, **WEIGHTS)
+    assert [region.right_op_chain for region in result.regions] == [("Tanh",)]
+
+
+def test_states_in_another_order_and_layout():
+    def pair(states, step):
+        ports = ", ".join(f"float[?, ?] {name}" for name in states)
+        results = ", ".join(f"float[?, ?] {name}2" for name in states)
+        body = f"step ({ports}, float[B, 4] row) => ({results}) {{ {step} }}"
+        return f"{', '.join(name + '_end' for name in states)} = Scan ({{}}, xs) <num_scan_inputs = 1, body = {body}>"
+
+    left = pair("pq", "p2 = Add (q, row) q2 = Mul (p, row)").replace("{}", "x, x") + " y = Sub (p_end, q_end)"
+    step = "q = Transpose (t) p2 = Add (q, row) m = Mul (p, row) t2 = Transpose (m)"
+    right = (
+        "xt = Transpose (x) " + pair("tp", step).replace("{}", "xt, x") + " u = Transpose (t_end) y = Sub (p_end, u)"
+    )
+    signature = "(float[B, 4] x, float[T, B, 4] xs) => (float[B, 4] y)"
+    assert is_proven(left, right, signature)
+    assert not is_proven(left, right.replace("Sub (p_end, u)", "Sub (u, p_end)"), signature)
+
+
+def test_a_scan_against_a_loop():
+    step = f"d = Identity (c) row = Gather (xs, i) h = Add (s, row) {FUSED} out = Neg (next)"
+    body = f"step (int64 i, bool c, float[B, 4] s) => (bool d, float[B, 4] next, float[B, 4] out) {{ {step} }}"
+    right = f'sizes = Shape (xs) n = Gather (sizes, zero) y, ys = Loop (n, "", x) <body = {body}>'
+    assert is_proven(scan(PLAIN), right, SCAN, zero=0, **WEIGHTS)
+
+
+def test_work_hoisted_out_of_a_scan_for_all_rounds_at_once():
+    inside = scan("m = MatMul (row, w) a = Add (m, s) next = Tanh (a)")
+    hoisted = "all = MatMul (xs, w) " + scan("next = Tanh (h)").replace("(x, xs)", "(x, all)")
+    assert is_proven(inside, hoisted, SCAN, **WEIGHTS)
+
+
+CELL = """
+    p = Gemm <transB = 1> (row, w2) q = Gemm <transB = 1> (h, r2) gates = Add (p, q)
+    gi, go, gf, gc = Split <axis = 1, num_outputs = 4> (gates)
+    i = Sigmoid (gi) o = Sigmoid (go) f = Sigmoid (gf) g = Tanh (gc)
+    kept = Mul (f, c) new = Mul (i, g) c2 = Add (kept, new) t = Tanh (c2) h2 = Mul (o, t) out = Identity (h2)
+"""
+
+
+@pytest.mark.parametrize("steps", ["T", "2"])
+def test_a_cell_that_is_written_out_against_the_fused_operator(steps):
+    w, r = normal(3, 1, 12, 4), normal(4, 1, 12, 3)
+    weights = {"w": w, "r": r, "w2": w[0], "r2": r[0], "first": [0], "second": [1]}
+    signature = f"(float[B, 3] x, float[{steps}, B, 4] xs) => (float[{steps}, B, 3] ys)"
+    body = "step (float[B, 3] c, float[B, 3] h, float[B, 4] row) => (float[B, 3] c2, float[B, 3] h2, float[B, 3] out)"
+    written = f"c_end, h_end, ys = Scan (x, x, xs) <num_scan_inputs = 1, body = {body} {{ {CELL} }}>"
+    fused = (
+        'x3 = Unsqueeze (x, first) all = LSTM <hidden_size = 3> (xs, w, r, "", "", x3, x3) ys = Squeeze (all, second)'
+    )
+    assert is_proven(written, fused, signature, **weights)
+    assert is_proven(fused, written, signature, **weights)
+    assert not is_proven(written.replace("gi, go, gf", "gi, gf, go"), fused, signature, **weights)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from onnxproof.analysis.values import Value
+from onnxproof.goals.limits import MOST_NEAR_MISSES, MOST_READERS_SCANNED
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Match, Refused
-
-_MOST_TRIED = 6
 
 
 class ExactMatches:
@@ -30,11 +29,11 @@ class ExactMatches:
         return found.identity if found.items is None else self._identities(found.items)
 
     def _index(self, left: int) -> None:
-        step = self._kernel.baseline.nodes[left]
-        identities = self._identities(step.operands)
-        self._by_operands.setdefault((step.node.op_type, identities), []).append(left)
+        analysed = self._kernel.baseline.nodes[left]
+        identities = self._identities(analysed.operands)
+        self._by_operands.setdefault((analysed.node.op_type, identities), []).append(left)
         for identity in dict.fromkeys(identities) or [None]:
-            self._by_operand.setdefault((step.node.op_type, identity), []).append(left)
+            self._by_operand.setdefault((analysed.node.op_type, identity), []).append(left)
             self._by_operand.setdefault(identity, []).append(left)
 
     def note_merge(self, left_value: Value) -> None:
@@ -51,14 +50,14 @@ class ExactMatches:
         return any(self.match_with(right, left) for left in self._unpaired_first(right, candidates))
 
     def _unpaired_first(self, right: int, candidates: list[int]) -> Iterator[int]:
-        steps = self._kernel.baseline.nodes
+        nodes = self._kernel.baseline.nodes
         refused: set[int] = set()
         for want_paired in (False, True):
             for left in candidates:
-                if (left in self._paired) == want_paired and id(steps[left]) not in refused:
-                    if self._kernel.means_the_same(right, steps[left]):
+                if (left in self._paired) == want_paired and id(nodes[left]) not in refused:
+                    if self._kernel.means_the_same(right, nodes[left]):
                         yield left
-                    refused.add(id(steps[left]))
+                    refused.add(id(nodes[left]))
 
     def match_with(self, right: int, left: int) -> bool:
         try:
@@ -78,8 +77,8 @@ class ExactMatches:
         lists = [self._by_operand.get((op_type, identity), []) for identity in self._identities(kernel.operands(right))]
         found: dict[int, None] = {}
         for candidates in sorted(lists, key=len):
-            for left in candidates[:200]:
-                if left not in self._paired and len(found) < _MOST_TRIED:
+            for left in candidates[:MOST_READERS_SCANNED]:
+                if left not in self._paired and len(found) < MOST_NEAR_MISSES:
                     if kernel.means_the_same(right, kernel.baseline.nodes[left]):
                         found[left] = None
         return list(found)

@@ -13,20 +13,28 @@ from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.terms import BINDERS, Symbol, Term, const
 from onnxproof.analysis.values import Parts, Value
 from onnxproof.goals.closeness import relative_error
-from onnxproof.goals.limits import CLOSE
+from onnxproof.goals.limits import (
+    CHAIN_WORTH_NOISE,
+    CLOSE,
+    COSTLY_FINGERPRINT_POINTS,
+    ELEMENT_WORTH_NOISE,
+    FINGERPRINT_POINTS,
+    MOST_ELEMENTS_HELD,
+    MOST_WORK_A_POINT,
+    MOST_WORK_A_TENSOR,
+    TENSOR_WORTH_NOISE,
+)
 from onnxproof.goals.samples import is_costly, noise, size_value, uniform
-from onnxproof.kernel.goals import through_view
+from onnxproof.kernel.goals import equality, through_view
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.steps import View
+from onnxproof.kernel.steps import Refused, View
 
-_POINTS_CHEAP, _POINTS_COSTLY = 24, 6
-_MOST_HELD = 60_000  # Elements of a tensor that is computed whole.
-_MOST_WORK_WHOLE = 40_000_000
-MOST_WORK_A_POINT = 600_000
-_WORK_WORTH_A_CUT = 200_000
-_POINT_WORTH_A_CUT = 1000
-_DEEPEST = 30
-_HIGHEST_RANK = 16
+_HIGHEST_RANK = 16  # Of an array of indices. Each nested reduction adds an axis, and numpy allows only so many.
+_CHEAP_ELEMENT = 100  # Reads. An element with fewer holds no long reduction.
+_SAMPLED_ROUND = 1  # Every loop over a sampled axis has this round, since such an axis is longer than 1.
+Supposition = tuple[
+    Value, Value, View | None
+]  # A right value, a left one, and the view of the first that is the second.
 
 
 def agree(a: Array | None, b: Array | None) -> bool:
@@ -40,12 +48,12 @@ class Fingerprints:
         self._kernel, self._sizes = kernel, sizes
         self._noisy: set[Symbol] = set()
         self._arrays: dict[Symbol, Array] = {}
-        self._owed: dict[Symbol, tuple[int, int]] = {}
+        self._work_upstream: dict[Symbol, tuple[int, int]] = {}
         self._supposed: dict[Symbol, Term] = {}
         self._reads: dict[Term, dict[Symbol, int]] = {}
         self._extents: dict[Term, int] = {}
         self._costs: dict[Symbol, float] = {}
-        self._prints: dict[Value, Array | None] = {}
+        self._known: dict[Value, Array | None] = {}
 
     def extents(self, shape: Sequence[Term]) -> tuple[int, ...]:
         for n in shape:
@@ -81,7 +89,7 @@ class Fingerprints:
             reads = self._reads_of(body)
             inherited = sum(count * self._cost(source) for source, count in reads.items())
             own, elements = max(reads.values(), default=1), prod(self.extents(symbol.shape))
-            whole = not inherited and elements <= _MOST_HELD and elements * own <= _MOST_WORK_WHOLE
+            whole = not inherited and elements <= MOST_ELEMENTS_HELD and elements * own <= MOST_WORK_A_TENSOR
             self._costs[symbol] = 0 if whole else own + inherited
         return self._costs[symbol]
 
@@ -93,7 +101,7 @@ class Fingerprints:
 
     def _read(self, symbol: Symbol, index: Sequence[Array]) -> Array:
         if symbol.kind == "size":
-            return size_value(self._sizes, symbol)
+            return _SAMPLED_ROUND if self._is_counter(symbol) else size_value(self._sizes, symbol)
         if symbol.kind != "value":
             return read_stored(symbol, index)
         if symbol not in self._arrays:
@@ -109,6 +117,11 @@ class Fingerprints:
             self._arrays[symbol] = np.broadcast_to(self._at(symbol.shape, [body], grid(extents))[0], extents)
         return gather(self._arrays[symbol], index)
 
+    def _is_counter(self, symbol: Symbol) -> bool:
+        around = symbol.origin.loops if symbol.origin else ()
+        loop = self._kernel.context.recurrences.get(around[-1]) if around else None
+        return loop is not None and loop.counter is symbol
+
     def _at(self, shape: Sequence[Term], terms: Sequence[Term], index: Sequence[Array]) -> list[Array]:
         places = {axis: i for axis, i in zip(axes(shape), index, strict=True) if axis.op == "var"}
         evaluate = Evaluator(self._read, places)
@@ -120,7 +133,7 @@ class Fingerprints:
             work = sum(count * max(self._cost(symbol), 1) for symbol, count in self._reads_of(element[0]).items())
             if work > MOST_WORK_A_POINT:
                 return None
-            points = np.arange(_POINTS_COSTLY if work > 100 else _POINTS_CHEAP)
+            points = np.arange(COSTLY_FINGERPRINT_POINTS if work > _CHEAP_ELEMENT else FINGERPRINT_POINTS)
             extents = self.extents(shape)
             if not all(extents) or max(extents, default=0) > 2**31:
                 return None if all(extents) else np.zeros(len(points))
@@ -132,54 +145,64 @@ class Fingerprints:
         return np.select(flags, [np.nan, np.inf, -np.inf], result) if flags else result
 
     def of(self, value: Value) -> Array | None:
-        if value not in self._prints:
+        if value not in self._known:
             known = value.shape is not None and value.element
-            self._prints[value] = self.of_element(value.element, value.shape or ()) if known else None
-        return self._prints[value]
+            self._known[value] = self.of_element(value.element, value.shape or ()) if known else None
+        return self._known[value]
+
+    def rearranged(self, value: Value, like: Value, view: View | None) -> Array | None:
+        """The fingerprint of a view of a value, at the indices of another. None if it is no view of that shape."""
+        if view is None:
+            return self.of(value)
+        try:
+            return self.of_element(equality(value, like, view).value, like.shape or ())
+        except Refused:
+            return None
 
     def note_cut(self, value: Value) -> None:
         """A left value that both sides now share. If it would be costly to compute, noise stands for it."""
         symbol = value.symbols[0] if value.symbols else None
         if symbol is None or symbol.sort != "real":
             return
-        work, depth = self._still_to_compute(symbol, _DEEPEST)
-        if depth >= _DEEPEST or work > _WORK_WORTH_A_CUT or self.cost(value) > _POINT_WORTH_A_CUT:
+        work, depth = self._still_to_compute(symbol, CHAIN_WORTH_NOISE)
+        if depth >= CHAIN_WORTH_NOISE or work > TENSOR_WORTH_NOISE or self.cost(value) > ELEMENT_WORTH_NOISE:
             self._noisy.update(value.symbols)
-            self._owed.clear()
+            self._work_upstream.clear()
             self._costs.clear()
-            self._prints.clear()
+            self._known.clear()
 
     def _still_to_compute(self, symbol: Symbol, reach: int) -> tuple[int, int]:
         """The most work in one reduction, and the longest chain of tensors, between a symbol and what is at hand."""
         body = None if symbol.kind != "value" or symbol in self._arrays else self._body(symbol)
         if body is None or not reach:
             return 0, 0
-        if symbol not in self._owed:
+        if symbol not in self._work_upstream:
             reads = self._reads_of(body)
             own = prod(self.extents(symbol.shape)) * max(reads.values(), default=1) * is_costly(body)
             upstream = [self._still_to_compute(source, reach - 1) for source in reads]
-            self._owed[symbol] = max([own, *(w for w, _ in upstream)]), 1 + max([0, *(d for _, d in upstream)])
-        return self._owed[symbol]
+            self._work_upstream[symbol] = max([own, *(w for w, _ in upstream)]), 1 + max([0, *(d for _, d in upstream)])
+        return self._work_upstream[symbol]
 
     def forget(self, values: Sequence[Value]) -> None:
         """For right values whose operands have changed their meaning."""
         for value in values:
-            self._prints.pop(value, None)
+            self._known.pop(value, None)
             for symbol in value.symbols:
                 self._arrays.pop(symbol, None)
                 self._costs.pop(symbol, None)
 
     @contextmanager
-    def supposing(
-        self, right: Value, left: Value, downstream: Sequence[Value], view: View | None = None
-    ) -> Iterator[None]:
-        """Evaluates as if two values were equal: of one shape, or through a view whose padding is zero."""
-        assert right.shape is not None
-        parts = through_view(right, left, view, tuple(const(0, part.sort) for part in right.element))
-        self._supposed = {own.data: part for own, part in zip(right.element, parts, strict=True) if own.op == "read"}
-        self.forget([right, *downstream])
+    def supposing(self, pairs: Sequence[Supposition], downstream: Sequence[Value]) -> Iterator[None]:
+        """Evaluates as if each two values were equal: of one shape, or through a view whose padding is zero."""
+        for right, left, view in pairs:
+            parts = through_view(right, left, view, tuple(const(0, part.sort) for part in right.element))
+            self._supposed |= {
+                own.data: part for own, part in zip(right.element, parts, strict=True) if own.op == "read"
+            }
+        changed = [*(right for right, _, _ in pairs), *downstream]
+        self.forget(changed)
         try:
             yield
         finally:
             self._supposed = {}
-            self.forget([right, *downstream])
+            self.forget(changed)

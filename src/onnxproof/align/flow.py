@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from onnxproof.algebra.terms import Term
 from onnxproof.analysis.values import Value, in_order, is_right
+from onnxproof.goals.limits import CUTS_A_REDUCTION, MOST_CUTS_CROSSED, MOST_CUTS_UNFOLDED, MOST_UNFOLDED, WINDOW
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.kernel import Kernel
 
-_WINDOW = 160
-_MOST_LOOKED_THROUGH = 14
-MOST_UNFOLDED = 600
+
+class Cone(NamedTuple):
+    values: list[Value]  # Right values, in order.
+    ends: list[Value]  # The left values that they read.
 
 
 class Flow:
@@ -21,8 +24,8 @@ class Flow:
         self.shared: set[Value] = set(kernel.baseline.inputs.values())  # Left values that the right model has too.
         self.explained: set[Value] = set()  # Values of either side that lie within a closed region.
         self._consumers: dict[Value, list[Value]] = {}
-        waiting = [value for step in kernel.baseline.nodes for value in step.outputs if value]
-        waiting += [value for step in kernel.baseline.nodes for value in step.values]
+        waiting = [value for analysed in kernel.baseline.nodes for value in analysed.outputs if value]
+        waiting += [value for analysed in kernel.baseline.nodes for value in analysed.values]
         seen: set[Value] = set()
         while waiting:
             value = waiting.pop()
@@ -53,7 +56,7 @@ class Flow:
         """Whether it is a right value that has no left counterpart."""
         return is_right(value) and not self._kernel.cuts.is_cut(value)
 
-    def pending_cone(self, roots: Iterable[Value]) -> tuple[list[Value], list[Value]]:
+    def pending_cone(self, roots: Iterable[Value]) -> Cone:
         """The right values upstream of the roots that are not cuts, and the left values at which they end."""
         cone: set[Value] = set()
         ends: set[Value] = set()
@@ -65,7 +68,7 @@ class Flow:
             elif value not in cone:
                 cone.add(value)
                 waiting += self.operands(value)
-        return in_order(cone), in_order(ends)
+        return Cone(in_order(cone), in_order(ends))
 
     def window(self, seeds: Iterable[Value]) -> Iterator[Value]:
         """Left values that can be computed from the seeds and from cuts, nearest first; then what is just upstream."""
@@ -73,14 +76,14 @@ class Flow:
         heap = [(value.serial, 0, value) for value in near]
         heapq.heapify(heap)
         queued, given = set(near), set[Value]()
-        while heap and len(given) < _WINDOW:
+        while heap and len(given) < WINDOW:
             _, shared_hops, value = heapq.heappop(heap)
             given.add(value)
             yield value
             for consumer in self._consumers.get(value, ()):
                 hops = shared_hops + (consumer in self.shared)
                 ready = all(o in given or o in self.shared or o in self.explained for o in self.operands(consumer))
-                if consumer not in queued and hops <= 3 and ready:
+                if consumer not in queued and hops <= MOST_CUTS_CROSSED and ready:
                     queued.add(consumer)
                     heapq.heappush(heap, (consumer.serial, hops, consumer))
 
@@ -92,7 +95,7 @@ class Flow:
                 if value not in given:
                     given.add(value)
                     yield value
-            for _ in range(3):
+            for _ in range(MOST_CUTS_CROSSED):
                 seeds = in_order({*seeds, *(o for seed in seeds if not is_heavy(seed) for o in self.operands(seed))})
 
     def cones(self, first: Iterable[Value], second: Iterable[Value], look_through: int = 0) -> list[Value]:
@@ -100,35 +103,57 @@ class Flow:
 
         With `look_through`, that many levels of the cuts are unfolded too; reductions only from the second on.
         """
-        sides: list[set[Value]] = [set(first), set(second)]
-        through: set[Value] = set()
-        spare = _MOST_LOOKED_THROUGH
-
-        def unfold(value: Value) -> None:
-            through.add(value)
-            for side in sides:
-                if value in side:
-                    side.remove(value)
-                    side.update(self.operands(value))
-
-        def may_unfold(value: Value) -> bool:
-            if not value.definition:
-                return False
-            is_cut = value in self.shared
-            return is_right(value) or ((value in sides[0]) != (value in sides[1]) and (not is_cut or spare > 0))
-
-        for level in range(look_through + 1):
-            for value in in_order(sides[0] | sides[1])[::-1] if level else ():
+        frontier = _Frontier(self, first, second)
+        frontier.advance(discrete_too=False)
+        for level in range(1, look_through + 1):
+            for value in in_order(frontier.values)[::-1]:
                 if value.definition and (level > 1 or not is_heavy(value)):
-                    unfold(value)
-            while len(through) < MOST_UNFOLDED:
-                ends = sides[0] | sides[1]
-                discrete = (v for v in ends if level and v.definition and len(v.definition) == 1 and not is_heavy(v))
-                waiting = [*filter(may_unfold, ends), *discrete]
-                if not waiting:
-                    break
-                value = max(waiting, key=lambda value: value.serial)
-                if value in self.shared and len(value.definition) > 1:
-                    spare -= 5 if is_heavy(value) else 1
-                unfold(value)
-        return in_order(through)
+                    frontier.unfold(value)
+            frontier.advance(discrete_too=True)
+        return in_order(frontier.unfolded)
+
+
+class _Frontier:
+    """The values over which each of two sides is written, while their definitions are unfolded."""
+
+    def __init__(self, flow: Flow, first: Iterable[Value], second: Iterable[Value]) -> None:
+        self._flow, self._sides = flow, (set(first), set(second))
+        self.unfolded: set[Value] = set()
+        self._spare_cuts = MOST_CUTS_UNFOLDED
+
+    @property
+    def values(self) -> set[Value]:
+        return self._sides[0] | self._sides[1]
+
+    def unfold(self, value: Value) -> None:
+        self.unfolded.add(value)
+        for side in self._sides:
+            if value in side:
+                side.remove(value)
+                side.update(self._flow.operands(value))
+
+    def advance(self, *, discrete_too: bool) -> None:
+        """Unfolds the latest value that the sides do not share, until they meet. Integers and booleans are cheap."""
+        while len(self.unfolded) < MOST_UNFOLDED:
+            waiting = [
+                value
+                for value in self.values
+                if value.definition
+                and (self._is_unshared(value) or (discrete_too and not _is_float(value) and not is_heavy(value)))
+            ]
+            if not waiting:
+                return
+            latest = max(waiting, key=lambda value: value.serial)
+            if latest in self._flow.shared and _is_float(latest):
+                self._spare_cuts -= CUTS_A_REDUCTION if is_heavy(latest) else 1
+            self.unfold(latest)
+
+    def _is_unshared(self, value: Value) -> bool:
+        if is_right(value):
+            return True
+        is_on_one_side = (value in self._sides[0]) != (value in self._sides[1])
+        return is_on_one_side and (value not in self._flow.shared or self._spare_cuts > 0)
+
+
+def _is_float(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.is_float

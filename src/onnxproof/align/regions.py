@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from onnxproof.align.sweep import Sweep
-from onnxproof.analysis.values import AnalysedNode, Value, is_right, is_small, node_of
+from onnxproof.analysis.values import AnalysedNode, Value, is_right, is_small, node_of, tensors_of
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion, why_opaque
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.kernel import Kernel
@@ -45,7 +45,8 @@ class _Grouping:
             self.groups.append(home)
         home.left |= left
         home.right |= right
-        home.exits += [exit] if exit and exit not in home.exits else []
+        if exit and exit not in home.exits:
+            home.exits.append(exit)
         self.left.groups |= dict.fromkeys(left, home)
         self.right.groups |= dict.fromkeys(right, home)
         return home
@@ -58,15 +59,15 @@ class _Grouping:
         if left or right:
             self.add(left, right, (left_name, right_name))
 
-    def close_goal(self, outcome: GoalAttempt) -> None:
-        assert outcome.value is not None and outcome.representative is not None
-        later, earlier = outcome.value, outcome.representative
-        left = self.left.cone(node_of(value) for value in (later, earlier) if not is_right(value))
-        root = node_of(later) if is_right(later) else None
+    def close_goal(self, attempt: GoalAttempt) -> None:
+        assert attempt.value is not None and attempt.representative is not None
+        value, representative = attempt.value, attempt.representative
+        left = self.left.cone(node_of(one) for one in (value, representative) if not is_right(one))
+        root = node_of(value) if is_right(value) else None
         right = self.right.cone([root])
         home = None if root is None else self.right.groups.get(root)
-        exit = (earlier.name, later.name) if is_right(later) else (later.name, earlier.name)
-        self.add(left, right, exit, home).outcomes.append(outcome)
+        exit = (representative.name, value.name) if is_right(value) else (value.name, representative.name)
+        self.add(left, right, exit, home).outcomes.append(attempt)
 
 
 def joined(groups: Sequence[NodeRegion]) -> list[NodeRegion]:
@@ -76,7 +77,7 @@ def joined(groups: Sequence[NodeRegion]) -> list[NodeRegion]:
         {place for found in still_open for place in found.left},
         {place for found in still_open for place in found.right},
         [exit for found in still_open for exit in found.exits],
-        [outcome for found in still_open for outcome in found.outcomes],
+        [attempt for found in still_open for attempt in found.outcomes],
     )
     return [whole if found.failures else found for found in groups if not found.failures or found is still_open[0]]
 
@@ -92,13 +93,13 @@ def group(sweep: Sweep, *, completed: bool) -> list[NodeRegion]:
     right_nodes, left_nodes = kernel.right.graph.nodes, kernel.left.graph.nodes
     goals: dict[int, list[GoalAttempt]] = {}
     place = 0
-    for outcome in sweep.outcomes:
-        if outcome.value is not None:
-            place = max(_position(outcome.value, len(right_nodes)), 0) if is_right(outcome.value) else place
-            goals.setdefault(place, []).append(outcome)
+    for attempt in sweep.goals:
+        if attempt.value is not None:
+            place = max(_position(attempt.value, len(right_nodes)), 0) if is_right(attempt.value) else place
+            goals.setdefault(place, []).append(attempt)
     for right in range(len(right_nodes) + 1):
-        for outcome in goals.get(right, ()):
-            grouping.close_goal(outcome)
+        for attempt in goals.get(right, ()):
+            grouping.close_goal(attempt)
         if right in sweep.exact.pairs:
             node, partner = right_nodes[right], left_nodes[sweep.exact.pairs[right]]
             for names in zip((*partner.inputs, *partner.captures), (*node.inputs, *node.captures), strict=False):
@@ -109,15 +110,15 @@ def group(sweep: Sweep, *, completed: bool) -> list[NodeRegion]:
         unused = grouping.left.cone(range(len(left_nodes))), grouping.right.cone(range(len(right_nodes)))
         if any(unused):
             grouping.add(*unused, None)
-    running = [outcome for outcome in sweep.outcomes if outcome.node is not None]
+    running = [attempt for attempt in sweep.goals if attempt.node is not None]
     for right in kernel.not_known_to_run:
         running.append(
             sweep.not_running.get(right) or GoalAttempt(node=right, reason=why_opaque(kernel.entered[right]))
         )
-    for outcome in running:
-        home = grouping.right.groups.get(-1 if outcome.node is None else outcome.node)
+    for attempt in running:
+        home = grouping.right.groups.get(-1 if attempt.node is None else attempt.node)
         if home is not None:
-            home.outcomes.append(outcome)
+            home.outcomes.append(attempt)
     _join_what_lost_a_weight(kernel, grouping)
     return _with_their_sources(kernel, grouping)
 
@@ -128,15 +129,15 @@ def _join_what_lost_a_weight(kernel: Kernel, grouping: _Grouping) -> None:
     The rest then fails just downstream, in nodes that are not to blame. The two regions are one.
     """
 
-    def weights(*steps: AnalysedNode) -> int:
-        held = (value.weight for step in steps for value in step.operands if value and value.weight)
+    def weights(*nodes: AnalysedNode) -> int:
+        held = (value.weight for analysed in nodes for value in analysed.operands if value and value.weight)
         return sum(weight.dtype.is_float and max(weight.shape, default=1) > 1 for weight in held)
 
     for failed in [found for found in grouping.groups if found.failures]:
         # A node whose shape is read may lie in the region of that shape, though only the failed goal needs its values.
-        unfolded = (node_of(value) for outcome in failed.failures for value in outcome.through if not is_right(value))
+        unfolded = (node_of(value) for attempt in failed.failures for value in attempt.through if not is_right(value))
         places = failed.left.union(place for place in unfolded if place is not None)
-        weighted = [step for place in sorted(places) if weights(step := kernel.baseline.nodes[place])]
+        weighted = [analysed for place in sorted(places) if weights(analysed := kernel.baseline.nodes[place])]
         kept = weights(*(kernel.entered[place] for place in failed.right & kernel.entered.keys()))
         if weights(*weighted) <= kept:
             continue
@@ -155,13 +156,15 @@ def _with_their_sources(kernel: Kernel, grouping: _Grouping) -> list[NodeRegion]
     Such a tensor is never a cut, so a fault in it shows in each of its consumers, and in none of its own nodes.
     """
     failed = [found for found in grouping.groups if found.failures]
-    values = (value for step in kernel.baseline.nodes for value in step.outputs if value) if failed else ()
+    values = tensors_of(value for analysed in kernel.baseline.nodes for value in analysed.outputs) if failed else ()
     on_the_left = {value.identity for value in values if not value.symbols}
     side, owners = grouping.right, dict[int, NodeRegion]()
 
     def is_own_index(place: int | None) -> bool:
-        step = None if place is None or place in side.paired else kernel.entered.get(place)
-        made = [value for value in (step.outputs if step else ()) if value and value.element and not value.symbols]
+        analysed = None if place is None or place in side.paired else kernel.entered.get(place)
+        made = [
+            value for value in (analysed.outputs if analysed else ()) if value and value.element and not value.symbols
+        ]
         return any(not is_small(v.shape or ()) and not v.weight and v.identity not in on_the_left for v in made)
 
     for found in failed:

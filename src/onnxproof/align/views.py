@@ -6,22 +6,26 @@ from collections.abc import Iterator
 from itertools import islice, permutations
 
 from onnxproof.algebra.tensors import size_of
-from onnxproof.algebra.terms import Term, lift
+from onnxproof.algebra.terms import lift
+from onnxproof.analysis.values import Value
+from onnxproof.goals.limits import HIGHEST_PERMUTED_RANK, MOST_PERMUTATIONS
 from onnxproof.kernel.steps import View
 
-Shape = tuple[Term, ...]
-_MOST_PERMUTATIONS = 12
-_HIGHEST_RANK = 6
 
-
-def candidate_views(right: Shape, left: Shape, block: int) -> Iterator[View]:
+def candidate_views(value: Value, representative: Value, block: int) -> Iterator[View]:
+    """A reshape, transpositions, and onnxruntime's blocked layout, as far as the two shapes allow them."""
+    right, left = value.shape, representative.shape
+    if right is None or left is None or value.any_rank or representative.any_rank:
+        return
+    if value.dtype is not representative.dtype:
+        return
     unmoved = tuple(range(len(left)))
     if right != left and size_of(right) is size_of(left):
         yield View(left, unmoved, left)
-    if len(right) != len(left) or len(left) > _HIGHEST_RANK:
+    if len(right) != len(left) or len(left) > HIGHEST_PERMUTED_RANK:
         return
     orders = (order for order in permutations(unmoved) if order != unmoved and tuple(right[i] for i in order) == left)
-    yield from (View(right, order, left) for order in islice(orders, _MOST_PERMUTATIONS))
+    yield from (View(right, order, left) for order in islice(orders, MOST_PERMUTATIONS))
     if len(left) > 2 and right[1].is_const and left[1].is_const and (right[0], *right[2:]) == (left[0], *left[2:]):
         if right[1].data == -(-left[1].data // block) * block:
             # Channels in blocks, whose lanes come last.

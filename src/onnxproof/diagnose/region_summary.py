@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from onnxproof.algebra.text import show
+from onnxproof.align.bodies import differing_inner_nodes
 from onnxproof.align.sweep import Sweep
 from onnxproof.align.views import describe
 from onnxproof.analysis.branches import INTERNAL
@@ -72,13 +73,14 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
     exits = [Boundary("exit", a, b, layouts.get(b, ""), rearranged.get(b)) for a, b in group.exits]
     anchor = group.exits[0] if group.exits else (None, None)
     chosen = group.outcomes[0] if group.outcomes else GoalAttempt()
+    inner_left, inner_right = differing_inner_nodes(sweep, group)
     return Region(
         index,
         status,
-        tuple(node.id for node in left),
-        tuple(node.id for node in right),
-        tuple(node.op_type for node in left),
-        tuple(node.op_type for node in right),
+        (*(node.id for node in left), *inner_left),
+        (*(node.id for node in right), *inner_right),
+        tuple(node.op_type for node in (*left, *inner_left.values())),
+        tuple(node.op_type for node in (*right, *inner_right.values())),
         anchor[0],
         anchor[1],
         boundary_mapping=(*_entries(kernel, group), *exits),

@@ -76,19 +76,19 @@ class GuidedSweep(Sweep):
     def _try(self, dialogue: Dialogue, proposal: Proposal) -> bool:
         left, right = self.kernel.baseline.scope[proposal.left], self.kernel.scope[proposal.right]
         assert isinstance(left, Value) and isinstance(right, Value)
-        left, known = self.kernel.cuts.find(left), len(self.outcomes)
+        left, known = self.kernel.cuts.find(left), len(self.goals)
         if not self.flow.is_pending(right):
             dialogue.refuse(proposal, "the right value has a partner already")
         elif not self.same_form(right, left):
             dialogue.refuse(proposal, "their types or shapes differ")
-        elif failure := self.try_anchor(right, left):
-            seen = self.prints.of(right), self.prints.of(left)
+        elif failure := self.anchors.try_pair(right, left):
+            seen = self.fingerprints.of(right), self.fingerprints.of(left)
             differ = seen[0] is not None and seen[1] is not None and not agree(*seen)
             why = "no proof was found" + (", and they seem to differ at sample points" if differ else "")
             dialogue.refuse(proposal, why, failure.reason)
         else:
             dialogue.accept(proposal)
-            for outcome in self.outcomes[known:]:
+            for outcome in self.goals[known:]:
                 outcome.source, outcome.confidence = self._source, proposal.answer.confidence
             if node_of(right) != self.kernel.next_node - 1:
                 self.revisit(right)

@@ -112,7 +112,7 @@ class Comparison:
 
 
 def _progress_made(swept: Swept) -> int:
-    attempts = swept.sweep.outcomes
+    attempts = swept.sweep.goals
     proven = sum(attempt.accepted is not None for attempt in attempts)
     failed = len(attempts) - proven
     return proven - failed - len(swept.sweep.kernel.not_known_to_run)

@@ -56,11 +56,17 @@ class Pairing:
             return self._right
         return self._left if exit.right in self._read_by(region) else None
 
+    def _is_at_top_level(self, region: Region) -> bool:
+        left, right = self._left.nodes.keys(), self._right.nodes.keys()
+        return left >= set(region.left_node_ids) and right >= set(region.right_node_ids)
+
     def _read_by(self, region: Region) -> set[str]:
         return {name for id in region.left_node_ids for name in self._left.nodes[id].inputs}
 
     def rewrites(self, region: Region) -> list[Rewrite]:
         """The region in both directions. None unless it has one exit, at which both sides have the same layout."""
+        if not self._is_at_top_level(region):
+            return []
         read = self._read_by(region)
         for entry in region.boundary_mapping:
             if entry.role == "entry" and entry.right and entry.left in read:
