@@ -24,8 +24,8 @@ from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import load_registry
 from onnxproof.certificate.certificate import Certificate, certify
 from onnxproof.certificate.check import Outdated, SolverBackend, check
-from onnxproof.certificate.replay_solver import Unconfirmed
 from onnxproof.certificate.codec import decode
+from onnxproof.certificate.replay_solver import Unconfirmed
 from onnxproof.errors import InputError
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused

@@ -27,8 +27,8 @@ from hunting.models import model_of
 from tool_runs import markdown_table
 
 import onnxproof
+from onnxproof.child import Child, ChildFailed
 from onnxproof.remedy import protos
-from onnxproof.remedy.child import Child, ChildFailed
 from onnxproof.remedy.optimize import tools
 from onnxproof.remedy.optimize.blame import passes_to_blame
 from onnxproof.remedy.optimize.tools import installed_tool

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from onnxproof.errors import InputError, printable
 from onnxproof.model.load import load_model
 from onnxproof.output.witness import entry_name
-from onnxproof.refute.confirm import written_apart
+from onnxproof.refute.gaps import written_apart
 from onnxproof.report.document import SCHEMA_VERSION
 
 Arrays = Mapping[str, NDArray[Any]]

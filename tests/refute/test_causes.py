@@ -142,7 +142,9 @@ def test_a_detour_through_a_wider_type_is_no_change_of_precision():
 def test_an_unknown_operator_costs_one_region_and_is_named():
     result = onnxproof.compare(stack(3, fused=False), stack(3, fused=True, spoil=(0, "Gelu", "acme.Gelu")))
     assert open_regions(result) == [("structural", ("g0",))]
-    assert result.conclusion.detail.endswith("neither proven nor refuted: acme.Gelu has no encoding.")
+    assert result.conclusion.detail.endswith(
+        "neither proven nor refuted: acme.Gelu has no encoding (the right node g0)."
+    )
 
 
 def test_an_undecided_region_names_its_step_briefly():

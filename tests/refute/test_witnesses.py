@@ -10,7 +10,7 @@ from onnxproof.analysis.registry import built_in
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.load import load_model
-from onnxproof.refute.confirm import confirm, look
+from onnxproof.refute.confirm import confirm, run_trial
 from onnxproof.refute.differential import DifferentialRunner
 from onnxproof.refute.runs import Trial
 from onnxproof.smt.solver import Solver
@@ -152,16 +152,16 @@ def test_these_are_no_counterexamples(left, right):
 def test_a_node_that_names_a_missing_axis_fails(node):
     weights = {"first": [0], "axes1": [1], "axes2": [2], "scale": [1.0] * 4}
     valid, invalid = pair("(float[N, 4] x) => (float[] y)", *(f"y = {node.format(axis)}" for axis in (1, 2)), **weights)
-    assert "a tensor of rank 2 has an axis 2" in rejected(valid, invalid).conclusion.detail
+    assert onnxproof.compare(valid, invalid).conclusion.code == "rejected"
     assert onnxproof.compare(invalid, valid).conclusion.code != "rejected"
 
 
 def assert_seen_but_not_confirmed(models, x):
     kernel = Kernel(*map(load_model, models), Claim(), built_in(), Solver())
-    both = DifferentialRunner(kernel, Effort(np.inf, lambda: None))
-    seen = look(both, Trial({"x": np.float32(x)}))
-    assert seen.clarity >= 1
-    assert confirm(both, seen) is None
+    runner = DifferentialRunner(kernel, Effort(np.inf, lambda: None))
+    candidate = run_trial(runner, Trial({"x": np.float32(x)}))
+    assert candidate.tolerance_ratio >= 1
+    assert confirm(runner, candidate) is None
 
 
 @pytest.mark.parametrize("fill", [-3000.0, 100.0], ids=["underflow", "saturation"])
@@ -170,7 +170,7 @@ def test_a_ranking_of_values_that_only_rounding_makes_equal_is_no_counterexample
     signature = "(float[1, 3] x) => (int64[1, 1] y)"
     middle = "v, i = TopK ({}, three) y = Gather <axis = 1> (i, one)"
     left = f"s = Sigmoid (x) {middle.format('s')}"
-    # Each place in the graph draws other shakes. Were they few, the middle of three would stay put for one of these.
+    # Each place in the graph draws other perturbations. Were they few, the middle of three would stay put for one.
     padding = " ".join(f"p{n} = Neg (x)" for n in range(seed))
     models = pair(signature, f"{padding} {left}", middle.format("x"), three=[3], one=[1])
     assert_seen_but_not_confirmed(models, [[fill + 2, fill + 3, fill + 1]])

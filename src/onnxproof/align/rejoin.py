@@ -95,13 +95,13 @@ class _Start:
 
     def by_suspect(self, diverged: Value) -> Iterator[_Proposal]:
         """The left value that this one seemed to equal, though there was no proof."""
-        from onnxproof.refute.probe import mends
+        from onnxproof.refute.probe import restores_equality
 
         alignment, value, partner = self.alignment, self.value, self._suspected
         if partner is None:
             return
         suspect = alignment.suspects[value]
-        if self.target is not None and not mends(alignment.kernel, suspect, diverged, self.target):
+        if self.target is not None and not restores_equality(alignment.kernel, suspect, diverged, self.target):
             return
         is_sure = True
         if suspect.view is None and self.downstream and value.symbols:

@@ -9,63 +9,63 @@ from onnxproof.algebra.terms import Symbol
 from onnxproof.align.fingerprints import Fingerprints
 from onnxproof.analysis.values import Value
 from onnxproof.goals.closeness import largest_size, relative_error
-from onnxproof.goals.limits import ROUNDING_ERROR
+from onnxproof.goals.limits import RISKY_CONE, ROUNDING_ERROR
 from onnxproof.kernel.kernel import Kernel
 
 if TYPE_CHECKING:
     from onnxproof.goals.attempt import GoalAttempt
     from onnxproof.refute.probe import Probe
 
-_LARGE_CONE = 8
-
 
 class SimulationFilter:
     """A goal is tried on real inputs once there is cause for doubt, so a pair that is proven at once pays nothing."""
 
-    def __init__(self, kernel: Kernel, prints: Fingerprints, sizes: Mapping[Symbol, int]) -> None:
-        self._kernel, self._prints, self._sizes = kernel, prints, sizes
+    def __init__(self, kernel: Kernel, fingerprints: Fingerprints, sizes: Mapping[Symbol, int]) -> None:
+        self._kernel, self._fingerprints, self._sizes = kernel, fingerprints, sizes
         self._probe: Probe | None = None
         self._searched: GoalAttempt | None = None
         self._cleared: set[tuple[str, ...]] = set()  # Cones in which no input showed a fault. Layers repeat.
 
-    def refutes(self, outcome: GoalAttempt, through: Sequence[Value]) -> bool:
-        """To be asked before each search for the outcome's proof. If so, the outcome is given its reason."""
-        if not outcome.reason:
-            outcome.through = through
+    def refutes(self, attempt: GoalAttempt, through: Sequence[Value]) -> bool:
+        """To be asked before each search for the attempt's proof. If so, the attempt is given its reason."""
+        if not attempt.reason:
+            attempt.through = through
         operators = tuple(value.producer.node.op_type for value in through if value.producer)
-        thorough = bool(outcome.reason) or (operators not in self._cleared and self._is_risky(through))
-        if outcome is self._searched or not (thorough or self._is_doubtful(outcome)):
+        thorough = bool(attempt.reason) or (operators not in self._cleared and self._is_risky(through))
+        if attempt is self._searched or not (thorough or self._is_doubtful(attempt)):
             return False
         if self._probe is None:
             from onnxproof.refute.probe import Probe
 
             self._probe = Probe(self._kernel, self._sizes)
-        self._searched = outcome if thorough else self._searched
-        refusal = self._probe.refusal(outcome, thorough=thorough)
+        if thorough:
+            self._searched = attempt
+        refusal = self._probe.refusal(attempt, thorough=thorough)
         if refusal is None and thorough:
             self._cleared.add(operators)
         if refusal is not None:
             self._cleared.discard(operators)
-            outcome.refusals.append(refusal)
-            outcome.reason = outcome.reason if outcome.reason and outcome.value is None else str(refusal)
+            attempt.refusals.append(refusal)
+            if attempt.value is not None or not attempt.reason:  # A run condition's own text says more.
+                attempt.reason = str(refusal)
         return refusal is not None
 
     def _is_risky(self, cone: Sequence[Value]) -> bool:
         """Whether it is large, and has a right node that may refuse some data: such nodes treat rare data their way."""
-        if len(cone) < _LARGE_CONE:
+        if len(cone) < RISKY_CONE:
             return False
-        steps = {value.producer for value in cone}
+        nodes = {value.producer for value in cone}
         doubted = self._kernel.not_known_to_run.items()
-        conditions = (c for place, own in doubted if self._kernel.entered[place] in steps for c in own)
+        conditions = (c for place, own in doubted if self._kernel.entered[place] in nodes for c in own)
         return any(symbol.kind == "value" for condition in conditions for symbol in condition.claim.symbols)
 
-    def _is_doubtful(self, outcome: GoalAttempt) -> bool:
-        later, earlier = outcome.value, outcome.representative
-        if self._probe is not None and self._probe.is_downstream_of_a_fault(outcome.through):
+    def _is_doubtful(self, attempt: GoalAttempt) -> bool:
+        value, representative = attempt.value, attempt.representative
+        if self._probe is not None and self._probe.is_downstream_of_a_fault(attempt.through):
             return True
-        if later is None or earlier is None or outcome.view is not None:
+        if value is None or representative is None or attempt.view is not None:
             return False
-        a, b = self._prints.of(later), self._prints.of(earlier)
+        a, b = self._fingerprints.of(value), self._fingerprints.of(representative)
         if a is None or b is None:
             return True
         return relative_error(a, b, largest_size(a)) > ROUNDING_ERROR

@@ -19,7 +19,6 @@ from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.values import Recurrence, Value
 
 _MOST_ROUNDS = 4096  # A loop may never end, and a round costs about a millisecond.
-_WORTH_SPLITTING = 64  # Elements. If fewer are too much to evaluate, it is for the reductions within each.
 
 
 class Unknowable(Exception):
@@ -155,7 +154,7 @@ class Execution:
             evaluate = self._evaluator({v: place for v, place in zip(variables, places, strict=True) if v.op == "var"})
             return [np.broadcast_to(_with_rank(evaluate(term), len(extents)), extents) for term in terms]
         except TooLarge:
-            if max(extents, default=0) < 2 or np.prod(extents, dtype=float) < _WORTH_SPLITTING:
+            if max(extents, default=0) < 2:  # It is the reductions within one element that are too much.
                 raise
         axis = int(np.argmax(extents))
         halves = [
@@ -168,9 +167,13 @@ class Execution:
         """An array, or a list of them for a sequence. Floats come as float64."""
         if value.items is not None:
             return [self.value(item) for item in value.items]
+        return self._elements(value, None)
+
+    def _elements(self, value: Value, places: Sequence[Array] | None) -> Array:
+        """Of a tensor: all, or those at some places along each axis."""
         if value.shape is None or value.dtype is None or not value.element:
             raise Unknowable(value.producer.opaque if value.producer else f"{value.name} is not numeric")
-        first, *flags = self._parts(value)
+        first, *flags = self._parts(value) if places is None else self._over(axes(value.shape), places, value.element)
         if not flags:
             return first.astype(value.dtype.numpy)
         nan, plus_inf, minus_inf = flags

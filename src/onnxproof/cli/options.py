@@ -75,6 +75,15 @@ def add_search_options(parser: argparse.ArgumentParser, *, jobs_help: str) -> No
     group.add_argument(
         "--time-limit", type=seconds_argument, metavar="SECONDS", help="then stop, and report a pair undecided"
     )
+    group.add_argument("--memory-limit", type=_count, metavar="MB", help="likewise, for the memory of one comparison")
+    group.add_argument(
+        "--use-runtime",
+        action="store_true",
+        help="also look for a counterexample by running both models in onnxruntime; it never gives a proof",
+    )
+    group.add_argument(
+        "--locate-all", action="store_true", help="compare every node, even of a pair that is plainly wrong"
+    )
     group.add_argument("--jobs", type=_count, metavar="N", help=jobs_help)
     group.add_argument(
         "--reject-structural-unknown",
@@ -91,6 +100,9 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     return {
         "unroll": args.unroll,
         "time_limit": args.time_limit,
+        "memory_limit": args.memory_limit,
+        "use_runtime": args.use_runtime,
+        "locate_all": args.locate_all,
         "reject_structural_unknown": args.reject_structural_unknown,
         "suggest": args.suggest,
     }

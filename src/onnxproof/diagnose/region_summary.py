@@ -13,14 +13,14 @@ from onnxproof.analysis.branches import INTERNAL
 from onnxproof.analysis.meaning import written_meaning
 from onnxproof.analysis.values import Value
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
+from onnxproof.goals.limits import MOST_REGIONS_WRITTEN_OUT
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused
 from onnxproof.result import Boundary, ExactPair, ProofDetails, Rearrangement, Region, Rounding, Status
 from onnxproof.smt.solver import query_name
 
-_LONGEST_REASON = 160
-_MOST_DESCRIBED = 400  # Regions whose identities are written out; further ones repeat them in any real model.
+_LONGEST_REASON = 160  # Characters.
 _ONE_TERM = "both sides are one term as the encodings give them, before any simplification"
 _STORED_FACT = "the evidence is a fact about stored constants, which is checked with numpy at every index"
 
@@ -60,7 +60,9 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
         without_query = _STORED_FACT if is_stored else _ONE_TERM
     details = ProofDetails(
         reason=_reason(kernel, group),
-        identities=tuple(filter(None, (_identity(kernel, o) for o in group.outcomes if index < _MOST_DESCRIBED))),
+        identities=tuple(
+            filter(None, (_identity(kernel, o) for o in group.outcomes if index < MOST_REGIONS_WRITTEN_OUT))
+        ),
         side_conditions=tuple(dict.fromkeys(f"{c.text}: {show(c.claim, 200)}" for c in conditions)),
         roundings=tuple(_roundings(kernel, group.outcomes)),
         queries=tuple(dict.fromkeys(query_name(text) for queries in asked for text in queries)),
@@ -107,8 +109,9 @@ def _reason(kernel: Kernel, group: NodeRegion) -> str:
         return ""
     right = [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
     left = [kernel.baseline.nodes[place] for place in sorted(group.left)]
-    if opaque := next((step.opaque for step in (*right, *left) if step.opaque), ""):
-        return opaque
+    for side, nodes in (("right", right), ("left", left)):
+        for analysed in (analysed for analysed in nodes if analysed.opaque):
+            return f"{analysed.opaque} (the {side} node {analysed.node.id})"
     first = group.failures[0]
     why = " ".join(first.reason.split())
     why = why if len(why) <= _LONGEST_REASON else f"{why[: _LONGEST_REASON - 40]} … {why[-35:]}"
@@ -118,7 +121,7 @@ def _reason(kernel: Kernel, group: NodeRegion) -> str:
 
 
 def _named(value: Value) -> str:
-    return f"the result of {value.producer.node.op_type}" if value.producer else f"the value {value.name}"
+    return f"{value.name} (from {value.producer.node.op_type})" if value.producer else f"the value {value.name}"
 
 
 def _shapes_agree(sweep: Sweep, outcome: GoalAttempt) -> bool:

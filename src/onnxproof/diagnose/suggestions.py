@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from onnxproof.algebra.exactness import at_run_time
 from onnxproof.align.rejoin import by_fingerprint
 from onnxproof.align.sweep import Sweep
-from onnxproof.analysis.assumptions import MASKS_SATURATE, Claim
+from onnxproof.analysis.assumptions import CONSTANTS_FOLD_ALIKE, MASKS_SATURATE, Claim
+from onnxproof.analysis.constant_arithmetic import is_approximate
 from onnxproof.analysis.masks import SATURATES_AT
 from onnxproof.analysis.values import Value
 from onnxproof.diagnose.narrowing import Narrowing, size_limit
 from onnxproof.errors import InputError
+from onnxproof.goals import limits
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
+from onnxproof.goals.budget import solver_like
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.output.commands import claim_words, command_line
-from onnxproof.refute.hints import refuting_trials, steps_of
-from onnxproof.refute.refutation import GIVING_UP, Refutation
+from onnxproof.refute.confirm import Counterexample
+from onnxproof.refute.hints import failures_in, nodes_of, refuting_trials
+from onnxproof.refute.refutation import Refutation
+from onnxproof.refute.runs import GIVING_UP
 from onnxproof.smt.solver import Solver
-
-_WORK_TO_NARROW = 600_000
 
 
 class _NotProven(Exception):
@@ -29,47 +32,74 @@ class _NotProven(Exception):
 
 
 def suggestions(
-    kernel: Kernel, groups: Sequence[NodeRegion], found: Refutation | None, *, unroll: bool, seconds: float
+    kernel: Kernel, regions: Sequence[NodeRegion], found: Refutation | None, *, unroll: bool, seconds: float
 ) -> tuple[str, ...]:
-    """`groups` are the regions that are not proven. Whatever is not checked within `seconds` is not offered."""
-    deadline = min(time.monotonic() + seconds, kernel.solver.deadline or float("inf"))
+    """`regions` are the regions that are not proven. Whatever is not checked within `seconds` is not offered."""
+    clock = solver_like(kernel.solver, seconds)
     proven: Claim | None = None
     with suppress(*GIVING_UP):
-        for addition in _additions(kernel, groups, found):
-            if _is_proven(kernel, addition, unroll, deadline):
+        for addition in _additions(kernel, regions, found):
+            if _is_proven(kernel, addition, unroll, clock):
                 proven = addition
                 plainer = replace(addition, assume=tuple(text for text in addition.assume if text != MASKS_SATURATE))
-                if plainer not in (addition, Claim()) and _is_proven(kernel, plainer, unroll, deadline):
+                if plainer not in (addition, Claim()) and _is_proven(kernel, plainer, unroll, clock):
                     proven = plainer
                 break
     return () if proven is None else (_flags(proven),)
 
 
-def _additions(kernel: Kernel, groups: Sequence[NodeRegion], found: Refutation | None) -> Iterator[Claim]:
+def _additions(kernel: Kernel, regions: Sequence[NodeRegion], found: Refutation | None) -> Iterator[Claim]:
+    """What might be added to the claim, the most useful first."""
     if kernel.interface.mismatches:
         yield from _interface_changes(kernel)
         return
-    saturate = (MASKS_SATURATE,) * _has_masks(kernel, groups)
-    if found is not None and found.finding is not None:
-        limit = size_limit(found)
-        for tried in dict.fromkeys([None, limit]):
-            found.pair.budget.grant(_WORK_TO_NARROW)
-            assumed = Narrowing(found, groups, tried, saturating=bool(saturate)).assumptions()
-            if assumed is not None and tried is not None:
-                fixes = tried[1] == 1
-                sizes = () if fixes else (f"{tried[0].label} <= {tried[1]}",)
-                yield Claim({tried[0].label: 1} if fixes else {}, (*sizes, *assumed, *saturate))
-            elif assumed is not None and (assumed or saturate):
-                yield Claim(assume=(*assumed, *saturate))
-    elif not refuting_trials(outcome for group in groups for outcome in group.failures):
-        yield from [Claim(assume=saturate)] * bool(saturate)
-        steps = (step for group in groups for side in steps_of(kernel, group) for step in side)
-        if all(kernel.context.registry.find(step.node) and not step.random for step in steps):
-            leading = (port.shape[0] for port in kernel.left.graph.inputs if port.shape)
-            batch = [name for name in leading if isinstance(name, str) and name not in kernel.claim.dims]
-            yield from (Claim({name: 1}) for name in batch[:1])
-    if spared := _spared_outputs(kernel, groups):
+    saturate = (MASKS_SATURATE,) if _has_masks(kernel, regions) else ()
+    smallest = None if found is None else found.counterexample or found.suspected
+    if found is not None and smallest is not None:
+        yield from _without_the_difference(found, smallest, regions, saturate)
+    else:
+        if not kernel.context.constants_fold_alike and _has_approximations(kernel):
+            yield Claim(assume=(CONSTANTS_FOLD_ALIKE,))
+        if not refuting_trials(failures_in(regions)):
+            if saturate:
+                yield Claim(assume=saturate)
+            yield from _fixed_sizes(kernel, regions)
+    if spared := _spared_outputs(kernel, regions):
         yield Claim(outputs=spared)
+
+
+def _without_the_difference(
+    found: Refutation, smallest: Counterexample, regions: Sequence[NodeRegion], saturate: tuple[str, ...]
+) -> Iterator[Claim]:
+    """Assumptions on the inputs under which no difference is seen; then the same with a bound on one axis."""
+    for limit in dict.fromkeys([None, size_limit(found, smallest)]):
+        found.runner.effort.grant(limits.WORK_TO_NARROW)
+        assumed = Narrowing(found, regions, limit, saturating=bool(saturate)).assumptions()
+        if assumed is None:
+            continue
+        texts = (*assumed, *saturate)
+        if limit is None:
+            if texts:
+                yield Claim(assume=texts)
+        elif limit[1] == 1:
+            yield Claim({limit[0].label: 1}, texts)
+        else:
+            yield Claim(assume=(f"{limit[0].label} <= {limit[1]}", *texts))
+
+
+def _fixed_sizes(kernel: Kernel, regions: Sequence[NodeRegion]) -> Iterator[Claim]:
+    """A batch of one. That does not help with an operator that has no encoding, or a random one."""
+    if all(kernel.context.registry.find(node.node) and not node.random for node in nodes_of(kernel, *regions)):
+        leading = (port.shape[0] for port in kernel.left.graph.inputs if port.shape)
+        batch = [name for name in leading if isinstance(name, str) and name not in kernel.claim.dims]
+        yield from (Claim({name: 1}) for name in batch[:1])
+
+
+def _has_approximations(kernel: Kernel) -> bool:
+    """Whether constant arithmetic on which runtimes may disagree decides something."""
+    nodes = (*kernel.baseline.nodes, *kernel.entered.values())
+    decisive = (symbol.computed for analysed in nodes for symbol in analysed.exact)
+    return any(term is not None and is_approximate(at_run_time(term)) for term in decisive)
 
 
 def _interface_changes(kernel: Kernel) -> Iterator[Claim]:
@@ -86,31 +116,33 @@ def _interface_changes(kernel: Kernel) -> Iterator[Claim]:
             [port.name for port in right.outputs if port.name not in paired.outputs.values()],
         ),
     ):
-        mapping |= zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ()
+        if len(ours) == len(theirs):
+            mapping |= zip(ours, theirs, strict=True)
     if mapping and not any("=" in name for name in mapping):
         yield Claim(mapping=mapping)
     shared = tuple(paired.outputs)
     if shared and not kernel.claim.outputs and len(shared) < max(len(left.outputs), len(right.outputs)):
-        yield from [Claim(outputs=shared)] * _can_be_listed(shared)
+        if _can_be_listed(shared):
+            yield Claim(outputs=shared)
 
 
 def _can_be_listed(names: Sequence[str]) -> bool:
     return all("," not in name and name == name.strip() for name in names)
 
 
-def _has_masks(kernel: Kernel, groups: Sequence[NodeRegion]) -> bool:
-    steps = (step for group in groups for side in steps_of(kernel, group) for step in side)
-    exits = {name for group in groups for name, _ in group.exits}
-    after = (step for step in kernel.baseline.nodes if not exits.isdisjoint(step.node.inputs))
-    attends = any(word in step.node.op_type for step in (*steps, *after) for word in ("Softmax", "Attention"))
+def _has_masks(kernel: Kernel, regions: Sequence[NodeRegion]) -> bool:
+    nodes = nodes_of(kernel, *regions)
+    exits = {name for region in regions for name, _ in region.exits}
+    after = (analysed for analysed in kernel.baseline.nodes if not exits.isdisjoint(analysed.node.inputs))
+    attends = any(word in analysed.node.op_type for analysed in (*nodes, *after) for word in ("Softmax", "Attention"))
     stored = (symbol for symbol in kernel.context.symbols.values() if symbol.kind == "stored" and symbol.sort == "real")
     return kernel.context.masks is None and attends and any(symbol.bounds[0] <= SATURATES_AT for symbol in stored)
 
 
-def _spared_outputs(kernel: Kernel, groups: Sequence[NodeRegion]) -> tuple[str, ...]:
+def _spared_outputs(kernel: Kernel, regions: Sequence[NodeRegion]) -> tuple[str, ...]:
     """The outputs that no open region reaches. None if the user has chosen some, since the flag adds to those."""
-    reached = {name for group in groups for _, name in group.exits}
-    inside = {place for group in groups for place in group.right}
+    reached = {name for region in regions for _, name in region.exits}
+    inside = {place for region in regions for place in region.right}
     for place, node in enumerate(kernel.right.graph.nodes):
         if place in inside or not reached.isdisjoint((*node.inputs, *node.captures)):
             reached.update(node.outputs)
@@ -119,7 +151,7 @@ def _spared_outputs(kernel: Kernel, groups: Sequence[NodeRegion]) -> tuple[str, 
     return spared if helps and _can_be_listed(spared) else ()
 
 
-def _is_proven(first: Kernel, addition: Claim, unroll: bool, deadline: float) -> bool:
+def _is_proven(first: Kernel, addition: Claim, unroll: bool, clock: Solver) -> bool:
     claim = replace(
         first.claim,
         dims={**first.claim.dims, **addition.dims},
@@ -129,17 +161,17 @@ def _is_proven(first: Kernel, addition: Claim, unroll: bool, deadline: float) ->
     )
 
     def rejoin(sweep: Sweep, lost: Value) -> GoalAttempt | None:
-        outcome = by_fingerprint(sweep, lost)
-        if outcome is not None and outcome.accepted is None:
+        attempt = by_fingerprint(sweep, lost)
+        if attempt is not None and attempt.accepted is None:
             raise _NotProven
-        return outcome
+        return attempt
 
     def stop_if_stuck(done: int, total: int) -> None:
         if sweep.attempts.has_been_stuck:
             raise _NotProven
 
     try:
-        kernel = Kernel(first.left, first.right, claim, first.context.registry, Solver(deadline))
+        kernel = Kernel(first.left, first.right, claim, first.context.registry, solver_like(clock))
         if kernel.admitted:
             return False
         sweep = Sweep(kernel, rejoin, unroll=unroll)

@@ -252,7 +252,404 @@ Evaluation recurses through them, and must stay within the depth that Python all
 
 # == Proof search (`prover/`) ==
 
-# == Refutation (`refute/`) ==
+# == Refutation: work and trials (`refute/`) ==
+
+WORK_TO_SEARCH = 1_000_000
+"""The work for one stage of the search for a counterexample.
+
+It is about ten seconds: enough for ten inputs of BERT-base.
+"""
+
+WORK_FOR_A_BETTER_WITNESS = WORK_TO_SEARCH // 5
+"""The work for a further search, once a difference below the tolerances is confirmed.
+
+The verdict is known by then, and only its witness can improve.
+"""
+
+WORK_TO_SHRINK = 400_000
+"""The work for making a witness smaller, and confirming it again.
+
+It allows a quick and a careful pass, and their confirmation.
+"""
+
+WORK_FOR_ONE_SHRINKING = 150_000
+"""The work for one pass that makes a witness smaller.
+
+A plainer witness is a convenience, and is not worth more than two seconds.
+"""
+
+WORK_TO_BLAME = 600_000
+"""The work for finding the regions that a counterexample is due to.
+
+Each open region is evaluated a few times, so this is about as much as six inputs of BERT-base.
+"""
+
+FAILURES_BEFORE_A_WHOLE_TRIAL = 4
+"""The failed goals, and fruitless searches for an anchor, after which one ordinary input is tried on the whole pair. If
+the outputs differ clearly, the sweep stops.
+
+One fault can cost two or three goals, so four suggest many faults. Models that share hardly a weight are tried
+after the first.
+"""
+
+NODES_WORTH_SKIPPING = 24
+"""The right nodes that must be left for the sweep to stop early.
+
+Fewer are compared in a moment, and the report is then complete.
+"""
+
+PLAINEST_TRIALS = 2
+"""The inputs that are tried even before those that refuted a goal during the sweep.
+
+They are the ordinary input and one with a mask, and users know their like.
+"""
+
+FIRST_TRIALS = 16
+"""The inputs that are tried before the search looks within regions.
+
+They cover the main styles and sizes, which show nearly all faults.
+"""
+
+FURTHER_TRIALS = 144
+"""The inputs that are tried after that.
+
+They repeat each style at several sizes, for faults that need both.
+"""
+
+TRIALS_FOR_A_CLEARER = 10
+"""The inputs that are still tried once a difference below the tolerances is confirmed.
+
+Ten reach the styles with larger and smaller scales, which bring out most small differences.
+"""
+
+MOST_UNCONFIRMED = 12
+"""The small gaps that may turn out to be rounding, before only clear ones are looked into.
+
+In an ill-conditioned model every input has such a gap, and each costs several runs.
+"""
+
+MOST_DRAWS = 12
+"""The draws for one input on which the left model runs.
+
+From the third on, each input is left plain by a toss, so twelve try most subsets of three inputs.
+"""
+
+MOST_FURTHER_WITNESSES = 3
+"""The further inputs on which faults in regions that are not yet blamed are confirmed.
+
+Each costs a confirmation, and changes only the report.
+"""
+
+MOST_REGIONS_AMPLIFIED = 8
+"""The regions in which a difference below the tolerances is sought.
+
+Layers repeat, so a later region seldom has a new kind of fault.
+"""
+
+MOST_HINTS = 12
+"""The regions from which hints are taken, and the hints of each kind.
+
+Each hinted number adds two inputs, and more would crowd out the other styles.
+"""
+
+MOST_VALUES_HINTING = 20
+"""The last values of a failed goal's cone in which numbers are sought.
+
+What is further upstream is mostly shared by both sides.
+"""
+
+MOST_HINTED_SIZES = 16
+"""The hinted numbers that are tried as the size of an axis.
+
+Each is tried on every axis, and costs a solver query.
+"""
+
+MOST_WEIGHTS_COMPARED = 6
+"""The left weights with which an altered right one is compared.
+
+An attention layer has four of one shape, and each comparison reads both.
+"""
+
+MOST_GOALS_SOLVED = 3
+"""The failed goals for which the solver is asked for an input.
+
+Later goals mostly fail because of the first.
+"""
+
+MOST_VALUES_SOLVED = 24
+"""The values between the inputs and a goal that is put to the solver.
+
+It serves short element-wise chains; a longer one is seldom linear.
+"""
+
+MOST_TERMS_SOLVED = 120
+"""The subterms of such a goal.
+
+The solver answers a linear question of this size within its small effort.
+"""
+
+WIDEST_LIFTED_ROW = 128
+"""The elements of an inner row that is driven towards zero by changing the input.
+
+Each element costs one run of the left model.
+"""
+
+NEWTON_STEPS = 6
+"""The steps for reaching one scale of such a row.
+
+With one Jacobian for all steps, a row that has not converged by then does not.
+"""
+
+RANDOM_DRAWS = 16
+"""The draws that show an output to be random in one model alone.
+
+Equal distributions then pass for unequal ones with a chance of at most 2^-32.
+"""
+
+MOST_SPECIALISATIONS = 5
+"""The choices of fixed sizes at which a pair with opaque nodes is analysed anew.
+
+They are the usual sizes, and each of up to four axes at its least.
+"""
+
+MOST_NODES_SPECIALISED = 1500
+"""The nodes of a pair that is analysed anew at fixed sizes.
+
+Five analyses of a larger pair take longer than the comparison did.
+"""
+
+TRIALS_AT_FIXED_SIZES = 12
+"""The inputs that are tried at each such choice.
+
+They cover the main styles; the sizes do not vary.
+"""
+
+RISKY_CONE = 8
+"""The values of a goal's cone from which it is tried on real inputs first, if one of its right nodes may refuse some
+data.
+
+The prover refutes nothing, and on a larger false goal it spends longer than the inputs take.
+"""
+
+WORK_TO_PROBE_KEPT_INPUTS = 400_000
+"""The work for trying one goal of the sweep on the inputs that are at hand.
+
+The first goal may need the whole left model to be run.
+"""
+
+WORK_TO_PROBE_NEW_INPUTS = 40_000
+"""The work for trying one goal on new inputs, or for confirming its gap.
+
+It is what an ordinary proof may take, which is what it saves.
+"""
+
+TRIALS_OF_A_PROBE = 24
+"""The new inputs on which one goal is tried.
+
+They cover every style once.
+"""
+
+MOST_FRUITLESS_PROBES = 6
+"""The goals in a row that are tried on new inputs in vain, before no more are.
+
+A pair that is right but hard would otherwise pay for each of its layers.
+"""
+
+RUNTIME_TRIALS = 48
+"""The inputs that `--use-runtime` tries.
+
+They cover every style once, and the sizes that the hints give.
+"""
+
+RUNTIME_SECONDS = 60
+"""The seconds that `--use-runtime` takes, without a time limit that is sooner.
+
+A model may be slow, or loop for ever, and onnxruntime's work cannot be counted.
+"""
+
+# == Refutation: sizes and memory (`refute/`) ==
+
+LARGE_MODEL = 8_000_000
+"""The stored numbers above which a witness is not shrunk, and only clear gaps are confirmed.
+
+From here on, a pass over the weights takes a good part of a second.
+"""
+
+LARGE_TENSOR = 1 << 19
+"""The elements of a tensor above which only windows of the models' tensors are computed.
+
+Below it, computing everything is quicker than finding out what is needed.
+"""
+
+WINDOW_ELEMENTS = 1 << 16
+"""The elements in which two large tensors are compared. An element that reduces more than this is compared alone.
+
+It holds a patch of 16 by 16 in each of 256 channels.
+"""
+
+WINDOW_SIDE = 16
+"""The places that a window keeps along an axis that it cuts.
+
+Half are at each end, which is more than the usual kernels and paddings reach.
+"""
+
+POINTS_AT_ONCE = 1 << 20
+"""The elements of a value that are computed in one piece.
+
+Each subterm is held for all of them, at 8 MB apiece.
+"""
+
+ELEMENTS_AT_ONCE = 1 << 23
+"""The elements of an array within a reduction, above which the value is computed in pieces.
+
+It is 64 MB, and holds the unfolded input of any convolution of ResNet-50.
+"""
+
+ELEMENTS_OF_ONE_REDUCTION = 1 << 25
+"""The elements that one element of a value may reduce.
+
+They cannot be taken in pieces, and with their perturbation they fill a gigabyte.
+"""
+
+BYTES_OF_A_RUN = 768 << 20
+"""The bytes of all values that one evaluation holds.
+
+Both sides of ResNet-50 take about 500 MB in float64.
+"""
+
+ELEMENTS_OF_A_TRIAL = 30_000_000
+"""The elements of all left values at the sizes that are tried, unless the smallest sizes have more.
+
+They take 240 MB, and about a second.
+"""
+
+USUAL_DYNAMIC_ELEMENTS = 256
+"""The product of an input's dynamic axes at the usual sizes, as far as the model allows.
+
+Four axes keep sizes of their own, and the cost of more does not grow exponentially.
+"""
+
+LONGEST_AXIS_TRIED = 1 << 20
+"""The size that a hint may give to a dynamic axis.
+
+It is beyond the longest table of positions in common models.
+"""
+
+LARGEST_RANDOM_INPUT = 1 << 20
+"""The elements of an input that are all drawn. A larger one repeats a short sequence.
+
+It then takes hardly any memory, and its witness compresses well.
+"""
+
+LARGEST_INPUT = 1 << 28
+"""The elements of all inputs together, and of any axis. A pair that needs more is not searched.
+
+Its witness would take more than a gigabyte to replay.
+"""
+
+LARGEST_SHAPE = 1 << 44
+"""The elements of any shape that is looked at, or of the index space of a reduction.
+
+A size may follow from the data, and numpy cannot describe a shape near 2^63.
+"""
+
+LARGEST_INDEX = 1 << 22
+"""The bound of an integer input that is found by bisection. An input that takes more is no index.
+
+No vocabulary is larger.
+"""
+
+USUAL_ROUNDS = 5
+"""The rounds of a loop whose count is an input, unless a hint names more.
+
+A fault in what a loop carries shows in the second round, and each round costs a run of its body.
+"""
+
+LARGEST_THINNED = 256
+"""The elements of an input in which shrinking sets parts to zero.
+
+Nobody reads a larger witness element by element.
+"""
+
+# == Refutation: rounding or a fault (`refute/`) ==
+
+CLEAR_RELATIVE_GAP = 4e-3
+"""The relative part of the gap from which a difference is clear.
+
+It is four times the usual relative tolerance of a test, so that a replay shows the difference.
+"""
+
+CLEAR_ABSOLUTE_GAP = 4e-4
+"""The absolute part of that gap.
+
+It is four times the usual absolute tolerance.
+"""
+
+FAINTEST_RATIO = 2e-4
+"""The share of a clear gap below which a gap at an output is not looked into.
+
+It is about ten roundoffs of a value near 1. Less is left to the search within regions.
+"""
+
+SMALL_GAP = 1e-3
+"""The relative gap of a region up to which it may be a difference below the tolerances.
+
+A larger gap that does not reach the outputs is made up for downstream, so the anchor was wrong.
+"""
+
+EXCUSABLE_GAP = 16 * 2.0**-24
+"""The relative gap up to which rounded constants may explain it.
+
+It is the most that a proof may excuse in a stored constant.
+"""
+
+MARGIN_OVER_NOISE = 3
+"""The factor by which a gap must exceed the largest change that perturbations cause.
+
+A few perturbations underestimate the worst rounding, though seldom by half.
+"""
+
+ROUGH_PERTURBATIONS = (128, 2)
+"""The units of roundoff and the mirrored pairs of the perturbations that are tried first.
+
+A gap that outlasts far more than any rounding needs few samples.
+"""
+
+FINE_PERTURBATIONS = (4, 6)
+"""The same for a gap that does not outlast those.
+
+Library functions are off by up to four units, and a closer call needs more samples.
+"""
+
+PERTURBATIONS_IF_UNSTABLE = 24
+"""The mirrored pairs, if a perturbation changes an index or a truth value.
+
+What hangs on several ties, as the middle of a ranking does, may stay put for a few by chance.
+"""
+
+MANY_DIFFERENCES = 256
+"""The differing elements from which one pair of rough perturbations is enough.
+
+So many elements sample the noise well in a single run.
+"""
+
+WEIGHTS_OF_A_CONVERSION = 4
+"""The weights that must change their type for a pair to count as a conversion, in which no further anchors are sought.
+
+Fewer may be a stray cast in a model that is otherwise the same.
+"""
+
+RUNTIME_NUDGES = 4
+"""The last-bit changes of an input by which `--use-runtime` measures the left model's noise.
+
+Two move all elements up or down, and two move them at random.
+"""
+
+RUNTIME_MARGIN = 100
+"""The factor by which a gap in onnxruntime must exceed that noise.
+
+Rounding in every layer adds up to more than a change of the input alone causes.
+"""
 
 # == Diagnosis (`diagnose/`) ==
 
@@ -260,4 +657,52 @@ SECONDS_TO_SUGGEST = 15
 """The seconds spent on checking flags to suggest, or twice what the comparison took, if that is more.
 
 Each suggestion is a whole proof, so it takes about as long as the comparison did.
+"""
+
+WORK_TO_NARROW = 600_000
+"""The work for guessing the assumptions under which a difference goes away.
+
+It allows a few inputs for each of a dozen guesses, on the first layers of a large model.
+"""
+
+MOST_REGIONS_NARROWED = 4
+"""The regions, each of other operators, on which such guesses are tried.
+
+One optimizer seldom makes more kinds of conditional rewrite.
+"""
+
+MOST_ASSUMPTIONS_TRIED = 8
+"""The assumptions that are guessed together.
+
+A longer list of flags is of no use to anyone.
+"""
+
+MOST_REGIONS_IN_EXPERIMENTS = 4
+"""The rejected regions whose cause is sought by trying other attributes.
+
+Later ones mostly repeat them.
+"""
+
+MOST_NODES_IN_EXPERIMENTS = 12
+"""The right nodes of such a region.
+
+All nodes after the changed one are analysed again for each experiment.
+"""
+
+MOST_EXPERIMENTS = 60
+"""The values of attributes that are tried in one region.
+
+They cover all permutations of four axes, and a few values of each attribute of an attention node.
+"""
+
+MOST_REGIONS_WRITTEN_OUT = 400
+"""The regions whose identities the report writes out.
+
+In any real model, further ones repeat them.
+"""
+
+RETRAINED_SHARE = 0.8
+"""The share of the weights, by size, that must differ between models of one structure, to suggest another training run.
+
+Training may leave a few layers frozen, and no faulty rewrite changes so many while it keeps every node.
 """

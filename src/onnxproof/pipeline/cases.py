@@ -44,7 +44,7 @@ def _by_cases(comparison: Comparison, finish: Finish) -> Result | None:
     """None if no If is worth a case, or if the cases that were chosen turn out not to fit."""
     registry, encodings = comparison.encodings.registry, comparison.encodings
     with comparison.stopwatch.phase("analyse"):
-        solver = Solver(comparison.options.deadline)
+        solver = comparison.options.budget.solver()
         cases = find_cases(comparison.left, comparison.right, comparison.claim, registry, solver)
     try:
         running, evidence = _swept(comparison, cases)

@@ -1,10 +1,12 @@
-"""`compare`: two models in, a Result out. `_run` is the whole story."""
+"""`compare`: two models in, a Result out. It reads the options and loads the models; `phases` does the rest."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from onnxproof.algebra.lifetime import exclusive
@@ -13,15 +15,16 @@ from onnxproof.analysis.branches import is_if
 from onnxproof.analysis.custom import load_registry
 from onnxproof.errors import InputError
 from onnxproof.files import as_tuple
+from onnxproof.goals.budget import Budget
 from onnxproof.model.graph import Model
 from onnxproof.model.load import load_model
 from onnxproof.pipeline.comparison import Comparison, Options, Progress, Stopwatch
-from onnxproof.pipeline.conclude import Concluded, conclude, out_of_time, pointing_to_faithful
+from onnxproof.pipeline.conclude import pointing_to_faithful
+from onnxproof.pipeline.phases import decide, finish
 from onnxproof.result import Result
 from onnxproof.rules import Rule
 from onnxproof.rules.cross_check import all_rules, cross_checked
 from onnxproof.smt.process import Z3
-from onnxproof.smt.solver import OutOfTime
 
 if TYPE_CHECKING:
     import onnx
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     Source = str | os.PathLike[str] | onnx.ModelProto
 
 METHODS = ("fingerprint", "llm", "llm-agent")
+_MEGABYTE = 1e6
 
 
 def compare(
@@ -47,9 +51,12 @@ def compare(
     faithful: bool = False,
     unroll: bool = True,
     time_limit: float | None = None,
+    memory_limit: float | None = None,
     jobs: int | None = None,
     reject_structural_unknown: bool = False,
     suggest: bool = True,
+    use_runtime: bool = False,
+    locate_all: bool = False,
     rules: Sequence[Rule] = (),
     llm: LlmSettings | None = None,
     progress: Progress | None = None,
@@ -62,6 +69,8 @@ def compare(
     stopwatch = Stopwatch()
     if method not in METHODS:
         raise InputError(f"no such method: {method!r}; there are {', '.join(METHODS)}")
+    if use_runtime and find_spec("onnxruntime") is None:
+        raise InputError("--use-runtime needs onnxruntime: run `pip install onnxruntime`")
     encodings = as_tuple(encodings)
     claim = Claim(dict(dims or {}), _texts(assume), dict(mapping or {}), _texts(outputs))
     configuration = {
@@ -73,18 +82,13 @@ def compare(
         **({"faithful": True} if faithful else {}),
         "unroll": unroll,
         "time_limit": time_limit,
+        "memory_limit": memory_limit,
         "reject_structural_unknown": reject_structural_unknown,
+        "use_runtime": use_runtime,
+        "locate_all": locate_all,
     }
     deadline = None if time_limit is None else stopwatch.started + time_limit
     route = _llm_route(method, llm, deadline)
-    options = Options(
-        unroll=unroll,
-        structural=not reject_structural_unknown,
-        suggest=suggest,
-        deadline=deadline,
-        progress=progress or _quietly,
-        guide=None if method == "fingerprint" else route,
-    )
     pattern_rules = all_rules(rules)
 
     def annotated(result: Result) -> Result:
@@ -92,61 +96,39 @@ def compare(
         # The pattern rules know only the plain claim.
         return cross_checked(result, pattern_rules) if result.conversion is None else result
 
-    result = _run(left, right, claim, encodings, options, stopwatch, annotated, prefetch=jobs != 1, faithful=faithful)
+    options = Options(
+        unroll=unroll,
+        structural=not reject_structural_unknown,
+        suggest=suggest,
+        locate_all=locate_all,
+        budget=Budget(deadline, None if memory_limit is None else memory_limit * _MEGABYTE),
+        progress=progress or _quietly,
+        annotated=annotated,
+        guide=None if method == "fingerprint" else route,
+        runtime_sources=(lambda: (_for_runtime(left), _for_runtime(right))) if use_runtime else None,
+    )
+    with stopwatch.phase("load"):
+        models = _load(left, right, prefetch=jobs != 1)
+        comparison = Comparison(*models, claim, load_registry(encodings), options, stopwatch)
+    with exclusive():
+        result = _by_the_fitting_route(comparison, faithful=faithful)
     if not (faithful or result.proven):
         result = pointing_to_faithful(result)
     return result if route is None else route.finish(result)
 
 
-def _run(
-    left: Source,
-    right: Source,
-    claim: Claim,
-    encodings: Sequence[str | os.PathLike[str]],
-    options: Options,
-    stopwatch: Stopwatch,
-    annotated: Callable[[Result], Result],
-    *,
-    prefetch: bool,
-    faithful: bool,
-) -> Result:
-    """Load, sweep, conclude; and for a pair that is not proven, refute and diagnose."""
-    with stopwatch.phase("load"):
-        models = _load(left, right, prefetch=prefetch)
-        comparison = Comparison(*models, claim, load_registry(encodings), options, stopwatch)
+def _by_the_fitting_route(comparison: Comparison, *, faithful: bool) -> Result:
+    """Each route is loaded only for the pairs that take it."""
+    if faithful:
+        from onnxproof.pipeline.faithful import compare_faithfully
 
-    def finish(part: Comparison, concluded: Concluded) -> Result:
-        if not concluded.obligations or not concluded.result.completed:
-            return annotated(concluded.result)
-
-        from onnxproof.pipeline.unproven import diagnose, refute  # A proven pair does not pay for loading these.
-
-        with stopwatch.phase("refute"):
-            evidence = refute(part, concluded)
-        with stopwatch.phase("diagnose"):
-            return annotated(diagnose(part, concluded, evidence))
-
-    def as_a_whole() -> Result:
-        try:
-            swept = comparison.sweep()
-        except OutOfTime:
-            return annotated(out_of_time(*models))
-        with stopwatch.phase("conclude"):
-            concluded = conclude(comparison, swept)
-        return finish(comparison, concluded)
-
-    with exclusive():
-        if faithful:
-            from onnxproof.pipeline.faithful import compare_faithfully
-
-            if (result := compare_faithfully(comparison)) is not None:
-                return annotated(result)
-        if not any(is_if(node) for model in models for node in model.graph.nodes):
-            return as_a_whole()
-
+        if (result := compare_faithfully(comparison)) is not None:
+            return comparison.options.annotated(result)
+    if any(is_if(node) for model in (comparison.left, comparison.right) for node in model.graph.nodes):
         from onnxproof.pipeline.cases import with_branches
 
-        return with_branches(comparison, finish, as_a_whole)
+        return with_branches(comparison, finish, partial(decide, comparison))
+    return decide(comparison)
 
 
 def _load(left: Source, right: Source, *, prefetch: bool) -> tuple[Model, Model]:
@@ -156,6 +138,10 @@ def _load(left: Source, right: Source, *, prefetch: bool) -> tuple[Model, Model]
         for model in models:
             model.prefetch()
     return models
+
+
+def _for_runtime(source: Source) -> str | bytes:
+    return os.path.abspath(source) if isinstance(source, str | os.PathLike) else bytes(source.SerializeToString())
 
 
 def _texts(given: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -8,18 +8,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from onnxproof.align.rejoin import by_fingerprint
 from onnxproof.align.sweep import Sweep
 from onnxproof.analysis.assumptions import BLOCK_SIZES, Claim
 from onnxproof.analysis.custom import LoadedEncodings
+from onnxproof.goals.budget import Budget
 from onnxproof.kernel.interface import all_nodes
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.vacuity import NeverRuns
 from onnxproof.model.graph import Model
-from onnxproof.smt.solver import OutOfTime, Solver
+from onnxproof.pipeline.early_stop import EarlyStop, PlainlyWrong
+from onnxproof.result import Result
+from onnxproof.smt.solver import OutOfTime
 
 if TYPE_CHECKING:
     from onnxproof.llm.route import LlmRoute
+    from onnxproof.refute.refutation import Refutation
 
 Progress = Callable[[str, int, int], None]
 
@@ -31,9 +34,16 @@ class Options:
     unroll: bool
     structural: bool  # Whether an open region whose sides rejoin is `structural`, and not `unresolved`.
     suggest: bool
-    deadline: float | None  # By time.monotonic(). It holds for all phases together.
+    locate_all: bool  # Whether the sweep goes on though the pair is plainly wrong.
+    budget: Budget
     progress: Progress
+    annotated: Callable[[Result], Result]  # Adds the options, the times, and what the pattern rules say.
     guide: LlmRoute | None = None  # Chooses the anchors, in place of fingerprints.
+    runtime_sources: Callable[[], tuple[str | bytes, str | bytes]] | None = None  # If onnxruntime may run the models.
+
+    @property
+    def deadline(self) -> float | None:
+        return self.budget.deadline
 
 
 @dataclass
@@ -57,7 +67,8 @@ class Stopwatch:
 @dataclass(frozen=True)
 class Swept:
     sweep: Sweep
-    completed: bool  # False if the time limit ended it.
+    completed: bool  # False if the budget ended it.
+    refutation: Refutation | None = None  # If it was stopped early, since the pair is plainly wrong.
 
 
 @dataclass(frozen=True)
@@ -75,14 +86,14 @@ class Comparison:
         used = (registry.find(node) for model in (self.left, self.right) for node in all_nodes(model))
         if any(encoding is not None and encoding.needs_block_size for encoding in used):
             return self._sweep_with_best_block_size()
-        return self._sweep(self.claim)
+        return self._sweep(self.claim, may_stop=not self.options.locate_all)
 
     def _sweep_with_best_block_size(self) -> Swept:
         """A model in onnxruntime's NCHWc layout does not say for which block size it was made."""
         tried: list[Swept] = []
         for block_size in BLOCK_SIZES:
             try:
-                swept = self._sweep(replace(self.claim, block_size=block_size))
+                swept = self._sweep(replace(self.claim, block_size=block_size), may_stop=False)
             except NeverRuns:
                 if block_size == BLOCK_SIZES[-1] and not tried:
                     raise
@@ -92,18 +103,26 @@ class Comparison:
             tried.append(swept)
         return max(tried, key=_progress_made)
 
-    def _sweep(self, claim: Claim) -> Swept:
-        options, solver = self.options, Solver(self.options.deadline)
+    def _sweep(self, claim: Claim, *, may_stop: bool) -> Swept:
+        options, solver = self.options, self.options.budget.solver()
         with self.stopwatch.phase("analyse"):
             options.progress("analysing", 0, 1)
             kernel = Kernel(self.left, self.right, claim, self.encodings.registry, solver)
         with self.stopwatch.phase("prove"):
+            early_stop = EarlyStop(kernel, enabled=may_stop)
             if options.guide is None:
-                sweep = Sweep(kernel, by_fingerprint, unroll=options.unroll)
+                sweep = Sweep(kernel, early_stop.rejoin, unroll=options.unroll)
             else:
                 sweep = options.guide.sweep(kernel, unroll=options.unroll)
+
+            def between_nodes(done: int, total: int) -> None:
+                options.progress("proving", done, total)
+                early_stop.between_nodes(sweep)
+
             try:
-                sweep.run(lambda done, total: options.progress("proving", done, total))
+                sweep.run(between_nodes)
+            except PlainlyWrong as stop:
+                return Swept(sweep, completed=True, refutation=stop.refutation)
             except OutOfTime:
                 return Swept(sweep, completed=False)
             finally:

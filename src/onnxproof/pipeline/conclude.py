@@ -21,8 +21,8 @@ from onnxproof.result import Conclusion, Region, Result
 
 if TYPE_CHECKING:
     from onnxproof.refute.precision import PrecisionChange
+    from onnxproof.refute.refutation import Refutation
 
-_TIMED_OUT = Conclusion("unresolved", "Undecided", "The time limit was reached before the comparison was complete.")
 _MISMATCHES_NAMED = 3
 
 
@@ -35,16 +35,25 @@ class Concluded:
     regions: Sequence[NodeRegion]  # One for each of `result.regions`.
     obligations: Sequence[str]  # What a proof still lacks. Empty exactly if the pair, or this case of it, is proven.
     precision_change: PrecisionChange | None
+    refutation: Refutation | None  # As far as it got during the sweep.
 
 
-def out_of_time(left: Model, right: Model) -> Result:
+def out_of_budget(left: Model, right: Model, resource: str) -> Result:
+    """What is known if not even the analysis was completed. `resource` is "time" or "memory"."""
     left_ids, right_ids = (tuple(node.id for node in model.graph.nodes) for model in (left, right))
-    return Result(left, right, _TIMED_OUT, unmatched_left=left_ids, unmatched_right=right_ids, completed=False)
+    return Result(
+        left, right, _cut_short(resource), unmatched_left=left_ids, unmatched_right=right_ids, completed=False
+    )
+
+
+def _cut_short(resource: str) -> Conclusion:
+    detail = f"The {resource or 'time'} limit was reached before the comparison was complete."
+    return Conclusion("unresolved", "Undecided", detail)
 
 
 def conclude(comparison: Comparison, swept: Swept) -> Concluded:
     sweep, kernel, encodings = swept.sweep, swept.sweep.kernel, comparison.encodings
-    regions = group(sweep, completed=swept.completed)
+    regions = group(sweep, completed=swept.completed and swept.refutation is None)
     obligations = kernel.open_obligations()
     if not obligations:
         # The kernel's word is enough. But a search that believes otherwise has a bug, and the report would be false.
@@ -58,10 +67,13 @@ def conclude(comparison: Comparison, swept: Swept) -> Concluded:
     rounded = any(not deviation.exact for step in kernel.accepted for deviation in step.deviations.values())
     warnings = [*kernel.left.warnings, *kernel.right.warnings, *absorption_warnings(kernel, regions)]
     is_certified = not obligations and not isinstance(kernel.left.graph, CaseGraph)
+    verdict = conclusion(kernel, described, obligations)
+    if not swept.completed and verdict.label == "Undecided":
+        verdict = _cut_short(comparison.options.budget.exceeded)
     result = Result(
         kernel.left,
         kernel.right,
-        conclusion(kernel, described, obligations, completed=swept.completed),
+        verdict,
         described,
         exact_pairs(sweep),
         tuple(node.id for place, node in enumerate(kernel.left.graph.nodes) if place not in covered_left),
@@ -72,7 +84,7 @@ def conclude(comparison: Comparison, swept: Swept) -> Concluded:
         warnings=tuple(dict.fromkeys(warnings)),
         certificate=certify(kernel, encodings.digest, encodings.assumptions) if is_certified else None,
     )
-    return Concluded(result, sweep, regions, obligations, change)
+    return Concluded(result, sweep, regions, obligations, change, swept.refutation)
 
 
 def _precision_change(kernel: Kernel) -> PrecisionChange | None:
@@ -115,15 +127,13 @@ def proven(regions: Sequence[Region]) -> Conclusion:
     return Conclusion("proven", "Proven equivalent", detail)
 
 
-def conclusion(kernel: Kernel, regions: Sequence[Region], obligations: Sequence[str], *, completed: bool) -> Conclusion:
+def conclusion(kernel: Kernel, regions: Sequence[Region], obligations: Sequence[str]) -> Conclusion:
     """What can be said without a counterexample."""
     if kernel.interface.mismatches:
         return rejected("; ".join(kernel.interface.mismatches[:_MISMATCHES_NAMED]))
     if not obligations:
         return proven(regions)
     count = counted(len(regions), "region")
-    if not completed:
-        return _TIMED_OUT
     still_open = [region for region in regions if region.status != "proven"]
     if not still_open:
         return Conclusion("unresolved", "Undecided", sentence(obligations[0]))

@@ -16,11 +16,11 @@ from onnxproof.errors import InputError, counted, quote
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.output.commands import claim_words, command_line
 from onnxproof.pipeline.comparison import Comparison
-from onnxproof.pipeline.conclude import Concluded, conclude, out_of_time, rejected, sentence
+from onnxproof.pipeline.conclude import Concluded, conclude, out_of_budget, rejected, sentence
 from onnxproof.reading.findings import Constant
 from onnxproof.reading.reading import Pair, Reading, is_for_other_processors
 from onnxproof.result import Conclusion, Difference, Region, Result
-from onnxproof.smt.solver import OutOfTime, Solver
+from onnxproof.smt.solver import OutOfTime
 
 _FAULTS_NAMED = 2
 
@@ -44,14 +44,16 @@ class _Attempt:
 
 def compare_faithfully(comparison: Comparison) -> Result | None:
     """None if the right model rounds nothing of its own, so that the plain claim is the one to prove."""
+    # The faults of a reading are told from a whole sweep, and onnxruntime would only show that the conversion rounds.
+    options = replace(comparison.options, locate_all=True, runtime_sources=None)
     try:
-        return _compare(comparison)
+        return _compare(replace(comparison, options=options))
     except OutOfTime:
-        return out_of_time(comparison.left, comparison.right)
+        return out_of_budget(comparison.left, comparison.right, options.budget.exceeded)
 
 
 def _compare(comparison: Comparison) -> Result | None:
-    tick = Solver(comparison.options.deadline).check_time
+    tick = comparison.options.budget.check
     pair = Pair(comparison.left, comparison.right, comparison.claim, comparison.encodings.registry, tick)
     if misfits := [misfit for misfit in pair.misfits if not is_for_other_processors(misfit) and misfit.is_certain]:
         return Result(pair.left, pair.right, rejected(*(misfit.text for misfit in misfits[:_FAULTS_NAMED])))

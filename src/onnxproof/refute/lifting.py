@@ -8,16 +8,15 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array
 from onnxproof.analysis.values import Value
+from onnxproof.goals import limits
 from onnxproof.refute.reference import ReferenceRunner
 from onnxproof.refute.runs import Trial
 
-_WIDEST = 128
-_SPARE_DIRECTIONS = 8
-_NUDGE = 1e-5
-_STEPS = 6
+_SPARE_DIRECTIONS = 8  # More than a row has elements, so that the system is well conditioned.
+_NUDGE = 1e-5  # The step of the finite differences.
 
 
-def with_a_small_row(bench: ReferenceRunner, start: Trial, value: Value, scales: Sequence[float]) -> Iterator[Trial]:
+def with_a_small_row(runner: ReferenceRunner, start: Trial, value: Value, scales: Sequence[float]) -> Iterator[Trial]:
     """For each scale that is reached, an input under which a row of the value is that multiple of what it was.
 
     Gauss-Newton over the float inputs, along a few random directions, with one Jacobian for all steps.
@@ -25,14 +24,14 @@ def with_a_small_row(bench: ReferenceRunner, start: Trial, value: Value, scales:
     floats = {name: np.asarray(x, float) for name, x in start.feeds.items() if x.dtype.kind == "f" and x.size}
 
     def rows(feeds: dict[str, Array]) -> Array:
-        array = np.atleast_1d(bench.run(Trial({**start.feeds, **feeds})).value(value))
+        array = np.atleast_1d(runner.run(Trial({**start.feeds, **feeds})).value(value))
         return array.reshape(-1, array.shape[-1]) if array.size else np.zeros((0, 0))
 
     def moved(weights: Array) -> dict[str, Array]:
         return {name: x + np.tensordot(weights, directions[name], 1) for name, x in floats.items()}
 
     before = rows({}) if floats else np.zeros((0, 0))
-    if not 0 < before.shape[1] <= _WIDEST:
+    if not 0 < before.shape[1] <= limits.WIDEST_LIFTED_ROW:
         return
     random, count = np.random.default_rng(0), before.shape[1] + _SPARE_DIRECTIONS
     directions = {name: random.standard_normal((count, *x.shape)) for name, x in floats.items()}
@@ -43,7 +42,7 @@ def with_a_small_row(bench: ReferenceRunner, start: Trial, value: Value, scales:
         return
     inverse, weights, now = np.linalg.pinv(jacobian, 1e-6), np.zeros(count), first
     for scale in scales:
-        for _ in range(_STEPS):
+        for _ in range(limits.NEWTON_STEPS):
             weights = weights + inverse @ (scale * first - now)
             now = rows(moved(weights))[place]
             if np.linalg.norm(now - scale * first) <= scale * np.linalg.norm(first) / 10:

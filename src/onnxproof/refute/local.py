@@ -3,142 +3,81 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
 
 import numpy as np
 
-from onnxproof.algebra.evaluation import Array, TooLarge
-from onnxproof.algebra.terms import Symbol
-from onnxproof.analysis.execution import Unknowable
+from onnxproof.algebra.evaluation import Array
 from onnxproof.analysis.values import Value, in_order, is_right
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
-from onnxproof.refute.confirm import Candidate, Counterexample, Gap, always_shows, confirm, real_gap, relative_gap
-from onnxproof.refute.differential import DifferentialRunner, Sides, hits_a_pole
-from onnxproof.refute.hints import steps_of
-from onnxproof.refute.lifting import with_a_small_row
+from onnxproof.kernel.kernel import Kernel
+from onnxproof.kernel.steps import View
+from onnxproof.refute.cones import Part, Window, window_of
+from onnxproof.refute.confirm import real_gap
+from onnxproof.refute.gaps import Gap, Sides, of_other_forms
+from onnxproof.refute.hints import nodes_of
+from onnxproof.refute.perturbation import Perturbation
 from onnxproof.refute.reference import ReferenceRunner
-from onnxproof.refute.runs import ROUNDOFF, Perturbation, Run, Trial
-from onnxproof.refute.search import sighting
-
-_FAINT = 1e-3  # A larger gap that does not reach the outputs is made up for downstream: the anchor was wrong.
-_SCALES = (1e-2, 1e-3, 1e-4, 1e-5, 3e-6, 1e-6, 1e-8, 1e-12)
-_GROWTH = 100
-_LIFTED = 4  # The clarity that a lifted witness must have.
+from onnxproof.refute.runs import NOT_EVALUATED, Run
 
 
-def exits(run: Run, outcomes: Sequence[GoalAttempt], instead: Mapping[Value, Value] | None = None) -> Iterator[Sides]:
-    """The two sides of each goal. `instead` replaces right values."""
-    for outcome in outcomes:
-        later, earlier, view = outcome.value, outcome.representative, outcome.view
-        if later is None or earlier is None or later.items is not None or earlier.items is not None:
+def exits(run: Run, attempts: Sequence[GoalAttempt], instead: Mapping[Value, Value] | None = None) -> Iterator[Sides]:
+    """The two sides of each goal that can be evaluated. `instead` replaces right values."""
+    for attempt in attempts:
+        value, representative = attempt.value, attempt.representative
+        if value is None or representative is None or not (value.element and representative.element):
             continue
-        later = (instead or {}).get(later, later)
-        try:
-            left, right = run.value(earlier), run.own(later) if is_right(later) else run.value(later)
-            if view is not None:
-                right = right.reshape(run.extents(view.split)).transpose(view.permutation)
-                right = right.reshape(run.extents(view.merged))[tuple(map(slice, left.shape))]
-        except (Unknowable, TooLarge, ValueError):  # Past a wrong shape, the sizes of a view need not fit.
-            continue
-        yield Sides(earlier.name, left, right, (earlier.dtype, later.dtype))
+        with suppress(*NOT_EVALUATED, ValueError):  # Past a wrong shape, the sizes of a view need not fit.
+            yield _sides(run, representative, (instead or {}).get(value, value), attempt.view)
 
 
-def region_gap(bench: ReferenceRunner, run: Run, group: NodeRegion, *, arithmetic: bool = True) -> Gap | None:
+def _sides(run: Run, representative: Value, value: Value, view: View | None) -> Sides:
+    def sample(window: Window | None) -> Array:
+        return run.own(value, window) if is_right(value) else run.sample(value, window)
+
+    name, types = representative.name, (representative.dtype, value.dtype)
+    extents, own_extents = run.extents(representative.shape or ()), run.extents(value.shape or ())
+    if view is None and extents != own_extents:
+        return of_other_forms(name, (extents, own_extents), types)
+    window = run.window(representative, value)
+    if view is None:
+        right = sample(window)
+    elif window is None:
+        right = sample(None).reshape(run.extents(view.split)).transpose(view.permutation)
+        right = right.reshape(run.extents(view.merged))[tuple(map(slice, extents))]
+    else:
+        index = _behind_the_view(run, view, np.ix_(*window), own_extents)
+        read = window_of(index, own_extents)
+        right = Part(read, sample(read)).at(index)
+    return Sides(name, run.sample(representative, window), right, types, window)
+
+
+def _behind_the_view(run: Run, view: View, index: Sequence[Array], extents: Sequence[int]) -> Sequence[Array]:
+    """The index into a right value of these extents, at which it has the elements that a view shows at `index`."""
+    split = run.extents(view.split)
+    offsets = np.ravel_multi_index(tuple(index), run.extents(view.merged))
+    permuted = np.unravel_index(offsets, [split[axis] for axis in view.permutation])
+    unpermuted = tuple(permuted[place] for place in np.argsort(view.permutation))
+    return np.unravel_index(np.ravel_multi_index(unpermuted, split), extents)
+
+
+def region_gap(runner: ReferenceRunner, run: Run, region: NodeRegion, *, arithmetic: bool = True) -> Gap | None:
     """How the region's exits really differ in this run."""
-    steps = {step for side in steps_of(bench.kernel, group) for step in side}
-    through = {value for outcome in group.failures for value in outcome.through}
+    nodes = set(nodes_of(runner.kernel, region))
+    unfolded = {value for attempt in region.failures for value in attempt.through}
 
-    def inside(value: Value) -> bool:
-        return is_right(value) or value.producer in steps or value in through
+    def is_inside(value: Value) -> bool:
+        return is_right(value) or value.producer in nodes or value in unfolded
 
-    def observe(shake: Perturbation) -> tuple[Run, list[Sides]]:
-        shaken = Run(bench.kernel, bench.budget, run.trial, shake, run, inside)
-        return shaken, list(exits(shaken, group.failures))
+    def observe(perturbation: Perturbation) -> tuple[Run, list[Sides]]:
+        perturbed = run.perturbed(perturbation, is_inside)
+        return perturbed, list(exits(perturbed, region.failures))
 
-    return real_gap(bench, list(exits(run, group.failures)), observe, arithmetic=arithmetic)
+    return real_gap(runner, list(exits(run, region.failures)), observe, arithmetic=arithmetic)
 
 
-def entries(pair: DifferentialRunner, group: NodeRegion) -> list[Value]:
+def entries(kernel: Kernel, region: NodeRegion) -> list[Value]:
     """The computed values that the region reads from outside."""
-    steps = [step for side in steps_of(pair.kernel, group) for step in side]
-    read = {pair.kernel.cuts.find(value) for step in steps for value in step.operands if value and value.symbols}
-    return in_order(value for value in read if value.producer not in steps and not is_right(value))
-
-
-@dataclass(frozen=True)
-class SubToleranceDifference:
-    """A region that differs on an ordinary input, by too little to stand out at the outputs."""
-
-    group: NodeRegion
-    gap: Gap
-    finding: Counterexample
-    entry: Value | None = None  # The inner value that had to be scaled down, if no input of the models shows it.
-
-
-def faint_gap(pair: DifferentialRunner, seen: Candidate, group: NodeRegion) -> Gap | None:
-    """A small difference on a real input that is more than the rounding of the region's constants."""
-    gap = None if hits_a_pole(seen.run) else region_gap(pair, seen.run, group, arithmetic=False)
-    return None if gap is None or relative_gap(gap.sides) > _FAINT else gap
-
-
-def faint_difference(pair: DifferentialRunner, seen: Candidate, group: NodeRegion) -> SubToleranceDifference | None:
-    """The region must have a faint gap, and that must reach an output: as it is, or where the entry is small."""
-    gap = faint_gap(pair, seen, group)
-    if gap is None:
-        return None
-
-    def amplified(trial: Trial) -> tuple[Gap, Counterexample] | None:
-        scaled = sighting(pair, trial)
-        if scaled is None or scaled.failure or scaled.clarity < 1:
-            return None
-        grown = region_gap(pair, scaled.run, group)
-        if grown is None or relative_gap(grown.sides) <= _GROWTH * relative_gap(gap.sides):
-            return None
-        return (grown, finding) if (finding := confirm(pair, scaled)) else None
-
-    roots = [_root(entry) for entry in entries(pair, group)[:2] if entry.dtype and entry.dtype.is_float]
-    for root in roots:
-        for trial in with_a_small_row(pair, seen.run.trial, root, _SCALES):
-            # Rounding upstream decides the small row, so the gap is confirmed for one row, and must show for any.
-            run = pair.run(trial)
-            found = amplified(replace(trial, injected=_injection(pair, run, root, 1.0)))
-            if found is not None and found[1].clarity >= _LIFTED and always_shows(pair, trial):
-                return SubToleranceDifference(group, found[0], replace(found[1], run=run))
-    visible = any(relative_gap(sides) > 16 * ROUNDOFF for sides in seen.compared)  # Float32 can tell.
-    if visible and region_gap(pair, seen.run, group) and (finding := confirm(pair, seen, arithmetic=False)):
-        return SubToleranceDifference(group, gap, finding)
-    for root in (root for root in roots if root.producer):
-        trials = (replace(seen.run.trial, injected=_injection(pair, seen.run, root, scale)) for scale in _SCALES)
-        for grown, finding in filter(None, map(amplified, trials)):
-            plain = confirm(pair, seen, arithmetic=False) if visible else None
-            return (
-                SubToleranceDifference(group, grown, finding, root)
-                if plain is None
-                else SubToleranceDifference(group, gap, plain)
-            )
-    return None
-
-
-def _root(value: Value) -> Value:
-    """The start of the plain chain that ends in this value. Scaling that keeps the whole chain consistent."""
-    while value.producer is not None:
-        read = {operand for operand in value.producer.operands if operand and operand.symbols}
-        if len(read) != 1 or any(o and o.weight and np.prod(o.weight.shape) > 4 for o in value.producer.operands):
-            break
-        (operand,) = read
-        if operand.dtype is not value.dtype:
-            break
-        value = operand
-    return value
-
-
-def _injection(pair: DifferentialRunner, run: Run, entry: Value, scale: float) -> dict[Symbol, Array]:
-    """A multiple of a value that really occurs, in both models. It keeps signs, and any linear constraint."""
-    assert entry.dtype is not None
-    kernel = pair.kernel
-    array = (run.value(entry) * scale).astype(entry.dtype.numpy).astype(np.float64)
-    names = (name for name, held in kernel.scope.items() if isinstance(held, Value) and kernel.cuts.find(held) is entry)
-    twins = [entry, *(pair.scope.get(name) for name in names)]
-    return {
-        symbol: array for twin in twins if isinstance(twin, Value) for symbol in twin.symbols if symbol.sort == "real"
-    }
+    nodes = set(nodes_of(kernel, region))
+    read = {kernel.cuts.find(value) for analysed in nodes for value in analysed.operands if value and value.symbols}
+    return in_order(value for value in read if value.producer not in nodes and not is_right(value))

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from onnxproof.analysis.values import AnalysedNode, Value
+from onnxproof.goals import limits
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
 
-_SHOWN = 4
-_MANY_WEIGHTS = 4
+_SHOWN = 4  # Conversions that a reason names.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class PrecisionChange:
         text = f"the precision changes: the {self.side} model {verb} {self.narrow.label} "
         text += f"where the {other} has {self.wide.label}"
         if self.converters:
-            named = [f"{step.node.op_type} ({step.node.id})" for step in self.converters[:_SHOWN]]
+            named = [f"{analysed.node.op_type} ({analysed.node.id})" for analysed in self.converters[:_SHOWN]]
             more = f" and {len(self.converters) - _SHOWN} more" if len(self.converters) > _SHOWN else ""
             text += f"; the conversions are {', '.join(named)}{more}"
         return text + (f"; weights stored as {self.narrow.label}: {self.stored}" if self.stored else "")
@@ -47,35 +47,36 @@ def narrows_throughout(kernel: Kernel) -> bool:
         return False
     graphs = kernel.left.graph, kernel.right.graph
     left, right = (sum(weight.dtype is change.narrow for weight in graph.constants.values()) for graph in graphs)
-    return abs(left - right) >= _MANY_WEIGHTS
+    return abs(left - right) >= limits.WEIGHTS_OF_A_CONVERSION
 
 
 def change_between(left: Sequence[AnalysedNode], right: Sequence[AnalysedNode]) -> PrecisionChange | None:
     sides = {"left": list(dict.fromkeys(left)), "right": list(dict.fromkeys(right))}
-    narrowest = {side: min(_real_types(steps), key=_bits, default=None) for side, steps in sides.items()}
-    if not left or not right:  # The empty side passes on what the other is given.
-        given = (value.dtype for step in (*left, *right)[:1] for value in step.operands if value and value.dtype)
-        narrowest["right" if left else "left"] = next((dtype for dtype in given if dtype.is_float), None)
     widest = max(_real_types([*left, *right]), key=_bits, default=None)
     if widest is None or not widest.is_float:
         return None
-    (side, narrow), (_, wide) = sorted(
-        ((s, t or widest) for s, t in narrowest.items()), key=lambda pair: _bits(pair[1])
-    )
+    narrowest = {side: min(_real_types(nodes), key=_bits, default=widest) for side, nodes in sides.items()}
+    if not left or not right:  # The empty side passes on what the other is given.
+        given = (value.dtype for value in (left or right)[0].operands if value and value.dtype)
+        narrowest["right" if left else "left"] = next((dtype for dtype in given if dtype.is_float), widest)
+    side, other = sorted(narrowest, key=lambda side: _bits(narrowest[side]))
+    narrow, wide = narrowest[side], narrowest[other]
     if _bits(narrow) == _bits(wide):
         return None
-    weights = {v.weight.digest for step in sides[side] for v in step.operands if v and v.weight and v.dtype is narrow}
-    converters = tuple(step for step in sides[side] if _converts(step, narrow))
+    weights = {
+        v.weight.digest for analysed in sides[side] for v in analysed.operands if v and v.weight and v.dtype is narrow
+    }
+    converters = tuple(analysed for analysed in sides[side] if _converts(analysed, narrow))
     return PrecisionChange(side, narrow, wide, converters, len(weights))
 
 
 def change_within(left: Sequence[AnalysedNode], right: Sequence[AnalysedNode]) -> PrecisionChange | None:
     """In a model of a narrow float type, one side of a region takes a detour through a wider one."""
-    ours, theirs = (max(_real_types(steps), key=_bits, default=None) for steps in (left, right))
+    ours, theirs = (max(_real_types(nodes), key=_bits, default=None) for nodes in (left, right))
     if ours is None or theirs is None or ours is theirs:
         return None
     side, narrow, wide = ("left", ours, theirs) if _bits(ours) < _bits(theirs) else ("right", theirs, ours)
-    converters = tuple(step for step in (*left, *right) if _converts(step, narrow))
+    converters = tuple(analysed for analysed in (*left, *right) if _converts(analysed, narrow))
     return PrecisionChange(side, narrow, wide, converters, 0) if _bits(narrow) < DType.FLOAT32.precision else None
 
 
@@ -87,15 +88,15 @@ def _types(values: Iterable[Value | None]) -> set[DType]:
     return {value.dtype for value in values if value and value.dtype}
 
 
-def _real_types(steps: Iterable[AnalysedNode]) -> Iterator[DType]:
+def _real_types(nodes: Iterable[AnalysedNode]) -> Iterator[DType]:
     """The types that stand for real numbers: floats, and the integers of operators that quantise."""
-    for step in steps:
-        quantises = "quantizelinear" in step.node.op_type.lower()
-        for dtype in sorted(_types([*step.operands, *step.outputs])):
+    for analysed in nodes:
+        quantises = "quantizelinear" in analysed.node.op_type.lower()
+        for dtype in sorted(_types([*analysed.operands, *analysed.outputs])):
             if dtype.is_float or (quantises and dtype.is_integral and dtype.bits <= 16):
                 yield dtype
 
 
-def _converts(step: AnalysedNode, narrow: DType) -> bool:
-    given, made = _types(step.operands[:1]), _types(step.outputs[:1])
+def _converts(analysed: AnalysedNode, narrow: DType) -> bool:
+    given, made = _types(analysed.operands[:1]), _types(analysed.outputs[:1])
     return given != made and narrow in given | made and any(dtype.is_float for dtype in (given | made) - {narrow})

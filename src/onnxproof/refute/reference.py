@@ -1,79 +1,118 @@
-"""Which inputs lie within the claim. Nothing here changes the kernel, so it may be used while a proof is sought."""
+"""Runs the left model, and tells which inputs lie within the claim. It may be used in the middle of a sweep."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from onnxproof.algebra.scope import Condition
+from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.analysis.execution import Unknowable
-from onnxproof.analysis.values import Value
+from onnxproof.analysis.values import Value, tensors_of
+from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.refute.runs import Perturbation, Run, Trial
-
-_LARGE = 8_000_000  # Stored numbers, above which each pass over the weights counts.
+from onnxproof.refute.perturbation import is_narrow
+from onnxproof.refute.runs import Reading, Run, Trial, rests_on_approximation
 
 
 class ReferenceRunner:
     """With `narrow_types`, the rounding of a type such as float16 is noise, and not the difference that is sought."""
 
-    def __init__(self, kernel: Kernel, budget: Effort, *, narrow_types: bool = True) -> None:
-        self.kernel, self.budget, self.narrow_types = kernel, budget, narrow_types
+    def __init__(self, kernel: Kernel, effort: Effort, *, narrow_types: bool = True) -> None:
+        self.kernel, self.effort, self.narrow_types = kernel, effort, narrow_types
         self.context = kernel.context
-        left_steps = dict.fromkeys(kernel.baseline.nodes)
-        self.unchecked = [step for step in left_steps if not step.encoded]  # Nothing says when these run.
-        conditions = (*kernel.baseline.givens, *(c for step in left_steps for c in step.conditions))
-        self._left_conditions = list(dict.fromkeys(conditions))
-        self.is_large = sum(prod(weight.shape) for weight in kernel.left.graph.constants.values()) > _LARGE
+        self.skipped_casts: Mapping[Symbol, Term] = {}
         self.earlier: Sequence[Run] = ()  # Those that refuted a goal. Their left values need not be computed again.
+        nodes = dict.fromkeys(kernel.baseline.nodes)
+        self.unchecked = [analysed for analysed in nodes if not analysed.encoded]  # Nothing says when these run.
+        stored = sum(prod(weight.shape) for weight in kernel.left.graph.constants.values())
+        self.is_large = stored > limits.LARGE_MODEL
+        conditions = dict.fromkeys((*kernel.baseline.givens, *(c for analysed in nodes for c in analysed.conditions)))
+        axes = kernel.baseline.declared.size_symbols
+        self._on_sizes = [c for c in conditions if _reads_only(c, axes)]
+        self._on_data = [c for c in conditions if not _reads_only(c, axes)]
+        self._on_sizes += [Condition((), h, "") for h in kernel.context.sizes.hypotheses if h.symbols <= axes]
+        loops = (loop for analysed in nodes for loop in analysed.recurrences)
+        self._endless_loops = [loop for loop in loops if loop.limit is None and not loop.origin.loops]
+        self._sizes_fit: dict[tuple[tuple[int, ...], ...], bool] = {}
         self._about: dict[Value, list[Condition]] = {}
 
     @property
     def has_narrow_noise(self) -> bool:
-        types = {value.dtype for value in self.context.values.values()}
-        return self.narrow_types and any(dtype and dtype.is_float and dtype.precision < 24 for dtype in types)
+        return self.narrow_types and self._has_narrow_values
 
-    def run(self, trial: Trial, shake: Perturbation | None = None) -> Run:
-        run = Run(self.kernel, self.budget, trial, shake, context=self.context)
-        earlier = self.earlier_run(trial) if shake is None else None
-        if earlier is not None:
-            run.arrays |= {symbol: array for symbol, array in earlier.arrays.items() if symbol.side == "left"}
-            run.divided_by_zero = earlier.divided_by_zero
+    @cached_property
+    def _has_narrow_values(self) -> bool:
+        given = (weight.dtype for weight in self.kernel.right.graph.constants.values())
+        return any(map(is_narrow, {*given, *(value.dtype for value in self.context.values.values())}))
+
+    def run(self, trial: Trial) -> Run:
+        run = Run(self.kernel, self.context, self.effort, trial, Reading(redefined=self.skipped_casts))
+        earlier = self.earlier_run(trial)
+        if earlier is not None and not self.skipped_casts:
+            run.keep_only(earlier, lambda symbol: symbol.side in ("left", None) or symbol in run.arrays)
         return run
 
     def earlier_run(self, trial: Trial) -> Run | None:
-        for run in self.earlier if not trial.injected and trial.draw is None else ():
-            if all(np.array_equal(array, run.trial.feeds[name]) for name, array in trial.feeds.items()):
-                return run
-        return None
+        if trial.injected or trial.draw is not None:
+            return None
+        return next((run for run in self.earlier if _is_same_input(trial, run.trial)), None)
 
-    def left_runs(self, run: Run) -> bool:
-        """Whether the assumptions and the left model's run conditions hold.
-
-        What hangs on an opaque operator is taken to hold of an ordinary input, and of no other.
-        """
-        ordinary = run.trial.generic
-        hypotheses = (Condition((), claim, "") for claim in self.kernel.context.sizes.hypotheses)
-        for condition in (*hypotheses, *self._left_conditions):
+    def left_runs(self, run: Run) -> bool | None:
+        """Whether the assumptions hold and the left model runs. None if that hangs on an opaque operator."""
+        shapes = tuple(array.shape for array in run.trial.feeds.values())
+        if shapes not in self._sizes_fit:
+            self._sizes_fit[shapes] = all(map(run.holds, self._on_sizes))
+        if not self._sizes_fit[shapes]:
+            return False
+        is_known = not self.unchecked
+        for condition in self._on_data:
             try:
                 if not run.holds(condition):
                     return False
             except Unknowable:
-                if not ordinary:
-                    return False
-        return ordinary or not self.unchecked
+                is_known = False
+        try:
+            for loop in self._endless_loops:
+                if run.scalar(loop.guard):
+                    run.scalar(loop.rounds)  # Raises TooLarge unless it ends.
+        except Unknowable:
+            is_known = False
+        return True if is_known else None
+
+    def left_may_run(self, run: Run) -> bool:
+        """An opaque operator is taken to accept an ordinary input, and no other. That is a guess, and no evidence."""
+        runs = self.left_runs(run)
+        return run.trial.generic if runs is None else runs
 
     def accepts(self, run: Run, subject: Value) -> bool:
         """Whether the left model's conditions on one integer input hold, as far as no float or other input is read."""
         if subject not in self._about:
             reached = set(subject.symbols)
-            for value in (value for step in self.kernel.baseline.nodes for value in step.outputs if value):
-                read = {symbol for part in value.definition for symbol in part.symbols if symbol.kind == "value"}
-                if read and read <= reached and len(value.definition) == 1:
+            for value in tensors_of(value for analysed in self.kernel.baseline.nodes for value in analysed.outputs):
+                read = _values_read(value.definition)
+                if read and read <= reached and value.dtype is not None and not value.dtype.is_float:
                     reached.update(value.symbols)
-            reads = ((c, {s for s in c.claim.symbols if s.kind == "value"}) for c in self._left_conditions)
+            reads = ((condition, _values_read([condition.claim])) for condition in self._on_data)
             self._about[subject] = [condition for condition, read in reads if read and read <= reached]
         return all(map(run.holds, self._about[subject]))
+
+
+def _values_read(terms: Sequence[Term]) -> set[Symbol]:
+    return {symbol for term in terms for symbol in term.symbols if symbol.kind == "value"}
+
+
+def _reads_only(condition: Condition, axes: set[Symbol]) -> bool:
+    """Whether the sizes of the inputs settle it, in every runtime."""
+    terms = (condition.claim, *condition.variables)
+    return all(term.symbols <= axes and not rests_on_approximation(term) for term in terms)
+
+
+def _is_same_input(a: Trial, b: Trial) -> bool:
+    if a.focus != b.focus:
+        return False
+    return all(array is b.feeds[name] or np.array_equal(array, b.feeds[name]) for name, array in a.feeds.items())

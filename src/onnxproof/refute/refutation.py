@@ -1,212 +1,221 @@
-"""Looks for a counterexample to an unproven pair, and finds the regions that cause it."""
+"""Looks for a counterexample to an unproven pair, and finds the regions that cause it. `refute` is the whole story.
+
+Each stage is granted work of its own, so that a long search cannot starve the account of what it found.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 import numpy as np
 
-from onnxproof.algebra.evaluation import TooLarge
-from onnxproof.algebra.terms import Symbol
 from onnxproof.analysis.assumptions import MASKS_SATURATE, tidy
-from onnxproof.analysis.execution import Unknowable
+from onnxproof.goals import limits
 from onnxproof.goals.attempt import NodeRegion
-from onnxproof.goals.effort import Effort, GaveUp
+from onnxproof.goals.budget import solver_like
+from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.refute.confirm import Counterexample, Gap, confirm
-from onnxproof.refute.differential import DifferentialRunner, Failure
-from onnxproof.refute.hints import gather_hints, operators_of, refuting_runs, refuting_trials, steps_of
+from onnxproof.refute.blame import Blame, add_blame
+from onnxproof.refute.confirm import Counterexample, confirm, left_is_shown_to_run, run_trial
+from onnxproof.refute.differential import DifferentialRunner
+from onnxproof.refute.hints import Hints, failures_in, gather_hints, nodes_of, operators_of, refuting_runs
 from onnxproof.refute.indirect import at_fixed_sizes, one_side_is_random
-from onnxproof.refute.local import SubToleranceDifference, entries, faint_difference, faint_gap, region_gap
-from onnxproof.refute.precision import precision_change
-from onnxproof.refute.runs import Trial
-from onnxproof.refute.search import Search, search, shrink, sighting
+from onnxproof.refute.local import entries
+from onnxproof.refute.runs import GIVING_UP, NOT_EVALUATED, Trial
+from onnxproof.refute.search import Search, search
+from onnxproof.refute.shrinking import shrink
+from onnxproof.refute.sizes import Sizes
 from onnxproof.refute.solving import solved_values
-from onnxproof.refute.trials import Hints, Trials
+from onnxproof.refute.sub_tolerance import SubToleranceDifference, small_gap, sub_tolerance_difference
+from onnxproof.refute.trials import Trials, can_be_fed
 from onnxproof.result import Witness
-from onnxproof.smt.solver import OutOfTime, Solver
-
-# In units of `Effort`. Each stage has its own, so that a long search cannot starve the account of what it found.
-_WORK_TO_SEARCH, _WORK_TO_SHRINK, _WORK_TO_BLAME = 1_000_000, 400_000, 600_000
-_FIRST_TRIALS, _FURTHER_TRIALS = 16, 144
-_MOST_FAINT_TRIED = 8
-_MOST_FURTHER_INPUTS = 3
-_PLAINEST = 2  # Inputs that are tried even before those that refuted a goal: users know their like.
-GIVING_UP = (GaveUp, OutOfTime, TooLarge, MemoryError, RecursionError)
-
-
-@dataclass(frozen=True)
-class Blame:
-    finding: Counterexample  # The counterexample on which the region is at fault.
-    gap: Gap | None = None  # At the region's exit. None if its own node fails, or it cannot be evaluated.
 
 
 @dataclass
 class Refutation:
-    pair: DifferentialRunner
+    runner: DifferentialRunner
     trials: Trials
     search: Search
-    finding: Counterexample | None = None
-    faint: SubToleranceDifference | None = None  # If the difference is too small to stand out at the outputs.
+    counterexample: Counterexample | None = None
+    suspected: Counterexample | None = None  # It would be one, if the left model were shown to run on it.
+    sub_tolerance: SubToleranceDifference | None = None  # If the difference is too small to stand out at the outputs.
     random_side: str = ""  # If the difference is that one model's output is random.
     blamed: dict[NodeRegion, Blame] = field(default_factory=dict)  # The regions that cause it.
 
     @property
-    def has_model_witness(self) -> bool:
-        return self.faint is None or self.faint.entry is None
-
-    @property
     def witness(self) -> Witness | None:
-        if self.finding is None:
+        if self.counterexample is None:
             return None
-        if self.faint is None or self.faint.entry is None:
-            return Witness("model", dict(self.finding.run.trial.feeds))
-        run = self.finding.run
-        values = entries(self.pair, self.faint.group)
+        run = self.counterexample.run
+        if self.sub_tolerance is None or self.sub_tolerance.entry is None:
+            return Witness("model", dict(run.trial.feeds))
+        values = entries(self.runner.kernel, self.sub_tolerance.region)
         return Witness("region", {v.name: np.asarray(run.value(v), v.dtype.numpy) for v in values if v.dtype})
 
 
-def refute(kernel: Kernel, sizes: Mapping[Symbol, int], groups: Sequence[NodeRegion]) -> Refutation | None:
-    """None if no input could be tried at all."""
-    still_open = [group for group in groups if group.failures]
-    if not all(value.symbols for value in kernel.baseline.inputs.values()):
+def plain_refutation(kernel: Kernel, sizes: Sizes) -> Refutation | None:
+    """The start of a refutation, if one ordinary input shows a clear gap. The sweep need not be finished."""
+    if not can_be_fed(kernel) or _saturates(kernel):
+        return None
+    with suppress(*GIVING_UP):
+        runner = DifferentialRunner(kernel, Effort(limits.WORK_TO_SEARCH, kernel.solver.check_time))
+        if runner.unchecked or not runner.narrow_types:
+            return None
+        trials = Trials(runner, sizes, Hints())
+        first = search(runner, trials, most=1)
+        if first.is_clear and first.ordinary is not None and runner.left_runs(first.ordinary.run):
+            return Refutation(runner, trials, first, first.counterexample)
+    return None
+
+
+def refute(
+    kernel: Kernel, sizes: Sizes, regions: Sequence[NodeRegion], started: Refutation | None = None
+) -> Refutation | None:
+    """None if no input could be tried at all. `started` is what `plain_refutation` gave."""
+    regions = [region for region in regions if region.failures]
+    if started is not None and started.counterexample is not None:  # An ordinary input needs no shrinking.
+        started.runner.effort.grant(limits.WORK_TO_BLAME)
+        with suppress(*GIVING_UP):
+            add_blame(started.blamed, started.runner, started.counterexample, regions)
+        return started
+    if not can_be_fed(kernel):
         return None
     try:
-        # Between equal precisions, a narrow type's rounding is noise. Between unequal ones, it is the difference.
-        budget = Effort(_WORK_TO_SEARCH, kernel.solver.check_time)
-        pair = DifferentialRunner(kernel, budget, narrow_types=precision_change(kernel) is None)
-        hints = gather_hints(kernel, still_open)
-        trials = Trials(pair, sizes, hints)
-        endless = iter(trials)
-        pair.earlier = refuting_runs(outcome for group in still_open for outcome in group.failures)
-        known = [run.trial for run in pair.earlier]
-        hurried = pair.is_large and bool(known)  # Each input costs, and those known are enough as a rule.
-        inputs = chain(islice(endless, 0 if hurried else _PLAINEST), known, endless)
-        found = Refutation(pair, trials, search(pair, inputs, most=len(known) if hurried else _FIRST_TRIALS))
+        runner = DifferentialRunner(kernel, Effort(limits.WORK_TO_SEARCH, kernel.solver.check_time))
+        hints = gather_hints(kernel, regions)
+        trials = Trials(runner, sizes, hints)
+        first, further = _first_search(runner, trials, regions)
     except GIVING_UP:
         return None
+    found = Refutation(runner, trials, first)
     with suppress(*GIVING_UP):
-        if _is_faint(found.search) and found.search.ordinary is not None:
-            _look_within_regions(found, still_open)
-    if found.finding is not None and (pair.is_large or (found.finding.clarity >= 1 and found.has_model_witness)):
-        return found
+        if not first.is_clear:
+            _look_within_regions(found, regions)
     with suppress(*GIVING_UP):
-        if found.search.finding is None:
-            budget.limit = budget.spent + (_WORK_TO_SEARCH if found.faint is None else _WORK_TO_SEARCH / 5)
-            failures = [outcome for group in still_open for outcome in group.failures]
-            solved = (trial for numbers in solved_values(kernel, failures) for trial in trials.filled_with(numbers))
-            found.search.finding = search(pair, chain(solved, inputs), most=_FURTHER_TRIALS).finding
-        if found.search.finding is not None:
-            found.faint, found.blamed = None, {}
-            _account_for(found, found.search.finding, still_open)
+        if not _is_good_enough(found):
+            _search_further(found, regions, further)
+            _shrink_and_blame(found, regions)
+    _demand_that_the_left_runs(found)
     with suppress(*GIVING_UP):
-        if found.finding is None and not _saturates(kernel):
-            _look_indirectly(found, still_open, hints)
+        if found.counterexample is None and not _saturates(kernel):
+            _look_indirectly(found, regions, hints)
     return found
 
 
-def _is_faint(first: Search) -> bool:
-    return first.finding is None or first.finding.clarity < 1
+def _first_search(
+    runner: DifferentialRunner, trials: Trials, regions: Sequence[NodeRegion]
+) -> tuple[Search, Iterator[Trial]]:
+    """Tries the plainest inputs, and those that refuted a goal during the sweep. Also gives the other inputs."""
+    runner.earlier = refuting_runs(failures_in(regions))
+    known, fresh = [run.trial for run in runner.earlier], iter(trials)
+    if runner.is_large and known:  # Each input costs, and those known are enough as a rule.
+        inputs, most = chain(known, fresh), len(known)
+    else:
+        inputs, most = chain(islice(fresh, limits.PLAINEST_TRIALS), known, fresh), limits.FIRST_TRIALS
+    return search(runner, inputs, most=most), inputs
 
 
-def _account_for(found: Refutation, first: Counterexample, groups: Sequence[NodeRegion]) -> None:
-    pair = found.pair
-    pair.budget.grant(_WORK_TO_SHRINK)
-    smallest = shrink(pair, first)
-    pair.budget.grant(_WORK_TO_BLAME)
-    found.finding = next((one for one in (smallest, first) if _shows_as_written(pair, one.run.trial)), None)
-    if found.finding is None:
+def _is_good_enough(found: Refutation) -> bool:
+    """Whether what was found within a region makes a further search pointless, or too costly."""
+    small = found.sub_tolerance
+    if small is None:
+        return False
+    return found.runner.is_large or (small.counterexample.tolerance_ratio >= 1 and small.entry is None)
+
+
+def _search_further(found: Refutation, regions: Sequence[NodeRegion], inputs: Iterator[Trial]) -> None:
+    if found.search.counterexample is not None:
+        return
+    runner = found.runner
+    work = limits.WORK_TO_SEARCH if found.sub_tolerance is None else limits.WORK_FOR_A_BETTER_WITNESS
+    runner.effort.limit = runner.effort.spent + work
+    guesses = solved_values(runner.kernel, failures_in(regions))
+    solved = (trial for numbers in guesses for trial in found.trials.filled_with(numbers))
+    found.search.counterexample = search(runner, chain(solved, inputs), most=limits.FURTHER_TRIALS).counterexample
+
+
+def _shrink_and_blame(found: Refutation, regions: Sequence[NodeRegion]) -> None:
+    runner, first = found.runner, found.search.counterexample
+    if first is None:
+        return
+    runner.effort.grant(limits.WORK_TO_SHRINK)
+    smallest = shrink(runner, first)
+    runner.effort.grant(limits.WORK_TO_BLAME)
+    shown = next((one for one in (smallest, first) if _shows_as_written(runner, one.run.trial)), None)
+    found.counterexample, found.sub_tolerance, found.blamed = shown, None, {}
+    if shown is None:
         return
     # The first input is less plain than the smallest, so it may show further faults.
-    for finding in dict.fromkeys([found.finding, first]):
-        _blame(found, finding, groups)
+    for counterexample in dict.fromkeys([shown, first]):
+        add_blame(found.blamed, runner, counterexample, regions)
     if not found.blamed:
-        _blame(found, found.finding, groups, arithmetic=False)
-    if not found.blamed and len(groups) == 1:
-        found.blamed[groups[0]] = Blame(found.finding)
-    others = (outcome for group in groups if group not in found.blamed for outcome in group.failures)
-    for trial in refuting_trials(others)[:_MOST_FURTHER_INPUTS]:
-        seen = sighting(pair, trial)
-        further = confirm(pair, seen) if seen is not None and seen.clarity >= 1 else None
-        if further is not None and _shows_as_written(pair, trial):
-            _blame(found, further, groups)
+        add_blame(found.blamed, runner, shown, regions, arithmetic=False)
+    if not found.blamed and len(regions) == 1:
+        found.blamed[regions[0]] = Blame(shown)
+    others = failures_in(region for region in regions if region not in found.blamed)
+    for run in refuting_runs(others)[: limits.MOST_FURTHER_WITNESSES]:
+        candidate = run_trial(runner, run.trial)
+        further = confirm(runner, candidate) if candidate is not None and candidate.tolerance_ratio >= 1 else None
+        if further is not None and runner.left_runs(further.run) and _shows_as_written(runner, run.trial):
+            add_blame(found.blamed, runner, further, regions)
 
 
-def _blame(
-    found: Refutation, finding: Counterexample, groups: Sequence[NodeRegion], *, arithmetic: bool = True
-) -> None:
-    groups = [group for group in groups if group not in found.blamed]
-    if finding.failure is not None and finding.failure.node is not None:
-        failing = [g for g in (*found.blamed, *groups) if _holds_the_failure(found.pair.kernel, g, finding.failure)]
-        found.blamed |= {group: Blame(finding) for group in failing if group not in found.blamed}
-        if failing:
-            return
-    for group in groups:
-        with suppress(Unknowable, TooLarge):
-            if gap := region_gap(found.pair, finding.run, group, arithmetic=arithmetic):
-                found.blamed[group] = Blame(finding, gap)
+def _demand_that_the_left_runs(found: Refutation) -> None:
+    """The search takes an opaque left node to accept an ordinary input. A verdict may not."""
+    if found.counterexample is not None and not left_is_shown_to_run(found.runner, found.counterexample):
+        found.suspected, found.counterexample = found.counterexample, None
+        found.sub_tolerance, found.blamed = None, {}
 
 
-def _holds_the_failure(kernel: Kernel, group: NodeRegion, failure: Failure) -> bool:
-    """Whether it has the node that fails, or a like one that needs the very same of the sizes."""
-    assert failure.node is not None
-    nodes, needed = kernel.right.graph.nodes, failure.condition and failure.condition.claim
-    return any(
-        place == failure.node
-        or (
-            nodes[place].operator == nodes[failure.node].operator
-            and any(condition.claim is needed for condition in kernel.not_known_to_run.get(place, ()))
-        )
-        for place in (outcome.node for outcome in group.failures)
-        if place is not None
-    )
-
-
-def _look_indirectly(found: Refutation, groups: Sequence[NodeRegion], hints: Hints) -> None:
-    pair, ordinary = found.pair, found.search.ordinary
-    pair.budget.grant(_WORK_TO_SEARCH)
-    random = None if ordinary is None else one_side_is_random(pair, ordinary)
-    found.random_side, found.finding = random or ("", at_fixed_sizes(pair, found.trials, hints))
-    if found.finding is not None:
-        opaque = (g for g in groups if any(step.opaque for steps in steps_of(pair.kernel, g) for step in steps))
-        found.blamed = dict.fromkeys(list(opaque)[:1] or groups, Blame(found.finding))
+def _look_indirectly(found: Refutation, regions: Sequence[NodeRegion], hints: Hints) -> None:
+    runner, ordinary = found.runner, found.search.ordinary
+    runner.effort.grant(limits.WORK_TO_SEARCH)
+    random = None if ordinary is None else one_side_is_random(runner, ordinary)
+    found.random_side, found.counterexample = random or ("", at_fixed_sizes(runner, found.trials, hints))
+    if found.counterexample is not None:
+        opaque = [r for r in regions if any(analysed.opaque for analysed in nodes_of(runner.kernel, r))]
+        found.blamed = dict.fromkeys(opaque[:1] or regions, Blame(found.counterexample))
 
 
 def _saturates(kernel: Kernel) -> bool:
     return kernel.baseline.declared.assumptions.masks_saturate
 
 
-def _shows_as_written(pair: DifferentialRunner, trial: Trial) -> bool:
+def _shows_as_written(runner: DifferentialRunner, trial: Trial) -> bool:
     """`masks saturate` rewrites both models, but a witness must show in the models as they are."""
-    kernel = pair.kernel
+    kernel = runner.kernel
     if not _saturates(kernel):
         return True
     claim = replace(kernel.claim, assume=tuple(text for text in kernel.claim.assume if tidy(text) != MASKS_SATURATE))
-    written = Kernel(kernel.left, kernel.right, claim, kernel.context.registry, Solver(kernel.solver.deadline))
-    plain = DifferentialRunner(written, pair.budget, narrow_types=pair.narrow_types)
-    seen = sighting(plain, Trial(trial.feeds, trial.generic))
-    return seen is not None and confirm(plain, seen, arithmetic=not trial.generic) is not None
+    written = Kernel(kernel.left, kernel.right, claim, kernel.context.registry, solver_like(kernel.solver))
+    plain = DifferentialRunner(written, runner.effort)
+    candidate = run_trial(plain, replace(trial, injected={}))
+    return candidate is not None and confirm(plain, candidate, arithmetic=not trial.generic) is not None
 
 
-def _look_within_regions(found: Refutation, groups: Sequence[NodeRegion]) -> None:
-    pair, ordinary = found.pair, found.search.ordinary
-    assert ordinary is not None
-    pair.budget.grant(_WORK_TO_BLAME)
-    for group in groups[:_MOST_FAINT_TRIED]:
-        with suppress(Unknowable, TooLarge):
-            if faint := faint_difference(pair, ordinary, group):
-                found.faint, found.finding = faint, faint.finding
-                found.blamed[group] = Blame(faint.finding, faint.gap)
-                break
-    else:
+def _look_within_regions(found: Refutation, regions: Sequence[NodeRegion]) -> None:
+    runner, ordinary = found.runner, found.search.ordinary
+    if ordinary is None:
         return
+    runner.effort.grant(limits.WORK_TO_BLAME)
+    for region in regions[: limits.MOST_REGIONS_AMPLIFIED]:
+        with suppress(*NOT_EVALUATED):
+            found.sub_tolerance = sub_tolerance_difference(runner, ordinary, region)
+        if found.sub_tolerance is not None:
+            break
+    small = found.sub_tolerance
+    if small is None:
+        return
+    found.counterexample = small.counterexample
+    found.blamed[small.region] = Blame(small.counterexample, small.gap)
     # Layers repeat, and so does a rewrite's fault.
-    pair.budget.grant(_WORK_TO_BLAME)
-    for other in groups:
-        if other is not group and operators_of(pair.kernel, other) == operators_of(pair.kernel, group):
-            with suppress(Unknowable, TooLarge):
-                if gap := faint_gap(pair, ordinary, other):
-                    found.blamed[other] = Blame(faint.finding, gap)
+    runner.effort.grant(limits.WORK_TO_BLAME)
+    operators = operators_of(runner.kernel, small.region)
+    for other in regions:
+        if other is not small.region and operators_of(runner.kernel, other) == operators:
+            with suppress(*NOT_EVALUATED):
+                if gap := small_gap(runner, ordinary, other):
+                    found.blamed[other] = Blame(small.counterexample, gap)

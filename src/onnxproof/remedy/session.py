@@ -95,7 +95,7 @@ class Session:
             if self.progress:
                 self.progress(self.stage, done, total)
 
-        options = {"suggest": False, **self.options, **other_options}
+        options = {"suggest": False, "locate_all": True, **self.options, **other_options}
         result = compare(left, right, time_limit=self.seconds_left(), progress=advance, **options)
         if result.conclusion.code in ("structural", "unresolved"):
             self.seconds_left()

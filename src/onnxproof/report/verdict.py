@@ -96,7 +96,7 @@ def grounds(report: Json) -> list[str]:
     if any(region["status"] == "proven" and region["proof_details"]["relative"] for region in report["regions"]):
         lines.append("Regions after one that is not proven are proven only relative to it.")
     if not report["comparison"]["completed"]:
-        lines.append("The time limit ended the search, so this report is partial.")
+        lines.append("The time or memory limit ended the search, so this report is partial.")
     return lines
 
 
@@ -123,7 +123,7 @@ def next_steps(report: Json, written: Written) -> list[Step]:
             if report["witness"] and report["witness"]["scope"] == "model" and "json" in written.reports and all(paths):
                 command = command_line(["onnxproof", "replay", written.reports["json"]])
                 steps.append(Step("See the difference in onnxruntime:", command))
-            if not report["comparison"]["region_status_counts"]["rejected"]:
+            if not report["comparison"]["region_status_counts"]["rejected"] and not report["witness"]:
                 steps.append(
                     Step("Fix the right model. If it only renames an input or output, add:", "--map LEFT=RIGHT")
                 )
@@ -150,7 +150,10 @@ def _remedies(report: Json, left: Path, right: Path) -> list[Step]:
 def _ways_to_decide(report: Json) -> list[Step]:
     steps = []
     if not report["comparison"]["completed"]:
-        steps.append(Step("Allow more time:", "--time-limit SECONDS"))
+        if "memory limit" in report["conclusion"]["detail"]:
+            steps.append(Step("Allow more memory:", "--memory-limit MB"))
+        else:
+            steps.append(Step("Allow more time:", "--time-limit SECONDS"))
     reasons = [report["conclusion"]["detail"], *(region["proof_details"]["reason"] for region in report["regions"])]
     if any("no encoding" in reason for reason in reasons):
         steps.append(Step("Say what the unknown operator means:", "--encodings PATH"))
@@ -161,6 +164,8 @@ def _ways_to_decide(report: Json) -> list[Step]:
         fixed = report["comparison"]["configuration"].get("dims") or {}
         if axis := next((axis for axis in axes if axis not in fixed), None):
             steps.append(Step("Try the sizes that you deploy, such as:", command_line(claim_words({axis: 1}))))
+    if not report["comparison"]["configuration"].get("use_runtime"):
+        steps.append(Step("Look for a difference by running both models in onnxruntime:", "--use-runtime"))
     return [*steps, Step("Until it is decided, test what is open by running both models.")]
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from onnxproof.child import Child
 from onnxproof.errors import InputError
 from onnxproof.files import StrPath
 from onnxproof.model.load import Source, load_model
 from onnxproof.output.writer import Writer
 from onnxproof.remedy import protos
-from onnxproof.remedy.child import Child
 from onnxproof.remedy.optimize.blame import Blame, passes_to_blame
 from onnxproof.remedy.optimize.tools import installed_tool
 from onnxproof.remedy.optimize.trials import Runner, Trials

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from onnxproof.child import Child, ChildFailed
 from onnxproof.errors import InputError
 from onnxproof.model.load import Source
-from onnxproof.remedy.child import Child, ChildFailed
 from onnxproof.remedy.optimize import tools
 from onnxproof.remedy.optimize.tools import Tool
 from onnxproof.remedy.session import Candidate, Session

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from onnx import ModelProto
 
+from onnxproof.child import Child
 from onnxproof.errors import InputError
 from onnxproof.files import StrPath
 from onnxproof.model.load import Source, load_model
@@ -18,7 +19,6 @@ from onnxproof.output.models import stage_model
 from onnxproof.output.witness import WITNESS, witness_bytes
 from onnxproof.output.writer import Writer
 from onnxproof.remedy import protos
-from onnxproof.remedy.child import Child
 from onnxproof.remedy.reduce.anonymise import anonymised
 from onnxproof.remedy.reduce.cut import Cut, lift_constants
 from onnxproof.remedy.reduce.runtime import Runtime, Shown

@@ -11,17 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto
 
+from onnxproof.child import Child, ChildFailed
 from onnxproof.errors import InputError
+from onnxproof.refute.sessions import is_the_models_fault
 from onnxproof.remedy import protos
-from onnxproof.remedy.child import Child, ChildFailed
 from onnxproof.remedy.reduce.inference import run_model
 from onnxproof.remedy.session import Session
 from onnxproof.replay import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE
 
 Arrays = Mapping[str, NDArray[Any]]
 _SECONDS_FOR_A_RUN = 600.0  # A wrong model may loop for ever.
-# These say what this build of the runtime or its Python binding lacks, and nothing about the model.
-_NOT_THE_MODEL = ("NOT_IMPLEMENTED", "not a registered function/op", "Numpy type", "MLDataType", "under development")
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Failure:
 
     @property
     def is_the_models(self) -> bool:
-        return not any(words in self.message for words in _NOT_THE_MODEL)
+        return is_the_models_fault(self.message)
 
 
 class Shown(IntEnum):
