@@ -139,7 +139,7 @@ class Kernel:
                 state.ledger.check_stored(state.cuts.uses_to_keep(state.right_outputs[right], state.left_outputs[left]))
             except Refused:
                 needed.append(f"the output {left} is not shown to be the same")
-        return needed
+        return needed + state.unconfirmed
 
     @property
     def accepted(self) -> tuple[Accepted, ...]:

@@ -69,6 +69,7 @@ class ProofState:
         self.shown: dict[Hashable, Shown] = {}  # The latest proof of each form of goals.
         self.deviations: dict[Hashable, Deviation] = {}  # By stored tensor and replacement, since layers share them.
         self.node_queries: dict[Trace, Mapping[str, Fact]] = {}
+        self.unconfirmed: list[str] = []  # Like `admitted`, but more often a consequence than a cause.
         self.undecided = 0  # Simplifications for which the constructors are trusted, as the solver gave no answer.
         self.related: dict[Recurrence, Recurrence] = {}  # From right recurrences to left ones.
         self.names: Names = {**self.right.constants, **self.right.defaults, **interface.determined}
@@ -112,12 +113,12 @@ class ProofState:
         unmatched = (analysed for place, analysed in enumerate(self.left_nodes) if place not in partners)
         for analysed in (*unmatched, *self.entered.values()):
             for trace in (node.trace for node in (analysed, *analysed.inner)):
-                if trace not in self.node_queries and not self.admitted:
+                if trace not in self.node_queries and not (self.admitted or self.unconfirmed):
                     lemmas = Lemmas(self.context, self.solver, dict[str, Fact]().__getitem__)
                     try:
                         lemmas.confirm(simplifications(trace))
                     except Refused as cause:
-                        self.admit(f"the analysis of {analysed.node.id} is not confirmed: {cause}")
+                        self.unconfirmed.append(f"the analysis of {analysed.node.id} is not confirmed: {cause}")
                     self.node_queries[trace] = MappingProxyType(lemmas.queries)
                     self.undecided += lemmas.undecided
 
