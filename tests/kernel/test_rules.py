@@ -8,7 +8,7 @@ from proof_samples import kernel_for
 
 from onnxproof.algebra.evaluation import Evaluator
 from onnxproof.algebra.rewriting import bind, sum_over
-from onnxproof.algebra.scalars import equal, ite, minimum, to_real
+from onnxproof.algebra.scalars import equal, floor, ite, minimum, to_real
 from onnxproof.algebra.terms import FALSE, TRUE, Symbol, const, lift, read, subterms, var
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.kernel.lemmas import Lemmas
@@ -175,6 +175,20 @@ def test_only_short_static_ranges_are_unrolled():
     refused("refutes", Lemma("unroll_index", (three,), (three * three <= three, three)))
 
 
+def test_whole():
+    def is_whole(term):
+        return equal(to_real(floor(term)), term)
+
+    indices = total(to_real(k))
+    assert show(is_whole(indices), Lemma("whole", (), (indices,), bound=(k,))) == {}
+    refused("refutes", Lemma("whole", (), (total(to_real(k) * Fraction(1, 2)),), bound=(k,)))
+    refused("refutes", Lemma("whole", (), (total(f(k)),), bound=(k,)))
+    refused("not a sum", Lemma("whole", (), (indices,), bound=(var("k", lift(1)),)))
+    # Each term is whole where the bound index is the free one, but not elsewhere.
+    diagonal = sum_over([j], ite(equal(j, k), ONE, f(j)))
+    refused("independent", Lemma("whole", (), (diagonal,), bound=(k,)))
+
+
 def test_a_constant_fact_is_about_stored_tensors_alone():
     refused("other than stored", Lemma("stored", (), (f(0) > 0,)))
     refused("other than stored|static", Lemma("stored", (i,), (i < 0,)))
@@ -193,7 +207,7 @@ def test_axiom_holds_at_sample_points(name):
 
     law = AXIOMS[name]
     arity = 2 if name.endswith("increasing") else law.__code__.co_argcount
-    points = np.array([-3, -1, -0.5, 0, 0.25, 1, 2, 2.5])
+    points = np.array([-7, -3, -1, -0.5, 0, 0.25, 1, 2, 2.5, 4])
     operands = [Symbol(f"a{place}", "value", "real") for place in range(arity)]
     values = dict(zip(operands, np.ix_(*[points] * arity), strict=True))
     claim = law(*map(read, operands))

@@ -252,6 +252,276 @@ Evaluation recurses through them, and must stay within the depth that Python all
 
 # == Proof search (`prover/`) ==
 
+MOST_MOVES = 1500
+"""The moves in the search for one proof.
+
+It ends a search whose moves undo each other. A fused attention layer takes under a hundred.
+"""
+
+MOST_NESTED_CLAIMS = 60
+"""How deeply one claim may rest on others.
+
+Each function, sum and case adds two or three levels, and no region holds twenty within each other.
+"""
+
+MOST_SOLVER_MISSES = 40
+"""The solver calls in one search that may show nothing.
+
+A claim is asked up to five times, with more premises each time, so this allows several false leads.
+"""
+
+MISSES_OF_NO_ANSWER = 5
+"""How many misses it counts if the solver reaches its limit.
+
+That takes far longer than to find a claim false.
+"""
+
+SOLVER_SHARE = 10
+"""The search gives the solver one part in this many of the work that the kernel gives it.
+
+A query that passes so easily leaves a margin for other versions of Z3, and for cvc5.
+"""
+
+WORK_OF_A_MOVE = 100
+"""The work charged for trying the moves on one difference, beside their sampling and algebra.
+
+It is about a millisecond.
+"""
+
+WORK_OF_AN_ANSWER = 500
+"""The work charged for a query that the solver decides.
+
+It is about five milliseconds.
+"""
+
+WORK_OF_NO_ANSWER = 10_000
+"""The work charged for a query on which the solver reaches its limit.
+
+It is about a tenth of a second.
+"""
+
+MOST_HARD_FAILURES = 2
+"""The long failed searches for goals of one form, after which such goals get only ordinary work.
+
+Layers repeat, and so does a goal that is beyond the search.
+"""
+
+MOST_MONOMIALS = 3000
+"""The terms of one product of polynomials.
+
+The expansion goes into a query, and a larger one takes the solver seconds.
+"""
+
+MOST_MONOMIALS_UNAIDED = 8
+"""The terms that the solver is left to multiply out in a query that has premises too.
+
+Z3 checks a bare polynomial identity of 120 terms in 0.2 s, but can run out of work on 36 among premises.
+"""
+
+HIGHEST_SPLIT_POWER = 4
+"""The largest n for which `exp(n·a)` is always written as a power of `exp(a)`.
+
+Tanh needs 2, and its double angle 4. A larger n is split only if a sample shows that it is needed.
+"""
+
+HIGHEST_MULTIPLE = 16
+"""The largest multiple of an exponent or angle that is expanded, and the largest denominator of one.
+
+Each unit is one axiom instance and one degree of the polynomial.
+"""
+
+MOST_RELATED_OPERANDS = 10
+"""The operands of one function among which a linear relation is sought.
+
+Every subset of up to three is tried, which is about a thousand least-squares fits.
+"""
+
+MOST_TERMS_OF_A_RELATION = 3
+"""How many operands may be combined to give another.
+
+A term with a reduction is sampled at five points, and the fit needs some to spare.
+"""
+
+LARGEST_RATIO_DENOMINATOR = 4096
+"""The denominator of the ratio of two operands of a root or an inverse.
+
+The ratio is usually the length of an axis: a mean against a sum.
+"""
+
+MOST_FACTORED = 6
+"""The comparisons in one claim whose two sides sympy factors.
+
+A division gives three, and each factorisation needs a proof of its own.
+"""
+
+MOST_FACTORED_TERMS = 40
+"""The terms of a rational function that sympy is asked to factor.
+
+Factoring takes milliseconds at this size, and cannot be interrupted.
+"""
+
+MOST_SPLIT_CLAMPS = 5
+"""The maxima and minima in a difference that are taken case by case.
+
+The cases can double with each. Two forms of a clipped function hold four or five between them.
+"""
+
+MOST_PAIRINGS = 24
+"""The ways of pairing the factors of two products that are tried.
+
+That is every pairing of four reads of one tensor.
+"""
+
+MOST_ORDERINGS = 720
+"""The orders of a product's factors that are searched for those pairings.
+
+That is every order of six factors.
+"""
+
+MOST_TARGET_SUMS = 4
+"""The sums whose index space is tried as the one onto which the others are re-indexed.
+
+The widest are tried first, and a narrow one seldom holds the others.
+"""
+
+LONGEST_CUT_SUM = 3
+"""The length of a sum that may be cut into its terms when nothing else applies.
+
+It covers the taps of a 3-wide kernel and the two parts of a complex number.
+"""
+
+LONGEST_PERMUTED_SUM = 1024
+"""The length of two sums whose terms are matched by their samples, in any order.
+
+Each term is sampled on its own, and the permutation is written into the certificate.
+"""
+
+MOST_BREAKPOINTS = 3
+"""The indices at which a sum's body changes that are tried as the ends of a counted interval.
+
+A window clipped by padding has two, and every pair is tried.
+"""
+
+LONGEST_TABLE_AXIS = 16
+"""The length of an axis of a table of simple numbers whose indices are taken one by one.
+
+A 4 x 4 tile of Winograd's algorithm, flattened, has 16 places.
+"""
+
+MOST_TABLE_ENTRIES = 256
+"""The entries of such a table.
+
+Each may become a case with queries of its own.
+"""
+
+LARGEST_TABLE_DENOMINATOR = 360
+"""The denominator of a fraction that an entry of such a table is recognised as, or as the root of.
+
+Winograd's F(6, 3) has 1/180. A random float32 passes for such a fraction about once in 100.
+"""
+
+MOST_LINEAR_EQUATIONS = 2000
+"""The equations between constants that sympy solves as one system.
+
+A 6 x 6 tile with 4 x 4 outputs gives 576.
+"""
+
+MOST_PAIRED = 8
+"""The applications of one function, argmaxes, sums or comparisons that are related in pairs.
+
+The premises grow with its square.
+"""
+
+LONGEST_ENUMERATED_RANGE = 32
+"""The length of a range whose every index may be tried in an argmax, or when unrolling.
+
+Each index is a premise or a lemma. It covers a 5 x 5 window.
+"""
+
+MOST_ARGMAX_RIVALS = 24
+"""The indices at which nested argmaxes are compared with each other, in one query.
+
+Each adds a case split for the solver. Three pools in a row need about half as many.
+"""
+
+DEEPEST_ARGMAX = 3
+"""How many argmaxes within each other are followed.
+
+Spatial pyramid pooling chains three pools.
+"""
+
+FEWEST_DIVISIONS_TO_EVALUATE = 6
+"""The `div` and `mod` terms from which a claim on static indices is evaluated at each index instead of solved.
+
+Solvers slow sharply beyond a few. An argmax counts as three.
+"""
+
+MOST_EVALUATED_INDICES = 1 << 24
+"""The indices at which such a claim is evaluated.
+
+numpy takes about a second for them.
+"""
+
+POINTS_DRAWN = 768
+"""The sample points drawn for each case of a proof, before those outside the case are dropped.
+
+A case that holds at one index in a hundred still keeps several.
+"""
+
+POINTS_KEPT = 48
+"""The points at which a term without a reduction is evaluated.
+
+They cost no more than one does, and both branches of a clamp come up.
+"""
+
+COSTLY_POINTS_KEPT = 5
+"""The points at which a term with a reduction is evaluated.
+
+Each costs a whole reduction, and different sums almost never agree at even one.
+"""
+
+WIDE_SAMPLE_SCALE = 8
+"""How far the second half of the points spreads its data. The first half stays within about 1.
+
+The clamps of Relu6 and HardSwish lie within it, so the cases beyond them have points.
+"""
+
+ROUNDED_SAMPLE_TOLERANCE = 4e-3
+"""The relative error up to which terms seem to cancel while a constant in them may still be rounded.
+
+It is loose enough for constants that were folded in float16.
+"""
+
+EXACT_SAMPLE_TOLERANCE = 1e-6
+"""The same where no constant may be rounded.
+
+Samples are in float64, so this leaves ten digits for cancellation.
+"""
+
+RELATION_TOLERANCE = 1e-5
+"""The relative error of a linear relation between samples that is worth a proof.
+
+It allows for float32 constants, and keeps a chance fit by small fractions rare.
+"""
+
+SOLVED_TOLERANCE = 1e-11
+"""The relative error up to which chosen constants seem to solve an equation exactly.
+
+It lies well between the rounding of float64 and that of float32.
+"""
+
+ELEMENTS_A_UNIT = 1000
+"""The sampled elements that count as one unit of work.
+
+numpy takes about 10 nanoseconds for one.
+"""
+
+SAMPLE_SIZE_BOUNDS = (4, 8, 16, 40, 80, 300, 5000)
+"""The bounds on dynamic axes under which sizes to sample at are sought, in turn.
+
+Small sizes are quick, but a network of strides runs only on an image of 32, 64 or 224 pixels.
+"""
+
 # == Refutation: work and trials (`refute/`) ==
 
 WORK_TO_SEARCH = 1_000_000

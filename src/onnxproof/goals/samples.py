@@ -11,13 +11,10 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, Symbol, Term, read, subterms
 from onnxproof.analysis.values import FLAGS, Value
+from onnxproof.goals import limits
 from onnxproof.goals.closeness import error_of
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
-
-_DRAWN, _KEPT_CHEAP, _KEPT_COSTLY = 768, 48, 5
-_TOLERANCE = 4e-3  # Loose enough for constants that were folded in float16.
-_ELEMENTS_A_UNIT = 1000
 
 
 def uniform(name: str, index: Sequence[Array]) -> Array:
@@ -42,7 +39,10 @@ def noise(symbol: Symbol, index: Sequence[Array]) -> Array:
         start = int(min(max(low, 0), high))
         return np.minimum(start + (x < 0.6), min(int(min(high, 2**62)), start + 1))
     negative, positive = symbol.signs & NEGATIVE, symbol.signs & POSITIVE
-    return 2 * x - 1 if negative and positive else (x + 0.1) * (bool(positive) - bool(negative))
+    if negative and positive:
+        return 2 * x - 1
+    sign = 1 if positive else -1 if negative else 0
+    return (x + 0.1) * sign
 
 
 def generic_sizes(kernel: Kernel) -> dict[Symbol, int]:
@@ -56,7 +56,7 @@ def generic_sizes(kernel: Kernel) -> dict[Symbol, int]:
     evaluate = Evaluator(lambda symbol, _: sizes[symbol])
     if all(evaluate(claim) for claim in (*hypotheses, *wishes)):
         return sizes
-    for limit in (4, 8, 16, 40, 80, 300, 5000):
+    for limit in limits.SAMPLE_SIZE_BOUNDS:
         found = kernel.solver.example([*hypotheses, *wishes, *(read(axis) <= limit for axis in axes)])
         if found is not None:
             return sizes | found
@@ -74,6 +74,7 @@ def size_value(sizes: Mapping[Symbol, int], symbol: Symbol) -> int:
 
 
 def is_costly(term: Term) -> bool:
+    """Whether the term holds a sum or an argmax."""
     result: bool | None = term.cache.get("costly")
     if result is None:
         result = term.cache["costly"] = term.op in ("sum", "best") or any(map(is_costly, term.args))
@@ -89,18 +90,23 @@ class _AtPoints(Evaluator):
     def __init__(self, sizes: Mapping[Symbol, int], points: Array, effort: Effort) -> None:
         super().__init__(self._read, rank=1)
         self._sizes, self._points, self._effort = sizes, points, effort
+        self._scales = np.where(points < limits.POINTS_DRAWN // 2, 1, limits.WIDE_SAMPLE_SCALE)
+        self._is_wide = bool(np.any(self._scales > 1))
 
     def _compute(self, term: Term) -> Array:
         result = super()._compute(term)
         elements: Array = getattr(result, "factor", result)  # An exponential is held as a factor and an exponent.
-        self._effort.spend(2 + np.size(elements) / _ELEMENTS_A_UNIT)
+        self._effort.spend(2 + np.size(elements) / limits.ELEMENTS_A_UNIT)
         return result
 
     def _read(self, symbol: Symbol, index: Sequence[Array]) -> Array:
         if symbol.kind == "size":
             return size_value(self._sizes, symbol)
+        if symbol.kind != "value":
+            return read_stored(symbol, index)
         # Each point has data of its own, or a term with few indices would be sampled only a few times.
-        return noise(symbol, [self._points, *index]) if symbol.kind == "value" else read_stored(symbol, index)
+        data = noise(symbol, [self._points, *index])
+        return data * self._scales if symbol.sort == "real" and self._is_wide else data
 
     def variable(self, term: Term) -> Array:
         extent = min(max(int(np.max(self(term.args[0]))), 1), 2**31)
@@ -113,9 +119,10 @@ class Points:
     """Points at which some conditions hold. Where a term cannot be evaluated, every question is answered hopefully."""
 
     def __init__(self, sizes: Mapping[Symbol, int], conditions: Sequence[Term], effort: Effort) -> None:
-        points = np.arange(_DRAWN)
+        points = np.arange(limits.POINTS_DRAWN)
         for condition in sorted(conditions, key=is_costly):
-            points = points[: _KEPT_CHEAP // 2] if is_costly(condition) else points
+            if is_costly(condition):
+                points = points[: limits.POINTS_KEPT // 2]
             try:
                 points = points[np.broadcast_to(_AtPoints(sizes, points, effort)(condition), points.shape)]
             except TooLarge:
@@ -123,15 +130,23 @@ class Points:
             if not len(points):
                 break
         self.empty = not len(points)
-        kept = (None, _KEPT_CHEAP, _KEPT_COSTLY)
+        kept = (None, limits.POINTS_KEPT, limits.COSTLY_POINTS_KEPT)
         self._all, self._cheap, self._costly = (_AtPoints(sizes, points[:n], effort) for n in kept)
 
     def values(self, *terms: Term) -> list[Array] | None:
+        """Each term at the same few points. None if there are none, or a term is too large to evaluate."""
         evaluate = self._costly if any(map(is_costly, terms)) else self._cheap
         try:
             return None if self.empty else [np.asarray(evaluate(term)) for term in terms]
         except TooLarge:
             return None
+
+    def assignments(self, indices: Sequence[Term]) -> list[tuple[int, ...]]:
+        """The distinct values that some integer terms take together, over all the points."""
+        if self.empty or any(map(is_costly, indices)):
+            return []
+        columns = np.broadcast_arrays(np.zeros(1, np.int64), *map(self._all, indices))
+        return sorted({tuple(map(int, row[1:])) for row in zip(*columns, strict=True)})
 
     def truths(self, condition: Term) -> set[bool]:
         """The truth values that were seen."""
@@ -141,8 +156,11 @@ class Points:
         except TooLarge:
             return set()
 
-    def cancel(self, parts: Sequence[Term], tolerance: float = _TOLERANCE) -> bool:
-        """Whether the parts seem to add up to 0."""
+    def cancel(self, parts: Sequence[Term], tolerance: float | None = None) -> bool:
+        """Whether the parts seem to add up to 0. By default, a constant whose value is still open may be rounded."""
+        if tolerance is None:
+            is_open = any(symbol.kind == "constant_use" for part in parts for symbol in part.symbols)
+            tolerance = limits.ROUNDED_SAMPLE_TOLERANCE if is_open else limits.EXACT_SAMPLE_TOLERANCE
         values = self.values(*parts)
         if values is None:
             return True
@@ -151,7 +169,8 @@ class Points:
             floor = np.mean(np.nan_to_num(size, posinf=0)) * 1e-3 + 1e-10 if any(map(is_costly, parts)) else 0
             return not np.any(error_of(sum(values), size, floor) > tolerance)
 
-    def alike(self, a: Term, b: Term, tolerance: float = _TOLERANCE) -> bool:
+    def alike(self, a: Term, b: Term, tolerance: float | None = None) -> bool:
+        """Whether two terms of any sort seem equal."""
         if a.sort == "real":
             return self.cancel([a, -b], tolerance)
         values = self.values(a, b)

@@ -69,7 +69,7 @@ class Lemmas:
         # Terms are simplified on the understanding that their variables are in range, so all must be declared.
         if any(not term.free <= set(indices) for term in lemma.terms) or not conclusion.free <= set(lemma.variables):
             raise Refused("a lemma mentions a variable that it does not declare")
-        if lemma.rule not in ("linear", "reindex", "dominate", "count") and (lemma.bound or lemma.onto):
+        if lemma.rule not in ("linear", "reindex", "dominate", "count", "whole") and (lemma.bound or lemma.onto):
             raise Refused(f"the rule {lemma.rule} binds no variable")
         return Fact(lemma.variables, conclusion)
 

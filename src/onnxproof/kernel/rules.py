@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from onnxproof.algebra.rewriting import Rewriter, parts_at, substitute, sum_over
-from onnxproof.algebra.scalars import all_of, equal, implies, in_range, ite, maximum, minimum, to_real
+from onnxproof.algebra.scalars import all_of, equal, floor, implies, in_range, ite, maximum, minimum, to_real
 from onnxproof.algebra.terms import TRUE, Term, const, expect, lift
 from onnxproof.kernel.axioms import AXIOMS
 from onnxproof.kernel.steps import Fact, Lemma, Refused
@@ -122,6 +122,14 @@ def count(lemma: Lemma) -> Inference:
     )
 
 
+def whole(lemma: Lemma) -> Inference:
+    """terms: a sum. A sum of whole numbers is a whole number."""
+    (total,) = lemma.terms
+    _independent((*lemma.bound, *lemma.onto), total)
+    body = body_of(total, lemma.bound)
+    return Inference(equal(to_real(floor(total)), total), equal(to_real(floor(body)), body))
+
+
 def best(lemma: Lemma) -> Inference:
     """terms: a `best`, and an index. It is a guarded index if it is one at all, and no guarded index beats it."""
     chosen, other = lemma.terms
@@ -173,5 +181,5 @@ def unroll_index(lemma: Lemma) -> Inference:
 
 RULES: dict[str, Callable[[Lemma], Inference]] = {
     rule.__name__: rule
-    for rule in (solve, axiom, linear, reindex, dominate, count, best, substitution, unroll_sum, unroll_index)
+    for rule in (solve, axiom, linear, reindex, dominate, count, whole, best, substitution, unroll_sum, unroll_index)
 }

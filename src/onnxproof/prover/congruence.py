@@ -2,70 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
 
 from onnxproof.algebra.rewriting import parts_at
-from onnxproof.algebra.scalars import all_of, equal, ite
-from onnxproof.algebra.terms import TRUE, Symbol, Term, const, subterms
+from onnxproof.algebra.scalars import all_of, equal
+from onnxproof.algebra.terms import Term, const, subterms
 from onnxproof.kernel.rules import body_of, replace
 from onnxproof.prover.constants import only_stored, stored_fact
 from onnxproof.prover.indices import fresh
 from onnxproof.prover.proof_builder import Premises
-from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, common_factor, grouped, is_data, minus
-from onnxproof.prover.search import Case, Progress, Search
-
-_SYMMETRIES = {"erf": "erf_odd", "sin": "sin_odd", "atan": "atan_odd", "cos": "cos_even"}
+from onnxproof.prover.ring import (
+    NOUGHT,
+    ONE,
+    Poly,
+    atoms,
+    grouped,
+    is_call,
+    is_data,
+    terms_with,
+)
+from onnxproof.prover.search import Case, Progress, Rewritten, Search
 
 
 def _head(atom: Term) -> object:
+    """What two atoms must share to be compared part by part."""
     if atom.op == "read":
         return ("stored", atom.sort) if atom.data.kind in ("stored", "constant_use") else atom.data
     return atom.op, atom.data, atom.sort
 
 
-def equal_pairs(search: Search, candidates: Iterable[Term], case: Case) -> dict[Term, tuple[Term, Premises]]:
+def equal_pairs(
+    search: Search, candidates: Iterable[Term], case: Case, may_pair: Callable[[Term, Term], bool] = lambda a, b: True
+) -> dict[Term, Rewritten]:
     """For each atom that is shown to equal an earlier one, that one and why."""
     classes: dict[object, list[Term]] = {}
     found = {}
     for atom in candidates:
         earlier = classes.setdefault(_head(atom), [])
         for other in earlier:
-            support = _same(search, other, atom, case) if case.points.alike(other, atom) else None
-            if support is not None:
-                found[atom] = other, support
+            is_likely = case.points.alike(other, atom) and may_pair(other, atom)
+            premises = _same(search, other, atom, case) if is_likely else None
+            if premises is not None:
+                found[atom] = other, premises
                 break
         else:
             earlier.append(atom)
     return found
 
 
+def _differ_in_scale(search: Search, difference: Poly, a: Term, b: Term) -> bool:
+    """Whether two atoms with constants still to choose are multiplied by the same data, but by other constants.
+
+    Then they only seem equal, because those are close: `Σ x·w` against `Σ x·w'` where `w'` is `w / sqrt(1 + ε)`.
+    """
+    if a.op != "sum" or search.unknowns.uses.isdisjoint(a.symbols | b.symbols):
+        return False
+    first = search.ring.substitute(terms_with(difference, a), {a: ONE})
+    second = search.ring.substitute(terms_with(difference, b), {b: -ONE})
+    return first != second and grouped(first, is_data).keys() == grouped(second, is_data).keys()
+
+
 def merge_atoms(search: Search, difference: Poly, case: Case) -> Progress | None:
-    pairs = equal_pairs(search, atoms(difference), case)
+    """Puts one atom for another that equals it part by part: `exp(a)` for `exp(b)`, once a = b is shown."""
+    pairs = equal_pairs(search, atoms(difference), case, lambda a, b: not _differ_in_scale(search, difference, a, b))
     values = {atom: other for atom, (other, _) in pairs.items()}
-    return (
-        Progress(search.ring.substitute(difference, values), sum((s for _, s in pairs.values()), ())) if pairs else None
-    )
+    premises = tuple(use for _, why in pairs.values() for use in why)
+    return Progress(search.ring.substitute(difference, values), premises) if pairs else None
 
 
 def merge_mirrored(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """f(-a) against f(a), for odd and even functions."""
-    symmetric = [atom for atom in atoms(difference) if atom.op == "apply" and atom.data in _SYMMETRIES]
-    for place, a in enumerate(symmetric):
-        for b in symmetric[:place]:
-            support = search.equal(a.args[0], -b.args[0], case) if a.data == b.data else None
-            if support is not None:
-                rest = search.ring.substitute(difference, {a: b if a.data == "cos" else -b})
-                return Progress(rest, (*support, search.book.axiom(_SYMMETRIES[a.data], b.args[0])))
+    """Puts `-f(a)` for `f(-a)`, where f is odd and `f(a)` is met too."""
+    odd = [atom for atom in atoms(difference) if is_call(atom, "erf", "atan")]
+    for b, a in combinations(odd, 2):
+        premises = search.equal(a.args[0], -b.args[0], case) if a.data == b.data else None
+        if premises is not None:
+            premises = search.lemma(equal(a, -b), case, (*premises, search.proof.axiom(f"{a.data}_odd", b.args[0])))
+            return search.substituted(difference, {a: (-b, premises)})
     return None
 
 
 def _same(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
     key = ("same", a, b, case)
-    if key in search.remembered:
+    if key in search.cache:
         return None
     found = _same_parts(search, a, b, case)
     if found is None:
-        search.remembered[key] = None
+        search.cache[key] = None
     return found
 
 
@@ -73,40 +96,40 @@ def _same_parts(search: Search, a: Term, b: Term, case: Case) -> Premises | None
     if a.op == "sum":
         return same_sums(search, a, b, case)
     if a.op == "best":
-        return _same_best(search, a, b, case)
+        return _same_argmax(search, a, b, case)
     if a.op == "ite":
         condition = a.args[0]
         for other, (then, otherwise) in ((b.args[0], b.args[1:]), (~b.args[0], b.args[:0:-1])):
             steps = [(condition, other, case), (a.args[1], then, case.where(condition))]
-            support = _all_equal(search, [*steps, (a.args[2], otherwise, case.where(~condition))])
-            if support is not None:
-                return search.lemma(equal(a, b), case, support)
+            premises = _all_equal(search, [*steps, (a.args[2], otherwise, case.where(~condition))])
+            if premises is not None:
+                return search.lemma(equal(a, b), case, premises)
         return None
     if a.op == "read":
-        support = None
+        premises = None
         if a.data is b.data:
             same_place = all_of(map(equal, a.args, b.args))
-            support = search.holds(same_place, case) if False not in case.points.truths(same_place) else None
-        if support is None and a.data.kind != "value" and case.points.alike(a, b, tolerance=0):
-            support = stored_fact(search, equal(a, b), case)
-        return support
+            premises = search.holds(same_place, case) if False not in case.points.truths(same_place) else None
+        if premises is None and a.data.kind != "value" and case.points.alike(a, b, tolerance=0):
+            premises = stored_fact(search, equal(a, b), case)
+        return premises
     for args in (b.args, b.args[::-1]) if a.op in ("max", "min") else (b.args,):
-        support = _all_equal(search, [(x, y, case) for x, y in zip(a.args, args, strict=True)])
-        if support is not None:
-            return search.lemma(equal(a, b), case, support)
+        premises = _all_equal(search, [(x, y, case) for x, y in zip(a.args, args, strict=True)])
+        if premises is not None:
+            return search.lemma(equal(a, b), case, premises)
     return None
 
 
 def _all_equal(search: Search, pairs: Sequence[tuple[Term, Term, Case]]) -> Premises | None:
     if not all(a is b or case.points.alike(a, b) for a, b, case in pairs):
         return None
-    support: Premises = ()
+    premises: Premises = ()
     for a, b, case in pairs:
         found = search.equal(a, b, case)
         if found is None:
             return None
-        support += found
-    return support
+        premises += found
+    return premises
 
 
 def shared_indices(totals: Sequence[Term], *avoid: Term) -> list[Term]:
@@ -120,15 +143,16 @@ def shared_indices(totals: Sequence[Term], *avoid: Term) -> list[Term]:
 
 
 def same_sums(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
+    """Two sums over the same ranges are equal if their bodies are."""
     variables = shared_indices([a, b], case.guard)
-    support = _all_equal(search, [(body_of(a, variables), body_of(b, variables), case)]) if variables else None
-    if support is None:
+    premises = _all_equal(search, [(body_of(a, variables), body_of(b, variables), case)]) if variables else None
+    if premises is None:
         return None
-    return (search.book.add("linear", case.guard, NOUGHT, ONE, a, ONE, b, bound=variables, support=support),)
+    return (search.proof.add("linear", case.guard, NOUGHT, ONE, a, ONE, b, bound=variables, premises=premises),)
 
 
-def _same_best(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
-    """Two searches agree if they look at the same indices and rank them alike."""
+def _same_argmax(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
+    """Two argmaxes agree if they look at the same indices and rank them alike."""
     same_range = search.equal(a.args[0], b.args[0], case)
     if same_range is None:
         return None
@@ -151,7 +175,7 @@ def _same_best(search: Search, a: Term, b: Term, case: Case) -> Premises | None:
             return None
         ranking = search.lemma(equal(score <= second, other_score <= other_second), both, same_order)
         cited += [fact.at(places) for fact in ranking for places in ({k: a, j: b}, {k: b, j: a})]
-    cited += [search.book.add("best", a, b), search.book.add("best", b, a)]
+    cited += [search.proof.add("best", a, b), search.proof.add("best", b, a)]
     return search.ask(equal(a, b), case, (*same_range, *cited))
 
 
@@ -160,43 +184,47 @@ def closed_parts(terms: Iterable[Term], op: str) -> list[Term]:
     return [part for part in subterms(terms) if part.op == op and not part.loose_bound_depth][::-1]
 
 
-def _put(search: Search, difference: Poly, old: Term, new: Term, support: Premises) -> Progress:
-    """Puts `new` for `old` throughout the atoms, given support for their being equal."""
+def put(search: Search, difference: Poly, old: Term, new: Term, premises: Premises) -> Progress:
+    """Puts `new` for `old` throughout the atoms, given premises for their being equal."""
     values = {atom: replace(atom, old, new) for atom in atoms(difference)}
     values = {atom: value for atom, value in values.items() if value is not atom}
-    steps = tuple(search.book.add("substitution", old, new, atom) for atom in values)
-    return Progress(search.ring.substitute(difference, values), support + steps)
+    steps = tuple(search.proof.add("substitution", old, new, atom) for atom in values)
+    return Progress(search.ring.substitute(difference, values), premises + steps)
 
 
-def merge_searches(search: Search, difference: Poly, case: Case) -> Progress | None:
-    for atom, (other, support) in equal_pairs(search, closed_parts(atoms(difference), "best"), case).items():
-        return _put(search, difference, atom, other, support)
-    return None
+def merge_argmaxes(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Puts one argmax for an equal one, at any depth: that of `2·x` is that of `x`."""
+    pairs = equal_pairs(search, closed_parts(atoms(difference), "best"), case)
+    if not pairs:
+        return None
+    argmax = next(iter(pairs))
+    return put(search, difference, argmax, *pairs[argmax])
 
 
-def settle_branches(search: Search, difference: Poly, case: Case) -> Progress | None:
+def simplify_branches(search: Search, difference: Poly, case: Case) -> Progress | None:
     """Takes the branch that the case decides."""
     values: dict[Term, Term] = {}
-    support: Premises = ()
+    premises: Premises = ()
     for atom in atoms(difference):
         decided = search.decide(atom.args[0], case) if atom.op == "ite" else None
         if decided is not None:
             values[atom] = atom.args[1 if decided[0] else 2]
-            support += decided[1]
-    return Progress(search.ring.substitute(difference, values), support) if values else None
+            premises += decided[1]
+    return Progress(search.ring.substitute(difference, values), premises) if values else None
 
 
 def _by_cases(search: Search, difference: Poly, condition: Term, case: Case) -> Progress | None:
-    support: Premises = ()
+    premises: Premises = ()
     for branch in (condition, ~condition):
         found = search.zero(difference, case.where(branch))
         if found is None:
             return None
-        support += found
-    return Progress({}, support)
+        premises += found
+    return Progress({}, premises)
 
 
 def split_branches(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Shows that the difference is 0 where the condition of its first if-then-else holds, and where it does not."""
     atom = next((atom for atom in atoms(difference) if atom.op == "ite"), None)
     if atom is None:
         return None
@@ -213,7 +241,7 @@ def _conjuncts(condition: Term) -> list[Term]:
 
 
 def split_inner_branches(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """The same for a condition within a function's operand or a reduction's body."""
+    """Splits on a condition within a function's operand or a reduction's body."""
     if any(atom.op == "ite" for atom in atoms(difference)):
         return None
     inner = (part.args[0] for part in subterms(atoms(difference)) if part.op == "ite" and part.sort == "real")
@@ -223,47 +251,4 @@ def split_inner_branches(search: Search, difference: Poly, case: Case) -> Progre
     decided = search.decide(condition, case)
     if decided is None:
         return _by_cases(search, difference, condition, case)
-    return _put(search, difference, condition, const(decided[0], "bool"), decided[1])
-
-
-def split_clamps(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """The same for a maximum or minimum within a function's operand."""
-    calls = [atom for atom in atoms(difference) if atom.op == "apply"]
-    inner = (part for part in subterms(calls, under_binders=False) if part.op in ("max", "min") and part.sort == "real")
-    clamp = next(inner, None)
-    if clamp is None:
-        return None
-    a, b = clamp.args
-    chosen = ite(a <= b, b, a) if clamp.op == "max" else ite(a <= b, a, b)
-    return _put(search, difference, clamp, chosen, search.lemma(equal(clamp, chosen), search.anywhere, ()))
-
-
-def separate(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """Shows that the constant coefficient of a product of data vanishes, or what multiplies a common factor."""
-    rest, support = difference, Premises()
-    # An equation with fewer constants to choose is solved first, since it may settle one of the next.
-    unknowns = as_term(difference).symbols & search.unknowns.uses
-    only_numbers = bool(unknowns) and all(use.stored and use.stored.uniform is not None for use in unknowns)
-    groups = grouped(difference, lambda atom: is_data(atom) or (only_numbers and _varies(atom, unknowns))).items()
-    for factors, coefficient in sorted(groups, key=lambda group: len(as_term(group[1]).symbols & search.unknowns.uses)):
-        if coefficient != difference and case.vanishes(coefficient):
-            found = search.zero(coefficient, case)
-            if found is not None:
-                part = search.ring.times({factors: const(1, "real").data}, coefficient)
-                rest, support = minus(rest, part), support + _times(search, coefficient, factors, found)
-    if rest != difference:
-        return Progress(rest, support)
-    factors, quotient = common_factor(difference)
-    found = search.zero(quotient, case) if factors and () not in (quotient if len(quotient) == 1 else ()) else None
-    return None if found is None else Progress({}, _times(search, quotient, factors, found))
-
-
-def _varies(atom: Term, unknowns: frozenset[Symbol]) -> bool:
-    return bool(atom.free) and atom.symbols.isdisjoint(unknowns)
-
-
-def _times(search: Search, zero: Poly, factors: Sequence[Term], support: Premises) -> Premises:
-    cofactor = as_term({tuple(factors): ONE.data})
-    if cofactor is ONE or equal(as_term(zero), NOUGHT) is TRUE:
-        return support
-    return (*support, search.book.axiom("multiple", as_term(zero), NOUGHT, cofactor))
+    return put(search, difference, condition, const(decided[0], "bool"), decided[1])

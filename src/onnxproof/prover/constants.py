@@ -22,6 +22,7 @@ from onnxproof.prover.search import Case, Progress, Search
 
 
 def only_stored(term: Term) -> bool:
+    """Whether the term mentions no data and no dynamic size, so that numpy can evaluate it at every index."""
     return all(symbol.kind in ("stored", "constant_use") for symbol in term.symbols)
 
 
@@ -29,22 +30,26 @@ def _stored_reads(term: Term) -> list[Term]:
     return [t for t in subterms([term]) if t.op == "read" and t.args and t.data.kind in ("stored", "constant_use")]
 
 
-def stored_fact(search: Search, claim: Term, case: Case) -> Premises | None:
-    """Shows a claim about stored tensors by a fact over their whole range, which the kernel evaluates."""
-    general, conditions = claim, list(case.conditions)
-    values: dict[Term, Term] = {}
+def _over_remainders(terms: list[Term], values: dict[Term, Term]) -> list[Term]:
+    """Where the first term reads a dynamic index only as `i mod 4`, puts a variable below 4 for that."""
+    claim = terms[0]
     for index in sorted((v for v in claim.free if not only_stored(v)), key=order):
         divisors = (t.args[1] for t in subterms([claim]) if t.op in ("div", "mod") and index in t.free)
         period = lcm(*(divisor.data for divisor in divisors if divisor.is_const))
         if period > 1:
-            phase = var(f"j{len(values)}", lift(period))
-            shifted = [substitute(term, {index: index * period + phase}) for term in (general, *conditions)]
-            if index not in shifted[0].free:  # Only its remainder matters.
-                values[phase] = index % period
-                general, *conditions = (term for term in shifted if index not in term.free)
+            remainder = var(f"j{len(values)}", lift(period))
+            shifted = [substitute(term, {index: index * period + remainder}) for term in terms]
+            if index not in shifted[0].free:
+                values[remainder] = index % period
+                terms = [term for term in shifted if index not in term.free]
+    return terms
+
+
+def _over_whole_axes(terms: list[Term], values: dict[Term, Term]) -> list[Term]:
+    """Where the first term reads a stored tensor at a dynamic index, puts a variable over the whole axis for that."""
     while dynamic := [
         (i, n)
-        for found in _stored_reads(general)
+        for found in _stored_reads(terms[0])
         for i, n in zip(found.args, found.data.shape, strict=True)
         if not i.loose_bound_depth and not only_stored(i)
     ]:
@@ -53,7 +58,14 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Premises | None:
             i = next(atom for atom in i.args if not only_stored(atom))
         variable = var(f"j{len(values)}", extent)
         values[variable] = i
-        general, *conditions = (replace(term, i, variable) for term in (general, *conditions))
+        terms = [replace(term, i, variable) for term in terms]
+    return terms
+
+
+def stored_fact(search: Search, claim: Term, case: Case) -> Premises | None:
+    """Shows a claim about stored tensors by a fact over their whole range, which the kernel evaluates."""
+    values: dict[Term, Term] = {}  # For each variable of the fact, the index that it stands for in the claim.
+    general, *conditions = _over_whole_axes(_over_remainders([claim, *case.conditions], values), values)
     reads = _stored_reads(general)
     if not reads or not only_stored(general):
         return None
@@ -62,18 +74,16 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Premises | None:
         in_range(i, n) for r in reads if not r.loose_bound_depth for i, n in zip(r.args, r.data.shape, strict=True)
     )
     fact = implies(guard & inside, general)
-    if not is_decidable(fact):
+    if not is_decidable(fact) or False in search.anywhere.points.truths(fact):
         return None
-    if False in search.anywhere.points.truths(fact):
-        return None
-    cited = search.book.add("stored", fact).at(values)
+    cited = search.proof.add("stored", fact).at(values)
     if search.unknowns.uses or (not values and fact is claim):
         return (cited,)
     return search.ask(claim, case, (cited, *relevant_givens(search, [claim])))
 
 
 def exact_constants(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """A stored tensor that is, to the bit, a number or a product of two stored numbers."""
+    """Shows by evaluation that a stored tensor is, to the bit, a number or a product of two stored numbers."""
     if len(difference) > 2 or any(is_data(atom) for atom in atoms(difference)):
         return None
     (monomial, coefficient), *others = difference.items()
@@ -97,12 +107,22 @@ def choose_constant(search: Search, difference: Poly, case: Case) -> Progress | 
         if barred and not solutions:
             raise GaveUp(f"{barred[0][1].data.label} is rounded, and reaches an operator that makes rounding matter")
         if not any(_define(search, read, value, case) for _, read, value in solutions):
-            # All are chosen already. The second search tells whether the choices fit.
-            return None if any(map(unknowns.is_open, involved)) else Progress({})
+            if any(map(unknowns.is_open, involved)) and not _is_linear(difference):
+                return None
+            unknowns.equations.append((difference, case))  # If the choices do not fit, all are solved for at once.
+            return Progress({})
+    unknowns.equations.append((difference, case))
     for use in involved:
         if use.stored.uniform is not None and unknowns.is_open(use):
             unknowns.keep(use)
     return Progress({})
+
+
+def _is_linear(difference: Poly) -> bool:
+    """Whether it is a sum of reads at several places of one tensor, and of other reads, with numbers for factors."""
+    if any(len(monomial) > 1 for monomial in difference) or any(atom.op != "read" for atom in atoms(difference)):
+        return False
+    return len({atom.data for atom in atoms(difference)}) < len(atoms(difference))
 
 
 def _solutions(search: Search, difference: Poly) -> Iterator[tuple[tuple[int, ...], Term, Term]]:
@@ -126,12 +146,14 @@ def _solutions(search: Search, difference: Poly) -> Iterator[tuple[tuple[int, ..
         while atom is not read:
             value, atom = inverse(search.ring.expand(value)) if atom.data == "inv" else value * value, atom.args[0]
         side = read.data.side
-        company = sum(other.data.side == side for other in reads)
+        on_its_side = sum(other.data.side == side for other in reads)
         size = prod(n.data for n in read.data.shape)
-        yield (-len(read.free), company, side == "left", sum(map(len, coefficient)), -size), read, value
+        # A folded constant has all the equation's indices, stands alone on its side, and is mostly the right model's.
+        yield (-len(read.free), on_its_side, side == "left", sum(map(len, coefficient)), -size), read, value
 
 
 def inverse(poly: Poly) -> Term:
+    """1 over a polynomial. That of a single product is taken factor by factor."""
     if len(poly) != 1:
         return apply("inv", as_term(poly))
     ((monomial, coefficient),) = poly.items()
@@ -148,21 +170,18 @@ def _define(search: Search, read: Term, value: Term, case: Case) -> bool:
     ]
     index, conditions = list(read.args), list(case.conditions)
     for axis, i in enumerate(index):
-        if (
-            i.op != "var"
-            and not only_stored(i)
-            and not all(part.op != "read" or not part.args for part in subterms([i]))
-        ):
+        is_gathered = not only_stored(i) and any(part.op == "read" and part.args for part in subterms([i]))
+        if i.op != "var" and is_gathered:  # An index that is data, such as a token id, can be any.
             value, *conditions = (replace(term, i, place[axis]) for term in (value, *conditions))
             index[axis] = place[axis]
     sought = list({v: None for i in index for v in subterms([i]) if v.op == "var" and v not in place})
     flat = [(flatten(index, use.shape), flatten(place, use.shape))]
-    has_digits = any(part.op in ("div", "mod") for part in subterms(index))
-    solved = indices.solve(sought, flat if has_digits else list(zip(index, place, strict=True)))
+    is_divided = any(part.op in ("div", "mod") for part in subterms(index))
+    solved = indices.solve(sought, flat if is_divided else list(zip(index, place, strict=True)))
     if len(solved) < len(sought):
         return False
     covered = [equal(substitute(i, solved), j) for i, j in zip(index, place, strict=True)]
-    if has_digits:
+    if is_divided:
         covered = [equal(substitute(flat[0][0], solved), flat[0][1])]
     covered += [in_range(j, v.args[0]) for v, j in solved.items() if v.args[0].is_const]
     narrowing = (substitute(c, solved) for c in conditions)

@@ -1,22 +1,25 @@
-"""Sums that only count the indices of an interval."""
+"""Sums that only count the indices of an interval, and sums of integers."""
 
 from __future__ import annotations
 
 from itertools import product
+from math import inf
 
 from onnxproof.algebra.polynomials import expand
-from onnxproof.algebra.rewriting import parts_at, substitute
+from onnxproof.algebra.ranges import bounds
+from onnxproof.algebra.rewriting import parts_at, substitute, sum_over
 from onnxproof.algebra.scalars import equal, ite, maximum, minimum, to_real
-from onnxproof.algebra.terms import Term, lift, subterms
+from onnxproof.algebra.terms import TRUE, Term, const, lift, subterms
+from onnxproof.goals.limits import MOST_BREAKPOINTS
+from onnxproof.kernel.rules import body_of
 from onnxproof.prover import indices
+from onnxproof.prover.congruence import closed_parts, shared_indices
 from onnxproof.prover.proof_builder import Premises
-from onnxproof.prover.ring import Poly, atoms, is_data
+from onnxproof.prover.ring import ONE, Poly, atoms, is_data
 from onnxproof.prover.search import Case, Progress, Search
 
-_MOST_ENDS = 3
 
-
-def ends_in(body: Term, k: Term, *, under_binders: bool = False) -> list[Term]:
+def breakpoints(body: Term, k: Term, *, under_binders: bool = False) -> list[Term]:
     """The indices at which a comparison with `k` in the body changes its value."""
     found: dict[Term, None] = {}
     for part in subterms([body], under_binders=under_binders):
@@ -29,25 +32,61 @@ def ends_in(body: Term, k: Term, *, under_binders: bool = False) -> list[Term]:
 
 
 def counted(search: Search, total: Term, case: Case) -> tuple[Term, Premises] | None:
-    """A closed form of the sum in this case, and why."""
+    """A sum that is one value on an interval and 0 elsewhere, as that value times the length, and why."""
     if total.op != "sum" or is_data(total):
         return None
     k = indices.fresh(total.args[0], total, case.guard)
     (body,) = parts_at(total, k)
-    ends = ends_in(body, k)[:_MOST_ENDS]
-    for low, high in product([lift(0), *ends], [*ends, k.args[0]]) if ends else ():
+    ends = breakpoints(body, k)[:MOST_BREAKPOINTS]
+    if not ends:
+        return None
+    for low, high in product([lift(0), *ends], [*ends, k.args[0]]):
         value = substitute(body, {k: maximum(low, 0)})
         boxed = ite((low <= k) & (k < high), value, 0)
-        support = search.ask(equal(body, boxed), case) if case.points.alike(body, boxed) else None
-        if support is not None:
-            lemma = search.book.add("count", case.guard, total, value, low, high, bound=[k], support=support)
+        if not case.points.alike(body, boxed):
+            continue
+        premises = search.ask(equal(body, boxed), case)
+        if premises is not None:
+            lemma = search.proof.add("count", case.guard, total, value, low, high, bound=[k], premises=premises)
             return to_real(maximum(minimum(high, k.args[0]) - maximum(low, 0), 0)) * value, (lemma,)
     return None
 
 
 def count_terms(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Puts a count for a sum of ones: `Σ[k<n] if(k ≤ i, 1, 0)` is `i + 1`."""
     for atom in atoms(difference):
         found = counted(search, atom, case)
         if found is not None:
             return Progress(search.ring.substitute(difference, {atom: found[0]}), found[1])
+    return None
+
+
+def _integer_sum_facts(search: Search, total: Term) -> Premises:
+    """That a sum of integers is whole, and lies between what the least and the greatest term would add up to."""
+    variables = shared_indices([total])
+    body = body_of(total, variables)
+    if body.op != "real":
+        return ()
+    facts = [search.proof.add("whole", total, bound=variables)]
+    for sign, end in zip((1, -1), bounds(body.args[0]), strict=True):
+        if abs(end) < inf:
+            limit = const(int(end), "real")
+            surplus = sum_over(variables, (body - limit) * sign)
+            facts.append(search.proof.add("dominate", TRUE, surplus, *[lift(0)] * len(variables), bound=variables))
+            facts.append(search.proof.add("linear", TRUE, limit, ONE, total, ONE * sign, surplus, bound=variables))
+    return tuple(facts)
+
+
+def integer_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Reads an integer sum that cannot wrap around as the same sum of reals, as for a quantised convolution."""
+    for atom in atoms(difference):
+        if atom.op != "real" or atom.args[0].op not in ("wrap", "floor"):
+            continue
+        totals = closed_parts([atom], "sum")
+        facts = tuple(fact for total in totals for fact in _integer_sum_facts(search, total))
+        (inner,) = atom.args[0].args
+        value = to_real(inner) if inner.sort == "int" else inner
+        premises = search.ask(equal(atom, value), case, facts) if facts else None
+        if premises is not None:
+            return search.substituted(difference, {atom: (value, premises)})
     return None

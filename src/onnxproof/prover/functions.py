@@ -1,55 +1,71 @@
-"""Moves that use the laws of inv, sqrt, exp and log, and that carry a positive factor through a maximum."""
+"""The normal form of a real term, by those laws of inv, sqrt, exp and log that hold in every case."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from fractions import Fraction
 
-import numpy as np
-
-from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.ranges import signs
-from onnxproof.algebra.rewriting import build, parts_at, substitute, unfolder
 from onnxproof.algebra.scalars import apply, equal
-from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Term, const, lift, subterms, var
-from onnxproof.prover.constants import inverse, stored_fact
+from onnxproof.algebra.terms import NEGATIVE, POSITIVE, Term, const
+from onnxproof.goals.limits import HIGHEST_MULTIPLE, HIGHEST_SPLIT_POWER
+from onnxproof.prover.cofactors import cancel_everywhere
 from onnxproof.prover.proof_builder import Premises
-from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, common_factor, is_data, partition, product, scaled
-from onnxproof.prover.search import Case, Progress, Search
-
-Rewritten = tuple[Term, Premises]  # A term that equals the given one everywhere, and why.
-_HIGHEST_POWER = 4
+from onnxproof.prover.ring import (
+    NOUGHT,
+    ONE,
+    Poly,
+    as_term,
+    atoms,
+    common_factor,
+    is_call,
+    is_data,
+    partition,
+    product,
+    scaled,
+)
+from onnxproof.prover.search import Case, Progress, Rewritten, Search
 
 
 def normal_form(search: Search, term: Term) -> tuple[Poly, Premises]:
-    """The term expanded, with its functions rewritten and its sums split."""
+    """The term expanded, with its functions rewritten, its sums split and its inverses cancelled, and why."""
     from onnxproof.prover.sums import split_sum  # Sums hold functions, and functions sums.
 
-    poly, support = search.ring.expand(term), Premises()
+    poly, premises = search.ring.expand(term), Premises()
     found = {
         atom: split_sum(search, atom) if atom.op == "sum" and is_data(atom) else rewrite(search, atom)
         for atom in atoms(poly)
     }
     changed = {atom: result for atom, result in found.items() if result is not None}
     if changed:
-        poly = search.ring.substitute(poly, {atom: value for atom, (value, _) in changed.items()})
-        support = search.lemma(equal(term, as_term(poly)), search.anywhere, (u for _, s in changed.values() for u in s))
-    return poly, support
+        progress = search.substituted(poly, changed)
+        poly, premises = (
+            progress.rest,
+            search.equation(term, as_term(progress.rest), search.anywhere, progress.premises),
+        )
+    cancelled = cancel_everywhere(search, poly)
+    if cancelled is not None:
+        premises += search.equation(as_term(poly), as_term(cancelled.rest), search.anywhere, cancelled.premises)
+        poly, premises = cancelled.rest, search.equation(term, as_term(cancelled.rest), search.anywhere, premises)
+    return poly, premises
 
 
 def rewrite(search: Search, atom: Term) -> Rewritten | None:
-    if atom.op != "apply" or atom.data not in _LAWS:
+    """A function of a product or sum, as a product or sum of functions: `exp(a - b)` is `exp(a)·inv(exp(b))`."""
+    if not is_call(atom, *_LAWS):
         return None
-    if ("rewrite", atom) not in search.remembered:
-        operand, support = normal_form(search, atom.args[0])
-        result = _LAWS[atom.data](search, operand) if operand else None
-        if result is not None and result[0] is not atom:
-            for part in atoms(search.ring.expand(result[0])):
-                search.remembered.setdefault(("rewrite", part), None)
-            result = result[0], search.lemma(equal(atom, result[0]), search.anywhere, support + result[1])
-        search.remembered.setdefault(("rewrite", atom), None)
-        if result is not None and result[0] is not atom:
-            search.remembered["rewrite", atom] = result
-    found: Rewritten | None = search.remembered["rewrite", atom]
+    key = ("rewrite", atom)
+    if key not in search.cache:
+        operand, premises = normal_form(search, atom.args[0])
+        result = _LAWS[atom.data](search, operand) if operand else (apply(atom.data, NOUGHT), ())
+        if result is None or result[0] is atom:
+            search.cache.setdefault(key, None)
+        else:
+            value, laws = result
+            for part in atoms(search.ring.expand(value)):
+                search.cache.setdefault(("rewrite", part), None)
+            search.cache[key] = value, search.lemma(equal(atom, value), search.anywhere, premises + laws)
+    found: Rewritten | None = search.cache[key]
     return found
 
 
@@ -60,142 +76,93 @@ def _factors(operand: Poly) -> list[Term]:
     return [f for f in (const(number, "real"), *shared, as_term(scaled(rest, 1 / number))) if f is not ONE]
 
 
-def _over_product(search: Search, law: str, factors: list[Term]) -> Premises:
-    return tuple(search.book.axiom(law, product(factors[:end]), factors[end]) for end in range(1, len(factors)))
-
-
-def is_call(term: Term, name: str) -> bool:
-    return term.op == "apply" and term.data == name
+def _over_product(search: Search, law: str, factors: Sequence[Term]) -> Premises:
+    """The instances of a law for two factors that carry it over a whole product."""
+    return tuple(search.proof.axiom(law, product(factors[:end]), factors[end]) for end in range(1, len(factors)))
 
 
 def _inv(search: Search, operand: Poly) -> Rewritten | None:
     factors = _factors(operand)
     if len(factors) == 1 and not is_call(factors[0], "inv"):
         return None
-    support = _over_product(search, "inv_product", factors)
-    support += tuple(search.book.axiom("inv_inv", f.args[0]) for f in factors if is_call(f, "inv"))
-    return product(f.args[0] if is_call(f, "inv") else apply("inv", f) for f in factors), support
+    premises = _over_product(search, "inv_product", factors)
+    premises += tuple(search.proof.axiom("inv_inv", f.args[0]) for f in factors if is_call(f, "inv"))
+    return product(f.args[0] if is_call(f, "inv") else apply("inv", f) for f in factors), premises
 
 
 def _sqrt(search: Search, operand: Poly) -> Rewritten | None:
     unsure, sure = partition(tuple(_factors(operand)), lambda factor: bool(signs(factor) & NEGATIVE))
-    factors = [product(unsure)] * bool(unsure) + list(sure)
+    factors = [product(unsure), *sure] if unsure else list(sure)
     if len(factors) == 1 and not is_call(factors[0], "inv"):
         return None
-    support = _over_product(search, "sqrt_product", factors)
-    support += tuple(search.book.axiom("sqrt_inv", f.args[0]) for f in factors if is_call(f, "inv"))
+    premises = _over_product(search, "sqrt_product", factors)
+    premises += tuple(search.proof.axiom("sqrt_inv", f.args[0]) for f in factors if is_call(f, "inv"))
     roots = (apply("inv", apply("sqrt", f.args[0])) if is_call(f, "inv") else apply("sqrt", f) for f in factors)
-    return product(roots), support
+    return product(roots), premises
+
+
+def log_of_product(search: Search, factors: Sequence[Term]) -> Rewritten:
+    """The logarithm of a product of positive factors, as a sum."""
+    premises, total = _over_product(search, "log_product", factors), NOUGHT
+    for factor in factors:
+        sign, operand = 1, factor
+        if is_call(factor, "inv"):
+            sign, operand = -1, factor.args[0]
+            premises += (search.proof.axiom("log_inv", operand),)
+        if is_call(operand, "sqrt") and signs(operand) == POSITIVE:
+            premises += (
+                search.proof.axiom("sqrt", operand.args[0]),
+                search.proof.axiom("log_product", operand, operand),
+            )
+            total += apply("log", operand.args[0]) * Fraction(sign, 2)
+        elif is_call(operand, "exp"):
+            premises += (search.proof.axiom("exp", operand.args[0]),)
+            total += sign * operand.args[0]
+        else:
+            total += sign * apply("log", operand)
+    return total, premises
 
 
 def _log(search: Search, operand: Poly) -> Rewritten | None:
     factors = _factors(operand)
-    if any(signs(f) != POSITIVE for f in factors):
-        return None
-    support, logs = _over_product(search, "log_product", factors), []
-    for factor in factors:
-        sign = -1 if is_call(factor, "inv") else 1
+    return log_of_product(search, factors) if all(signs(factor) == POSITIVE for factor in factors) else None
+
+
+def exp_of_sum(search: Search, summands: Sequence[tuple[Term, int]]) -> Rewritten:
+    """The exponential of a sum of terms with signs, as a product."""
+    total, value, premises = NOUGHT, ONE, Premises()
+    for unit, sign in summands:
+        power, summand = apply("exp", unit), unit * sign
+        if is_call(unit, "log") and signs(unit.args[0]) == POSITIVE:
+            power = unit.args[0]
+            premises += (search.proof.axiom("log", power),)
         if sign < 0:
-            factor = factor.args[0]
-            support += (search.book.axiom("log_inv", factor),)
-        if is_call(factor, "exp"):
-            support += (search.book.axiom("exp", factor.args[0]),)
-        logs.append(sign * (factor.args[0] if is_call(factor, "exp") else apply("log", factor)))
-    return sum(logs, NOUGHT), support
+            power = apply("inv", power)
+            premises += (search.proof.axiom("exp_negative", unit),)
+        if total is not NOUGHT:
+            premises += (search.proof.axiom("exp_sum", total, summand),)
+        total, value = total + summand, value * power
+        if len(summands) > HIGHEST_SPLIT_POWER:  # A long chain is given to the solver one link at a time.
+            premises = search.lemma(equal(apply("exp", total), value), search.anywhere, premises)
+    return value, premises
 
 
 def _exp(search: Search, operand: Poly) -> Rewritten | None:
-    summands, powers, support = [], [], Premises()
+    summands = []
     for monomial, coefficient in operand.items():
-        repeats = (
-            abs(coefficient) if monomial and coefficient.denominator == 1 and abs(coefficient) <= _HIGHEST_POWER else 1
-        )
-        unit = product(monomial, abs(coefficient) / repeats)
-        power = apply("exp", unit)
-        if is_call(unit, "log") and signs(unit.args[0]) == POSITIVE:
-            power = unit.args[0]
-            support += (search.book.axiom("log", power),)
-        if coefficient < 0:
-            support += (search.book.axiom("exp_negative", unit),)
-        summands += [unit if coefficient > 0 else -unit] * int(repeats)
-        powers += [power if coefficient > 0 else apply("inv", power)] * int(repeats)
-    support += tuple(
-        search.book.axiom("exp_sum", sum(summands[:end], NOUGHT), summands[end]) for end in range(1, len(summands))
-    )
-    return product(powers), support
+        size, repeats = abs(coefficient), 1
+        if (len(monomial) == 1 and is_call(monomial[0], "log") and size.numerator <= HIGHEST_MULTIPLE) or (
+            monomial and size.denominator == 1 and size <= HIGHEST_SPLIT_POWER
+        ):
+            repeats = size.numerator
+        summands += [(product(monomial, size / repeats), 1 if coefficient > 0 else -1)] * repeats
+    return exp_of_sum(search, summands)
 
 
 _LAWS = {"inv": _inv, "sqrt": _sqrt, "log": _log, "exp": _exp}
 
 
 def rewrite_functions(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Rewrites each function in the difference, as `rewrite` does."""
     found = {atom: result for atom in atoms(difference) if (result := rewrite(search, atom)) is not None}
-    values = {atom: value for atom, (value, _) in found.items()}
-    return (
-        Progress(search.ring.substitute(difference, values), sum((s for _, s in found.values()), ())) if found else None
-    )
-
-
-def weigh_extremes(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """c·max(a, b) against d·max(a', b'), for numbers of one sign: the operands are in that ratio too."""
-    if len(difference) != 2 or any(len(monomial) != 1 for monomial in difference):
-        return None
-    ((first,), c), ((second,), d) = difference.items()
-    if first.op != second.op or first.op not in ("max", "min") or c * d > 0:
-        return None
-    for operands in (second.args, second.args[::-1]):
-        claims = [equal(a * c, b * -d) for a, b in zip(first.args, operands, strict=True)]
-        support = search.all_hold(claims, case)
-        if support is not None:
-            return Progress({}, support)
-    return None
-
-
-def scale_extremes(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """max(r·a, 0) = r·max(a, 0) for a constant r > 0, which is read off the operands' first coefficients."""
-    clamps = [atom for atom in atoms(difference) if atom.op in ("max", "min") and NOUGHT in atom.args]
-    for place, second in enumerate(clamps):
-        for first in clamps[:place]:
-            a, b = (next(arg for arg in atom.args if arg is not NOUGHT) for atom in (first, second))
-            values = case.points.values(a, b)
-            if first.op != second.op or values is None or np.any(values[0] * values[1] < 0):
-                continue
-            leads = [_first_coefficient(search, operand) for operand in (a, b)]
-            if leads[0] is None or leads[1] is None:
-                continue
-            ratio = unfolder(stored_value)(leads[1] * inverse(search.ring.expand(leads[0])))
-            scaling = search.equal(b, ratio * a, case)
-            positive = _is_positive(search, ratio, case) if scaling is not None else None
-            if scaling is not None and positive is not None:
-                law = equal(build(first.op, [ratio * a, NOUGHT], None), ratio * first)
-                homogeneous = search.lemma(law, case, positive)
-                support = search.lemma(equal(second, ratio * first), case, scaling + homogeneous)
-                return Progress(search.ring.substitute(difference, {second: ratio * first}), support)
-    return None
-
-
-def _first_coefficient(search: Search, term: Term) -> Term | None:
-    """The constant factor of the term's first product of data, at the first index of any sums."""
-    for monomial, coefficient in search.ring.expand(term).items():
-        data, constant = partition(monomial, is_data)
-        total = next((atom for atom in data if atom.op == "sum"), None)
-        if total is not None:
-            k = var("first", total.args[0])
-            inner = _first_coefficient(search, parts_at(total, k)[0])
-            return None if inner is None else product(constant, coefficient) * substitute(inner, {k: lift(0)})
-        if data:
-            return product(constant, coefficient)
-    return None
-
-
-def _is_positive(search: Search, ratio: Term, case: Case) -> Premises | None:
-    """From the signs of the stored numbers in a product, which must hold an even count of negative ones."""
-    if signs(ratio) == POSITIVE:
-        return ()
-    reads = [t for t in subterms([ratio]) if t.op == "read" and signs(t) & (NEGATIVE | ZERO)]
-    even = const(True, "bool")
-    for read in reads:
-        even = equal(even, read > 0)
-    fact = stored_fact(search, even, case) if len(reads) > 1 else ()
-    inverses = tuple(search.book.axiom("inv", t.args[0]) for t in subterms([ratio]) if is_call(t, "inv"))
-    return search.ask(ratio > 0, case, (fact or ()) + inverses)
+    return search.substituted(difference, found) if found else None

@@ -16,20 +16,18 @@ def _reads(terms: Sequence[Term]) -> list[Term]:
 
 
 def relevant_givens(search: Search, terms: Sequence[Term]) -> Premises:
+    """Each given at the indices where the terms read its tensors: `0 ≤ ids[j] < 100` at `j = i + 1`."""
     found: dict[Instance, None] = {}
-    wanted = _reads(terms) if search.givens else []
+    if not search.givens:
+        return ()
+    wanted = _reads(terms)
     for given in search.givens:
         for own in _reads([given.claim]):
             for read in wanted:
                 if read.data is own.data:
                     # The given's variables may be the claim's too, so they are solved for under other names.
-                    names = dict(
-                        zip(
-                            given.values,
-                            indices.fresh_for((v.args[0] for v in given.values), *terms, *given.values),
-                            strict=True,
-                        )
-                    )
+                    fresh = indices.fresh_for((v.args[0] for v in given.values), *terms, *given.values)
+                    names = dict(zip(given.values, fresh, strict=True))
                     equations = [(substitute(i, names), j) for i, j in zip(own.args, read.args, strict=True)]
                     solved = indices.solve(list(names.values()), equations)
                     # A variable that no index determines, such as a loop's round, is the claim's if that has it too.

@@ -45,7 +45,7 @@ def read_equations(a: Term, b: Term) -> list[Equation] | None:
 def solve(unknowns: Collection[Term], equations: Sequence[Equation], *, share: bool = False) -> dict[Term, Term]:
     """Values for as many unknowns as the equations determine. With `share`, a plain sum of unknowns is shared out."""
     solved: dict[Term, Term] = {}
-    digits: dict[Term, Term] = {}  # Values of `div` and `mod` atoms over unknowns.
+    parts: dict[Term, Term] = {}  # Values of `div` and `mod` atoms over unknowns.
     waiting = list(equations)
     while len(solved) < len(unknowns):
         still = set(unknowns) - set(solved)
@@ -55,11 +55,10 @@ def solve(unknowns: Collection[Term], equations: Sequence[Equation], *, share: b
             _, place, (coefficients, value) = min(usable, key=lambda item: item[:2])
             del waiting[place]
             is_plain = share and len(coefficients) > 1 and all(c is lift(1) for c in coefficients.values())
-            for atom, digit in (
-                _shares(list(coefficients), value) if is_plain else _digits(coefficients, value)
-            ).items():
-                (solved if atom.op == "var" else digits)[atom] = digit
-        elif joined := _join(digits):
+            values = _shares(list(coefficients), value) if is_plain else _mixed_radix(coefficients, value)
+            solved |= {atom: found for atom, found in values.items() if atom.op == "var"}
+            parts |= {atom: found for atom, found in values.items() if atom.op != "var"}
+        elif joined := _recombined(parts):
             waiting.append(joined)
         else:
             break
@@ -79,33 +78,35 @@ def _linear(left: Term, right: Term, unknowns: set[Term]) -> tuple[dict[Term, Te
         else:
             others = tuple(atom for atom in monomial if atom is not open_atoms[0])
             coefficients.setdefault(open_atoms[0], {})[others] = coefficient
-    return _over_digits({atom: collect(c) for atom, c in coefficients.items()}), right - collect(rest)
+    return _without_overlap({atom: collect(c) for atom, c in coefficients.items()}), right - collect(rest)
 
 
-def _over_digits(coefficients: dict[Term, Term]) -> dict[Term, Term]:
-    """Where `x`, `x div 8` and `x div 16` overlap, writes them over the digits of `x`, which do not."""
+def _without_overlap(coefficients: dict[Term, Term]) -> dict[Term, Term]:
+    """Where `x`, `x div 8` and `x div 16` overlap, writes them over `div` and `mod` terms of `x` that do not."""
     for x in [atom for atom in coefficients if atom.op == "var"]:
         quotients = {a.args[1].data: a for a in coefficients if a.op == "div" and a.args[0] is x and a.args[1].is_const}
+        if not quotients:
+            continue
         places = [1, *sorted(quotients)]
         weight = lift(0)
-        for low, high, below in zip(places, [*places[1:], 0], [1, *places], strict=False) if quotients else ():
+        for low, high, below in zip(places, [*places[1:], 0], [1, *places], strict=False):
             weight = weight * (low // below) + coefficients.pop(quotients.get(low, x))
             coefficients[(x // low) % (high // low) if high else x // low] = weight
     return coefficients
 
 
-def _digits(coefficients: dict[Term, Term], value: Term) -> dict[Term, Term]:
-    """Reads the value as a number whose digits are the atoms."""
+def _mixed_radix(coefficients: dict[Term, Term], value: Term) -> dict[Term, Term]:
+    """Solves `Σ coefficient·atom = value` as a mixed-radix number: `8·a + b = v` gives `v div 8` and `v mod 8`."""
     if all(bounds(c)[1] < 0 for c in coefficients.values()):
         coefficients, value = {atom: -c for atom, c in coefficients.items()}, -value
-    digits = {}
+    parts = {}
     for atom in sorted(coefficients, key=lambda atom: bounds(coefficients[atom])[::-1], reverse=True):
-        digits[atom], value = value // coefficients[atom], value % coefficients[atom]
-    return digits
+        parts[atom], value = value // coefficients[atom], value % coefficients[atom]
+    return parts
 
 
 def _shares(summands: Sequence[Term], value: Term) -> dict[Term, Term]:
-    """In proportion to their ranges, so that each step of a window within a window goes towards the target."""
+    """Splits a value among summands in proportion to their ranges, as an offset in a window of windows is split."""
     reaches = [int(min(bounds(summand)[1], 2**31)) for summand in summands]
     shares = {}
     for place, summand in enumerate(summands):
@@ -115,8 +116,8 @@ def _shares(summands: Sequence[Term], value: Term) -> dict[Term, Term]:
     return shares
 
 
-def crowded(unknowns: Collection[Term], equations: Sequence[Equation]) -> list[Term]:
-    """The unknowns that must be given, for each sum of several to determine the one that is left."""
+def underdetermined(unknowns: Collection[Term], equations: Sequence[Equation]) -> list[Term]:
+    """The unknowns that the equations leave open: of `k + l = i`, one of `k` and `l`."""
     extra: list[Term] = []
     for left, _ in equations:
         steps = {
@@ -126,13 +127,13 @@ def crowded(unknowns: Collection[Term], equations: Sequence[Equation]) -> list[T
     return extra
 
 
-def _join(digits: dict[Term, Term]) -> Equation | None:
-    """An equation for `x` from the values of `x div d` and `x mod d`; a digit that is not known is taken as 0."""
-    remainders = [atom for atom in digits if atom.op == "mod"]
-    paired = [atom for atom in remainders if atom.args[0] // atom.args[1] in digits]
-    atom = next(iter([*paired, *sorted(remainders, key=lambda a: a.args[0].op != "div"), *digits]), None)
+def _recombined(parts: dict[Term, Term]) -> Equation | None:
+    """An equation for `x` from the values of `x div d` and `x mod d`; one that is not known is taken as 0."""
+    remainders = [atom for atom in parts if atom.op == "mod"]
+    paired = [atom for atom in remainders if atom.args[0] // atom.args[1] in parts]
+    atom = next(iter([*paired, *sorted(remainders, key=lambda a: a.args[0].op != "div"), *parts]), None)
     if atom is None:
         return None
     x, d = atom.args
-    value = digits.pop(atom)
-    return (x, value + d * digits.pop(x // d, lift(0))) if atom.op == "mod" else (x, d * value)
+    value = parts.pop(atom)
+    return (x, value + d * parts.pop(x // d, lift(0))) if atom.op == "mod" else (x, d * value)

@@ -14,8 +14,10 @@ from onnxproof.kernel.steps import Citation, Fact, Lemma
 
 @dataclass(eq=False)
 class DerivedLemma:
+    """A lemma with the instances of earlier ones from which it follows."""
+
     lemma: Lemma  # Without citations, which are numbered at the end.
-    support: Premises
+    premises: Premises
     stated: Term | None = None  # The conclusion, for the rules that are not in RULES.
 
     @cached_property
@@ -26,66 +28,73 @@ class DerivedLemma:
 
 @dataclass(frozen=True)
 class Instance:
-    entry: DerivedLemma
+    """A lemma at some values of its variables."""
+
+    derived: DerivedLemma
     values: tuple[Term, ...]
 
     @property
     def claim(self) -> Term:
-        return instance(self.entry.fact, self.values)
+        return instance(self.derived.fact, self.values)
 
     def at(self, values: dict[Term, Term]) -> Instance:
         """The same lemma, at other values of some of its variables."""
-        return Instance(self.entry, tuple(values.get(value, value) for value in self.values))
+        return Instance(self.derived, tuple(values.get(value, value) for value in self.values))
 
 
 Premises: TypeAlias = tuple[Instance, ...]  # What the solver needs to be told, beside the claim.
 
 
-def variables_of(terms: Iterable[Term], support: Iterable[Instance] = ()) -> tuple[Term, ...]:
-    mentioned = [*terms, *(value for use in support for value in use.values)]
+def variables_of(terms: Iterable[Term], premises: Iterable[Instance] = ()) -> tuple[Term, ...]:
+    """The variables that a lemma on these terms must declare."""
+    mentioned = [*terms, *(value for use in premises for value in use.values)]
     return tuple(sorted(frozenset[Term]().union(*(term.free for term in mentioned)), key=order))
 
 
 class ProofBuilder:
+    """Makes each lemma once. Nothing is checked here: the kernel does that when the proof is offered."""
+
     def __init__(self) -> None:
-        self._entries: dict[tuple[Lemma, Premises], Instance] = {}
+        self._instances: dict[tuple[Lemma, Premises], Instance] = {}
 
     def add(
         self,
         rule: str,
         *terms: Term,
-        support: Iterable[Instance] = (),
+        premises: Iterable[Instance] = (),
         bound: Sequence[Term] = (),
         onto: Sequence[Term] = (),
         name: str = "",
     ) -> Instance:
-        cited = tuple(dict.fromkeys(support))
+        cited = tuple(dict.fromkeys(premises))
         variables = tuple(v for v in variables_of(terms, cited) if v not in bound and v not in onto)
         lemma = Lemma(rule, variables, terms, (), tuple(bound), tuple(onto), name)
-        if (lemma, cited) not in self._entries:
-            self._entries[lemma, cited] = Instance(
+        if (lemma, cited) not in self._instances:
+            self._instances[lemma, cited] = Instance(
                 DerivedLemma(lemma, cited, terms[0] if rule == "stored" else None), variables
             )
-        return self._entries[lemma, cited]
+        return self._instances[lemma, cited]
 
     def axiom(self, name: str, *operands: Term) -> Instance:
         return self.add("axiom", *operands, name=name)
 
 
 def given(number: int, fact: Fact) -> Instance:
+    """A run condition of the left model, or an assumption, as a lemma."""
     return Instance(DerivedLemma(Lemma("given", fact.variables, name=str(number)), (), fact.claim), fact.variables)
 
 
 def write_out(goals: Sequence[Premises]) -> tuple[tuple[Lemma, ...], tuple[tuple[Citation, ...], ...]]:
+    """The lemmas on which the goals rest, each after those that it cites, and the citations of each goal."""
     lemmas: list[Lemma] = []
     numbers: dict[DerivedLemma, int] = {}
 
-    def cite(support: Premises) -> tuple[Citation, ...]:
-        for use in support:
-            if use.entry not in numbers:
-                lemmas.append(replace(use.entry.lemma, citations=cite(use.entry.support)))
-                numbers[use.entry] = len(lemmas) - 1
-        return tuple(Citation(numbers[use.entry], use.values) for use in dict.fromkeys(support))
+    def cite(premises: Premises) -> tuple[Citation, ...]:
+        for use in premises:
+            if use.derived not in numbers:
+                lemmas.append(replace(use.derived.lemma, citations=cite(use.derived.premises)))
+                numbers[use.derived] = len(lemmas) - 1
+        return tuple(Citation(numbers[use.derived], use.values) for use in dict.fromkeys(premises))
 
     citations = tuple(map(cite, goals))
     return tuple(lemmas), citations

@@ -14,48 +14,71 @@ from onnxproof.algebra.terms import TRUE, Symbol, Term, read
 from onnxproof.analysis.sizes import is_about_sizes
 from onnxproof.analysis.values import Value
 from onnxproof.goals.effort import Effort, GaveUp
-from onnxproof.goals.limits import MOST_WORK, ORDINARY_WORK
+from onnxproof.goals.limits import MOST_HARD_FAILURES, MOST_WORK, ORDINARY_WORK
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.ledger import uses_in
 from onnxproof.kernel.proofs import rewritten
 from onnxproof.kernel.steps import Fact, Proof, Repeat
-from onnxproof.prover import cofactors, congruence, constants, counting, functions, ranges, ratios, sums
+from onnxproof.prover import (
+    angles,
+    both_sides,
+    clamps,
+    cofactors,
+    congruence,
+    constants,
+    counting,
+    factoring,
+    functions,
+    relations,
+    separation,
+    sum_ranges,
+    sums,
+    tables,
+)
 from onnxproof.prover.finish import finish
 from onnxproof.prover.proof_builder import Premises, given, write_out
 from onnxproof.prover.search import Move, Search
+from onnxproof.prover.systems import chosen_constants
 from onnxproof.prover.unknowns import Unknowns
 
 # From the cheap and safe to the costly.
 MOVES: tuple[Move, ...] = (
-    congruence.settle_branches,
-    congruence.merge_searches,
+    congruence.simplify_branches,
+    congruence.merge_argmaxes,
     congruence.merge_atoms,
-    congruence.separate,
+    separation.compare_coefficients,
+    separation.drop_common_factor,
     sums.combine_sums,
     congruence.split_branches,
     constants.exact_constants,
     constants.choose_constant,
     congruence.merge_mirrored,
-    ratios.merge_proportional,
+    relations.merge_proportional,
     functions.rewrite_functions,
     cofactors.cancel,
+    counting.integer_sums,
     sums.split_sums,
     counting.count_terms,
     sums.align_sums,
-    ranges.cut_sums,
-    ranges.permute_sums,
-    ratios.merge_powers,
-    ratios.split_angles,
-    functions.weigh_extremes,
-    functions.scale_extremes,
+    separation.separate_by_atom,
+    sum_ranges.cut_sums,
+    sum_ranges.permute_sums,
+    relations.relate_exponentials,
+    angles.expand_angles,
+    clamps.weigh_extremes,
+    clamps.scale_extremes,
     congruence.split_inner_branches,
     cofactors.clear_denominator,
-    congruence.split_clamps,
-    ratios.exponentiate,
-    ranges.cut_short_sums,
+    clamps.split_inner_clamps,
+    factoring.factor_logarithms,
+    tables.expand_tables,
+    clamps.split_outer_clamps,
+    both_sides.exponentiate,
+    both_sides.square,
+    both_sides.take_sine,
+    sum_ranges.cut_short_sums,
     sums.unroll_sums,
 )
-_MOST_HARD_FAILURES = 2  # Layers repeat, and so does a goal that is beyond the search.
 
 
 class NotFound(Exception):
@@ -108,7 +131,7 @@ class Prover:
             reason, work = self._dead_ends[attempt]
             effort.spent += work
             raise NotFound(reason)
-        if self._hard[form.key] >= _MOST_HARD_FAILURES:
+        if self._hard[form.key] >= MOST_HARD_FAILURES:
             effort.limit = min(effort.limit, ORDINARY_WORK)
         try:
             found = self._find(posed, unfold, exact, effort, unroll)
@@ -138,11 +161,11 @@ class Prover:
                 chosen = cuts.chosen.get(use)
                 return stored_value(use) if chosen is None else as_stored(chosen)
 
-            self._search(posed, unfolder(settled), (unfold, as_chosen), unknowns, effort, unroll)
-            replacements = unknowns.replacements()
-            replacements |= {use: replacements[first] for use, first in twins.items() if first in replacements}
+            first, _ = self._search(posed, unfolder(settled), (unfold, as_chosen), unknowns, effort, unroll)
+            replacements = chosen_constants(first)
+            replacements |= {use: replacements[twin] for use, twin in twins.items() if twin in replacements}
         resolve = cuts.resolving(replacements)
-        lemmas, citations = write_out(self._search(posed, resolve, (unfold, resolve), Unknowns(), effort, unroll))
+        lemmas, citations = write_out(self._search(posed, resolve, (unfold, resolve), Unknowns(), effort, unroll)[1])
         chosen = tuple((use.name, value) for use, value in replacements.items())
         return Proof((), chosen, lemmas, citations)
 
@@ -161,7 +184,7 @@ class Prover:
         unknowns: Unknowns,
         effort: Effort,
         unroll: bool,
-    ) -> list[Premises]:
+    ) -> tuple[Search, list[Premises]]:
         givens = [given(n, rewritten(rewritten(fact, for_givens[0]), for_givens[1])) for n, fact in self._givens]
         search = Search(self.kernel, self.sizes, givens, unknowns, MOVES, finish, effort, unroll=unroll)
         found = []
@@ -169,10 +192,10 @@ class Prover:
             is_empty = any(is_number(variable.args[0], 0) for variable in goal.variables)
             claim = TRUE if is_empty else resolve(goal.claim)  # The solver sees that for itself.
             try:
-                support = search.holds(claim, search.anywhere)
+                premises = search.holds(claim, search.anywhere)
             except GaveUp as limit:
                 raise NotFound(str(limit)) from None
-            if support is None:
+            if premises is None:
                 raise NotFound(search.stuck or f"the solver does not show that {claim}")
-            found.append(support)
-        return found
+            found.append(premises)
+        return search, found

@@ -10,16 +10,20 @@ from onnxproof.algebra import polynomials
 from onnxproof.algebra.scalars import ite, to_real
 from onnxproof.algebra.terms import Term, const
 from onnxproof.goals.effort import Effort, GaveUp
+from onnxproof.goals.limits import MOST_MONOMIALS
 
 Monomial: TypeAlias = tuple[Term, ...]  # Atoms in the ring's order, repeated for powers.
 Poly: TypeAlias = dict[Monomial, Fraction]  # Never changed once built.
 NOUGHT, ONE = const(0, "real"), const(1, "real")
-_MOST_MONOMIALS = 3000
 
 
 def is_data(term: Term) -> bool:
     """Whether it depends on float inputs or cuts, rather than on constants, sizes and integers alone."""
     return any(symbol.kind == "value" and symbol.sort == "real" for symbol in term.symbols)
+
+
+def is_call(term: Term, *names: str) -> bool:
+    return term.op == "apply" and term.data in names
 
 
 def atoms(poly: Poly) -> list[Term]:
@@ -54,6 +58,7 @@ def as_term(poly: Poly) -> Term:
 
 
 def partition(monomial: Monomial, chosen: Callable[[Term], bool]) -> tuple[Monomial, Monomial]:
+    """The chosen atoms, and the others."""
     return tuple(a for a in monomial if chosen(a)), tuple(a for a in monomial if not chosen(a))
 
 
@@ -66,7 +71,12 @@ def grouped(poly: Poly, chosen: Callable[[Term], bool]) -> dict[Monomial, Poly]:
     return groups
 
 
+def terms_with(poly: Poly, atom: Term) -> Poly:
+    return {monomial: coefficient for monomial, coefficient in poly.items() if atom in monomial}
+
+
 def common_factor(poly: Poly) -> tuple[Monomial, Poly]:
+    """The atoms that all terms share, and the quotient: `x·y + x·z` gives `x` and `y + z`."""
     shared: list[Term] = []
     for atom in next(iter(poly), ()):
         if all(monomial.count(atom) > shared.count(atom) for monomial in poly):
@@ -86,8 +96,8 @@ class Ring:
         return tuple(sorted(factors, key=lambda atom: self._rank.setdefault(atom, len(self._rank))))
 
     def times(self, a: Poly, b: Poly) -> Poly:
-        if len(a) * len(b) > _MOST_MONOMIALS:
-            raise GaveUp(f"a product expands to more than {_MOST_MONOMIALS} terms")
+        if len(a) * len(b) > MOST_MONOMIALS:
+            raise GaveUp(f"a product expands to more than {MOST_MONOMIALS} terms")
         self._effort.spend(2 + len(a) * len(b))
         return plus(*({self.monomial(m + n): c * d for n, d in b.items()} for m, c in a.items()))
 
@@ -120,3 +130,20 @@ class Ring:
                 part = self.times(part, self.expand(values[atom]))
             parts.append(part)
         return plus(*parts)
+
+    def cofactor(self, poly: Poly, atom: Term, value: Term) -> Poly:
+        """The q for which putting `value` for `atom` takes `q·(atom - value)` away from the polynomial."""
+        parts, expanded = [], self.expand(value)
+        for monomial, coefficient in poly.items():
+            for used in range(1, monomial.count(atom) + 1):
+                part = {polynomials.without(monomial, (atom,) * used) or (): coefficient}
+                for _ in range(used - 1):
+                    part = self.times(part, expanded)
+                parts.append(part)
+        return plus(*parts)
+
+    def products_of_sums(self, term: Term) -> list[Term]:
+        """The summands of a term that have to be multiplied out: `(a + b)·c` in `2·(a + b)·c + d`."""
+        if term.op == "add" or (term.op == "mul" and any(arg.is_const for arg in term.args)):
+            return [found for arg in term.args for found in self.products_of_sums(arg)]
+        return [term] if term.op == "mul" and len(self.expand(term)) > 1 else []

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from onnxproof.algebra.scalars import all_of, equal, implies
 from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term
+from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort, GaveUp
 from onnxproof.goals.samples import Points
 from onnxproof.kernel.kernel import Kernel
@@ -18,11 +19,6 @@ from onnxproof.prover.proof_builder import Instance, Premises, ProofBuilder, var
 from onnxproof.prover.ring import NOUGHT, Poly, Ring, as_term, is_data, minus, product
 from onnxproof.prover.unknowns import Unknowns
 from onnxproof.smt.solver import FULL_EFFORT
-
-_MOST_MOVES = 1500
-_MOST_MISSES = 40  # Solver calls that showed nothing.
-_DEEPEST = 60
-_WORK_OF_A_MOVE, _WORK_OF_AN_ANSWER, _WORK_OF_NO_ANSWER = 100, 500, 100_000
 
 
 class Case:
@@ -38,6 +34,7 @@ class Case:
         return Points(self._sizes, self.conditions, self._effort)
 
     def where(self, condition: Term) -> Case:
+        """This case, narrowed by one more condition."""
         if condition.op == "and":
             return self.where(condition.args[0]).where(condition.args[1])
         if condition is TRUE or condition in self.conditions:
@@ -53,12 +50,13 @@ class Case:
 
 @dataclass(frozen=True)
 class Progress:
-    """The difference equals `rest`, given the support."""
+    """The difference equals `rest`, given the premises."""
 
     rest: Poly
-    support: Premises = ()
+    premises: Premises = ()
 
 
+Rewritten: TypeAlias = tuple[Term, Premises]  # A term that equals a given one, and why.
 Move: TypeAlias = Callable[["Search", Poly, Case], Progress | None]
 Finisher: TypeAlias = Callable[["Search", Term, Case], Premises | None]
 
@@ -68,6 +66,13 @@ def _is_guarded_equality(claim: Term) -> bool:
     while claim.op in ("and", "or"):
         claim = claim.args[1]
     return claim.op == "eq" and claim.args[0].sort == "real"
+
+
+def _conclusion(claim: Term) -> Term:
+    """The last alternative of a claim, which is what an implication concludes."""
+    while claim.op == "or":
+        claim = claim.args[1]
+    return claim
 
 
 class Search:
@@ -87,38 +92,69 @@ class Search:
     ) -> None:
         self.kernel, self.givens, self.unknowns, self.unroll = kernel, givens, unknowns, unroll
         self._moves, self._finish, self._effort = moves, finish, effort
-        self.book, self.ring = ProofBuilder(), Ring(effort)
+        self.proof, self.ring = ProofBuilder(), Ring(effort)
         self.anywhere = Case((), sizes, effort)
         self.stuck = ""  # The first thing that could not be shown.
         self.results: dict[tuple[Term, Case], Premises | None] = {}
-        self.remembered: dict[object, Any] = {}  # For moves, which have no state of their own.
+        self.cache: dict[object, Any] = {}  # For moves, which have no state of their own.
         self._made = self._misses = self._depth = 0
 
-    def lemma(self, claim: Term, case: Case, support: Iterable[Instance]) -> Premises:
+    def lemma(self, claim: Term, case: Case, premises: Iterable[Instance]) -> Premises:
         """A lemma for a claim that is expected to follow."""
-        guarded, cited = implies(case.guard, claim), tuple(support)
+        guarded, cited = implies(case.guard, claim), tuple(premises)
         if guarded is TRUE:
             return ()
-        if len(cited) == 1 and cited[0].entry.lemma.rule == "solve" and cited[0].claim is guarded:
+        if len(cited) == 1 and cited[0].derived.lemma.rule == "solve" and cited[0].claim is guarded:
             return cited
-        return (self.book.add("solve", guarded, support=cited),)
+        return (self.proof.add("solve", guarded, premises=cited),)
 
-    def ask(self, claim: Term, case: Case, support: Iterable[Instance] = (), share: int = 10) -> Premises | None:
+    def equation(self, a: Term, b: Term, case: Case, premises: Iterable[Instance]) -> Premises:
+        """A lemma for an equation that follows from the premises once their products are multiplied out.
+
+        Where that is much work, each product gets a lemma of its own, and what is left for the solver is linear.
+        """
+        claim, cited = equal(a, b), tuple(premises)
+        stated = [_conclusion(use.claim) for use in cited]
+        if not cited or claim in stated:
+            return self.lemma(claim, case, cited)
+        sides = [side for eq in (claim, *stated) if eq.op == "eq" for side in eq.args if side.sort == "real"]
+        products = {found: self.ring.expand(found) for side in sides for found in self.ring.products_of_sums(side)}
+        if sum(map(len, products.values())) > limits.MOST_MONOMIALS_UNAIDED:
+            for folded, expanded in products.items():
+                cited += self.lemma(equal(folded, as_term(expanded)), self.anywhere, ())
+        return self.lemma(claim, case, cited)
+
+    def substituted(self, poly: Poly, rewritten: Mapping[Term, Rewritten]) -> Progress:
+        """The polynomial with equals put for some atoms. If it is long, the premises include each cofactor."""
+        values = {atom: value for atom, (value, _) in rewritten.items()}
+        premises = tuple(use for _, why in rewritten.values() for use in why)
+        rest = self.ring.substitute(poly, values)
+        if len(poly) + len(rest) <= limits.MOST_MONOMIALS_UNAIDED:
+            return Progress(rest, premises)
+        for atom, value in values.items():
+            cofactor = as_term(self.ring.cofactor(poly, atom, value))
+            if not cofactor.is_const:
+                premises += (self.proof.axiom("multiple", atom, value, cofactor),)
+            poly = self.ring.substitute(poly, {atom: value})
+        return Progress(poly, premises)
+
+    def ask(self, claim: Term, case: Case, premises: Iterable[Instance] = ()) -> Premises | None:
         """A lemma for the claim if the solver shows it now, with a share of its full effort."""
-        guarded, cited = implies(case.guard, claim), tuple(dict.fromkeys(support))
+        guarded, cited = implies(case.guard, claim), tuple(dict.fromkeys(premises))
         as_it_stands = self.unknowns.resolve
         goal = Fact(variables_of([guarded], cited), as_it_stands(guarded))
         text = query(self.kernel.context, goal, [as_it_stands(use.claim) for use in cited])
-        answer = "unsat" if text is None else self.kernel.solver.answer(text, FULL_EFFORT // share)
-        self._effort.spend(_WORK_OF_NO_ANSWER / share if answer == "unknown" else _WORK_OF_AN_ANSWER)
+        answer = "unsat" if text is None else self.kernel.solver.answer(text, FULL_EFFORT // limits.SOLVER_SHARE)
+        self._effort.spend(limits.WORK_OF_NO_ANSWER if answer == "unknown" else limits.WORK_OF_AN_ANSWER)
         if answer == "unsat":
             return self.lemma(claim, case, cited)
-        self._misses += 1 if answer == "sat" else 5
-        if self._misses > _MOST_MISSES:
+        self._misses += 1 if answer == "sat" else limits.MISSES_OF_NO_ANSWER
+        if self._misses > limits.MOST_SOLVER_MISSES:
             raise GaveUp(f"the solver showed too little, last not that {claim}")
         return None
 
     def holds(self, claim: Term, case: Case) -> Premises | None:
+        """Premises from which the solver shows the claim in this case. None if the search finds none."""
         if claim is TRUE or claim in case.conditions:
             return ()
         if (claim, case) not in self.results:
@@ -126,8 +162,8 @@ class Search:
             self._depth += 1
             before = self.unknowns.mark()
             try:
-                if self._depth > _DEEPEST:
-                    raise GaveUp(f"the search nested more than {_DEEPEST} levels deep")
+                if self._depth > limits.MOST_NESTED_CLAIMS:
+                    raise GaveUp(f"the search nested more than {limits.MOST_NESTED_CLAIMS} levels deep")
                 self.results[claim, case] = self._holds(claim, case)
             finally:
                 self._depth -= 1
@@ -139,17 +175,19 @@ class Search:
         return self.holds(equal(a, b), case)
 
     def all_hold(self, claims: Iterable[Term], case: Case) -> Premises | None:
-        support: Premises = ()
+        premises: Premises = ()
         for claim in claims:
             found = self.holds(claim, case)
             if found is None:
                 return None
-            support += found
-        return support
+            premises += found
+        return premises
 
     def _holds(self, claim: Term, case: Case) -> Premises | None:
         if case.conditions and case.points.empty and self.holds(~case.guard, self.anywhere) is not None:
             return self.holds(~case.guard, self.anywhere)
+        if case.conditions and case.points.empty and self.unknowns.decide(case.guard):
+            return ()  # A sliver between two rounded thresholds. The second search, with exact ones, has no such case.
         if claim is FALSE:
             return None
         if claim.op == "eq" and claim.args[0].sort == "real":
@@ -170,7 +208,7 @@ class Search:
             return None
         if difference and (found := self._equal_factors(a, b, case)) is not None:
             return self.lemma(equal(a, b), case, found)
-        support: Premises = ()
+        premises: Premises = ()
         while difference:
             progress = self._move(difference, case)
             if progress is None:
@@ -179,13 +217,13 @@ class Search:
                     self.stuck = self.stuck or f"no step shows that {as_term(difference)} is 0"
                     return None
                 progress = Progress({}, found)
-            if progress.rest or support:
-                # A lemma a move keeps each query small.
-                support += self.lemma(equal(as_term(difference), as_term(progress.rest)), case, progress.support)
+            if progress.rest or premises:
+                # One lemma for each move keeps each query small.
+                premises += self.equation(as_term(difference), as_term(progress.rest), case, progress.premises)
             else:
-                support = progress.support
+                premises = progress.premises
             difference = progress.rest
-        return self.lemma(equal(a, b), case, support)
+        return self.equation(a, b, case, premises)
 
     def _equal_factors(self, a: Term, b: Term, case: Case) -> Premises | None:
         """Two products of data are compared factor by factor first, since multiplying out hides what is linear."""
@@ -196,10 +234,10 @@ class Search:
         return None
 
     def _move(self, difference: Poly, case: Case) -> Progress | None:
-        self._effort.spend(_WORK_OF_A_MOVE)
+        self._effort.spend(limits.WORK_OF_A_MOVE)
         self._made += 1
-        if self._made > _MOST_MOVES:
-            raise GaveUp(f"the search made {_MOST_MOVES} moves")
+        if self._made > limits.MOST_MOVES:
+            raise GaveUp(f"the search made {limits.MOST_MOVES} moves")
         for move in self._moves:
             progress = move(self, difference, case)
             if progress is not None and progress.rest != difference:

@@ -11,45 +11,39 @@ from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.rewriting import Rewriter, parts_at, substitute, sum_over
 from onnxproof.algebra.scalars import equal, in_range, is_number, ite
 from onnxproof.algebra.terms import TRUE, Term, lift
+from onnxproof.goals.limits import LONGEST_CUT_SUM, LONGEST_PERMUTED_SUM, RELATION_TOLERANCE
 from onnxproof.kernel.rules import reindexed
 from onnxproof.prover import indices
-from onnxproof.prover.counting import ends_in
+from onnxproof.prover.counting import breakpoints
 from onnxproof.prover.proof_builder import Premises
-from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_data
+from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_data, terms_with
 from onnxproof.prover.search import Case, Progress, Search
 from onnxproof.prover.sums import cancel_over
-
-_SHORT = 3  # A sum of so few terms may be cut into them.
-_LONGEST_TABLE = 1024
 
 
 def _cut(search: Search, total: Term, at: Term) -> tuple[list[Term], Premises]:
     """The sums below and from an index, each counted from 0."""
     k = indices.fresh(total.args[0], total)
     (body,) = parts_at(total, k)
-    pieces, halves, support = [], [], Premises()
+    pieces, halves, premises = [], [], Premises()
     for inside, start, length in ((k < at, lift(0), at), (k >= at, at, k.args[0] - at)):
         onto = [] if is_number(length, 1) else [indices.fresh(length, total, k)]
         maps = (onto[0] + start, k - start) if onto else (start,)
-        moved = search.book.add("reindex", TRUE, inside, body, *maps, bound=[k], onto=onto)
+        moved = search.proof.add("reindex", TRUE, inside, body, *maps, bound=[k], onto=onto)
         halves += [ONE, sum_over([k], ite(inside, body, NOUGHT))]
-        pieces.append(reindexed(moved.entry.lemma))
-        support += (moved,)
-    support += (search.book.add("linear", TRUE, NOUGHT, ONE, total, *halves, bound=[k]),)
-    return pieces, search.lemma(equal(total, pieces[0] + pieces[1]), search.anywhere, support)
+        pieces.append(reindexed(moved.derived.lemma))
+        premises += (moved,)
+    premises += (search.proof.add("linear", TRUE, NOUGHT, ONE, total, *halves, bound=[k]),)
+    return pieces, search.lemma(equal(total, pieces[0] + pieces[1]), search.anywhere, premises)
 
 
 def _with_cut(search: Search, difference: Poly, total: Term, at: Term) -> Progress:
-    (head, tail), support = _cut(search, total, at)
-    return Progress(search.ring.substitute(difference, {total: head + tail}), support)
+    (head, tail), premises = _cut(search, total, at)
+    return search.substituted(difference, {total: (head + tail, premises)})
 
 
 def _totals(difference: Poly) -> list[Term]:
     return [atom for atom in atoms(difference) if atom.op == "sum" and is_data(atom)]
-
-
-def _terms_with(difference: Poly, total: Term) -> Poly:
-    return {monomial: c for monomial, c in difference.items() if total in monomial}
 
 
 def cut_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
@@ -57,30 +51,35 @@ def cut_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
     totals = _totals(difference)
     for total in totals:
         k = indices.fresh(total.args[0], total)
-        for end in ends_in(parts_at(total, k)[0], k, under_binders=True):
+        for end in breakpoints(parts_at(total, k)[0], k, under_binders=True):
             if not end.free and not end.loose_bound_depth and in_range(end - 1, k.args[0] - 1) is TRUE:
                 return _with_cut(search, difference, total, end)
     for total, other in permutations(totals, 2):
         extent, length = total.args[0], other.args[0]
-        for side, at in enumerate((length, extent - length)) if (length < extent) is TRUE else ():
-            part = search.ring.substitute(_terms_with(difference, total), {total: _cut(search, total, at)[0][side]})
-            if case.points.cancel([as_term(part), as_term(_terms_with(difference, other))]):
+        if (length < extent) is not TRUE or case.vanishes(terms_with(difference, other)):
+            continue
+        for side, at in enumerate((length, extent - length)):
+            part = search.ring.substitute(terms_with(difference, total), {total: _cut(search, total, at)[0][side]})
+            if case.points.cancel([as_term(part), as_term(terms_with(difference, other))]):
                 return _with_cut(search, difference, total, at)
     return None
 
 
 def cut_short_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
-    short = (total for total in _totals(difference) if total.args[0].is_const and 1 < total.args[0].data <= _SHORT)
-    return next((_with_cut(search, difference, total, lift(1)) for total in short), None)
+    """Takes the first term out of a very short sum, such as that over a softmax's two classes."""
+    for total in _totals(difference):
+        if total.args[0].is_const and 1 < total.args[0].data <= LONGEST_CUT_SUM:
+            return _with_cut(search, difference, total, lift(1))
+    return None
 
 
-def _table(entries: Sequence[int], k: Term, start: int = 0) -> Term:
-    """The entry at an index, by a search that ends at each evenly spaced run."""
+def _lookup(entries: Sequence[int], k: Term, start: int = 0) -> Term:
+    """`entries[k]` as a term: a binary search that ends at each evenly spaced run."""
     step = entries[1] - entries[0] if len(entries) > 1 else 0
     if all(entry == entries[0] + step * place for place, entry in enumerate(entries)):
         return (k - start) * step + entries[0]
     half = len(entries) // 2
-    return ite(k < start + half, _table(entries[:half], k, start), _table(entries[half:], k, start + half))
+    return ite(k < start + half, _lookup(entries[:half], k, start), _lookup(entries[half:], k, start + half))
 
 
 def _signatures(coefficient: Term, total: Term, case: Case) -> Array | None:
@@ -102,16 +101,16 @@ def _places(few: Array, many: Array) -> list[int] | None:
         gaps = np.where(free, np.abs(many - row).sum(axis=1), np.inf)
         found.append(int(np.argmin(gaps)))
         free[found[-1]] = False
-        if not gaps[found[-1]] <= 1e-4 * np.abs(row).sum():
+        if not gaps[found[-1]] <= 10 * RELATION_TOLERANCE * np.abs(row).sum():
             return None
     return found
 
 
 def _cancelling_pairs(difference: Poly, case: Case) -> Iterator[tuple[Poly, list[tuple[Term, Term]]]]:
     """Two sums that seem to cancel, the longer first, each with its coefficient."""
-    tabled = [t for t in _totals(difference) if t.args[0].is_const and t.args[0].data <= _LONGEST_TABLE]
-    for pair in permutations(tabled, 2):
-        parts = [_terms_with(difference, total) for total in pair]
+    short_enough = [t for t in _totals(difference) if t.args[0].is_const and t.args[0].data <= LONGEST_PERMUTED_SUM]
+    for pair in permutations(short_enough, 2):
+        parts = [terms_with(difference, total) for total in pair]
         both = parts[0] | parts[1]
         if pair[0].args[0].data >= pair[1].args[0].data and all(sum(map(m.count, pair)) == 1 for m in both):
             if case.vanishes(both):
@@ -120,7 +119,7 @@ def _cancelling_pairs(difference: Poly, case: Case) -> Iterator[tuple[Poly, list
 
 
 def permute_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """Two sums of the same terms in another order, which samples reveal. One may have further terms that are 0."""
+    """Drops two sums of the same terms in another order, as when channels are permuted, or pruned where they are 0."""
     for both, ((c, long), (d, short)) in _cancelling_pairs(difference, case):
         many, few = _signatures(c, long, case), _signatures(-d, short, case)
         # Costly terms are sampled at fewer points, and then the rows cannot be compared.
@@ -128,12 +127,14 @@ def permute_sums(search: Search, difference: Poly, case: Case) -> Progress | Non
         if places is None or places == list(range(long.args[0].data)):
             continue
         j, k = indices.fresh_for([short.args[0], long.args[0]], as_term(difference), case.guard)
-        symbols = dict(zip(places, range(len(places)), strict=True))
-        forward, backward = _table(places, j), _table([symbols.get(p, -1) for p in range(k.args[0].data)], k)
-        returns = search.book.add("stored", in_range(forward, k.args[0]) & equal(substitute(backward, {k: forward}), j))
+        sources = dict(zip(places, range(len(places)), strict=True))
+        forward, backward = _lookup(places, j), _lookup([sources.get(p, -1) for p in range(k.args[0].data)], k)
+        returns = search.proof.add(
+            "stored", in_range(forward, k.args[0]) & equal(substitute(backward, {k: forward}), j)
+        )
         terms = (TRUE, TRUE, parts_at(short, j)[0], backward, forward)
-        moved = search.book.add("reindex", *terms, bound=[j], onto=[k], support=[returns])
-        found = cancel_over(search, [(c, long), (d, reindexed(moved.entry.lemma))], [k], case)
+        moved = search.proof.add("reindex", *terms, bound=[j], onto=[k], premises=[returns])
+        found = cancel_over(search, [(c, long), (d, reindexed(moved.derived.lemma))], [k], case)
         if found is not None:
             return Progress({m: value for m, value in difference.items() if m not in both}, (moved, found))
     return None

@@ -1,0 +1,94 @@
+"""Writes sines and cosines over as few angles as possible, after which sin² + cos² = 1 is all that relates them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from onnxproof.algebra.scalars import absolute, apply, equal
+from onnxproof.algebra.terms import Term, const
+from onnxproof.prover.proof_builder import Premises
+from onnxproof.prover.relations import as_summands, simplest_first
+from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_call
+from onnxproof.prover.search import Case, Progress, Rewritten, Search
+
+HALF_PI, QUARTER_PI = apply("pi") * Fraction(1, 2), apply("pi") * Fraction(1, 4)
+
+Waves = dict[Term, Rewritten]  # The sine and then the cosine of one angle, each with a term that equals it.
+
+
+def _waves(search: Search, angle: Term, values: Sequence[Term], case: Case, premises: Premises) -> Waves:
+    calls = (apply("sin", angle), apply("cos", angle))
+    return {call: (v, search.lemma(equal(call, v), case, premises)) for call, v in zip(calls, values, strict=True)}
+
+
+def _known_waves(search: Search, angle: Term, case: Case) -> Waves:
+    """The closed forms, for π/2, π/4, an arctangent and an arcsine. Any other angle's waves stay as they are."""
+    axiom = search.proof.axiom
+    if angle is HALF_PI:
+        return _waves(search, angle, (ONE, NOUGHT), case, (axiom("half_pi"),))
+    if angle is QUARTER_PI or angle is HALF_PI * Fraction(1, 2):
+        return _waves(search, angle, [apply("sqrt", const(Fraction(1, 2), "real"))] * 2, case, (axiom("quarter_pi"),))
+    if is_call(angle, "atan"):
+        (a,) = angle.args
+        cosine = apply("inv", apply("sqrt", 1 + a * a))
+        return _waves(search, angle, (a * cosine, cosine), case, (axiom("atan_sine", a),))
+    if is_call(angle, "asin") and (inside := search.holds(absolute(angle.args[0]) <= 1, case)) is not None:
+        (a,) = angle.args
+        return _waves(search, angle, (a, apply("sqrt", 1 - a * a)), case, (*inside, axiom("asin_sine", a)))
+    return {call: (call, ()) for call in (apply("sin", angle), apply("cos", angle))}
+
+
+def _from_laws(search: Search, angle: Term, laws: Sequence[Rewritten], known: Waves, case: Case) -> Waves:
+    """The angle's waves, given each as a polynomial in known ones."""
+    found = {}
+    changed = {call: rewritten for call, rewritten in known.items() if rewritten[0] is not call}
+    for name, (value, law) in zip(("sin", "cos"), laws, strict=True):
+        call, expanded = apply(name, angle), search.substituted(search.ring.expand(value), changed)
+        result = as_term(expanded.rest)
+        found[call] = result, search.equation(call, result, case, law + expanded.premises)
+    return found
+
+
+def _waves_of_sum(search: Search, summands: Sequence[tuple[Term, int]], case: Case) -> Waves:
+    """The waves of a sum of angles with signs, by the addition formulas."""
+    axiom = search.proof.axiom
+    total, waves = NOUGHT, Waves()
+    for unit, sign in summands:
+        angle, own = unit * sign, _known_waves(search, unit, case)
+        if sign < 0:
+            sine, cosine = own
+            laws = [(-sine, (axiom("sin_odd", unit),)), (cosine, (axiom("cos_even", unit),))]
+            own = _from_laws(search, angle, laws, own, case)
+        if waves:
+            (sin_a, cos_a), (sin_b, cos_b) = waves, own
+            laws = [
+                (sin_a * cos_b + cos_a * sin_b, (axiom("sin_sum", total, angle),)),
+                (cos_a * cos_b - sin_a * sin_b, (axiom("cos_sum", total, angle),)),
+            ]
+            own = _from_laws(search, total + angle, laws, waves | own, case)
+        total, waves = total + angle, own
+    return waves
+
+
+def expand_angles(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Expands an angle that is a combination of simpler ones: `cos(3x)` becomes a polynomial in `sin x` and `cos x`."""
+    present = [atom for atom in atoms(difference) if is_call(atom, "sin", "cos")]
+    if not present:
+        return None
+    angles = simplest_first(search, [wave.args[0] for wave in present], case)
+    arcs = [atom for angle in angles for atom in atoms(search.ring.expand(angle)) if is_call(atom, "atan", "asin")]
+    for place in reversed(range(len(angles))):
+        angle, simpler = angles[place], list(dict.fromkeys([*arcs, *angles[:place], HALF_PI]))
+        found = as_summands(search, angle, simpler, case)
+        if found is None:
+            continue
+        waves = _waves_of_sum(search, found[0], case)
+        values = {}
+        for name, (value, premises) in zip(("sin", "cos"), waves.values(), strict=True):
+            call = apply(name, angle)
+            if call in present and value is not call:
+                values[call] = value, search.lemma(equal(call, value), case, found[1] + premises)
+        if values:
+            return search.substituted(difference, values)
+    return None
