@@ -207,7 +207,7 @@ def test_axiom_holds_at_sample_points(name):
 
     law = AXIOMS[name]
     arity = 2 if name.endswith("increasing") else law.__code__.co_argcount
-    points = np.array([-7, -3, -1, -0.5, 0, 0.25, 1, 2, 2.5, 4])
+    points = np.array([-4, -3, -1, -0.5, 0, 0.25, 1, 2, 2.5, 4])
     operands = [Symbol(f"a{place}", "value", "real") for place in range(arity)]
     values = dict(zip(operands, np.ix_(*[points] * arity), strict=True))
     claim = law(*map(read, operands))

@@ -1,0 +1,1 @@
+"""Identities from the literature, in rounds. Each round was scored once before the prover was changed for it."""
