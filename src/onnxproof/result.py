@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from onnxproof.certificate.certificate import Certificate
+    from onnxproof.identity import Identity
     from onnxproof.model.graph import Model
 
 Status = Literal["proven", "structural", "rejected", "unresolved"]
@@ -104,6 +105,18 @@ class Boundary:
 
 
 @dataclass(frozen=True)
+class Formula:
+    """An equation and its side conditions as a table of terms, which `Region.identity` turns into sympy's.
+
+    Each row is an operation of `algebra.terms`, its data, and the rows of its operands, which come before it.
+    """
+
+    rows: tuple[tuple[str, Any, tuple[int, ...]], ...]
+    sides: tuple[int, int]  # The rows of the left model's element and of the right one's.
+    conditions: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Region:
     index: int
     status: Status
@@ -119,6 +132,16 @@ class Region:
     confidence: float = 1.0
     rule_id: str | None = None
     cross_check: CrossCheck | None = None
+    formulas: tuple[Formula, ...] = field(default=(), repr=False, metadata={"reported": False})
+
+    def identity(self, number: int = 0) -> Identity | None:
+        """What the region had to show, as a sympy `Eq` that has `side_conditions`. This imports sympy.
+
+        A region with several exits has one for each of its `formulas`. None if there is no such equation.
+        """
+        from onnxproof.identity import to_sympy
+
+        return to_sympy(self.formulas[number]) if 0 <= number < len(self.formulas) else None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from onnxproof.align.flow import Flow
 from onnxproof.analysis.values import Value
 from onnxproof.goals.attempt import GoalAttempt, why_opaque
 from onnxproof.goals.effort import Effort
-from onnxproof.goals.limits import MOST_LEVELS_UNFOLDED, MOST_WASTED_WORK, MOST_WORK, ORDINARY_WORK
+from onnxproof.goals.limits import DEEPEST_ELEMENTWISE_CONE, LARGEST_ELEMENTWISE_CONE, MOST_LEVELS_UNFOLDED, MOST_WASTED_WORK, MOST_WORK, ORDINARY_WORK
+from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Accepted, Kernel
 from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Repeat, Runs, View
@@ -78,6 +79,9 @@ class Attempts:
             if through not in tried:
                 tried.append(through)
                 yield through, False
+        through = self._flow.cones(*sides, DEEPEST_ELEMENTWISE_CONE)
+        if through not in tried and len(through) <= LARGEST_ELEMENTWISE_CONE and not any(map(is_heavy, through)):
+            yield through, False
         if self._unroll:
             yield tried[0], True
 

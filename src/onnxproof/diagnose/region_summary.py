@@ -12,11 +12,10 @@ from onnxproof.align.views import describe
 from onnxproof.analysis.branches import INTERNAL
 from onnxproof.analysis.meaning import written_meaning
 from onnxproof.analysis.values import Value
+from onnxproof.diagnose.equations import equations_of
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
 from onnxproof.goals.limits import MOST_REGIONS_WRITTEN_OUT
-from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
-from onnxproof.kernel.steps import Refused
 from onnxproof.result import Boundary, ExactPair, ProofDetails, Rearrangement, Region, Rounding, Status
 from onnxproof.smt.solver import query_name
 
@@ -58,11 +57,10 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
     if status == "proven" and not any(asked):
         is_stored = any(proof.replacements or proof.lemmas for proof in proofs)
         without_query = _STORED_FACT if is_stored else _ONE_TERM
+    equations = equations_of(kernel, group) if index < MOST_REGIONS_WRITTEN_OUT or group.failures else []
     details = ProofDetails(
         reason=_reason(kernel, group),
-        identities=tuple(
-            filter(None, (_identity(kernel, o) for o in group.outcomes if index < MOST_REGIONS_WRITTEN_OUT))
-        ),
+        identities=tuple(equation.text for equation in equations),
         side_conditions=tuple(dict.fromkeys(f"{c.text}: {show(c.claim, 200)}" for c in conditions)),
         roundings=tuple(_roundings(kernel, group.outcomes)),
         queries=tuple(dict.fromkeys(query_name(text) for queries in asked for text in queries)),
@@ -89,6 +87,7 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
         proof_details=details,
         source=chosen.source,
         confidence=chosen.confidence,
+        formulas=tuple(equation.formula for equation in equations if equation.formula is not None),
     )
 
 
@@ -144,17 +143,6 @@ def _entries(kernel: Kernel, group: NodeRegion) -> list[Boundary]:
         )
     left, right = sides
     return [Boundary("entry", left.get(value, value.name), right.get(value, "")) for value in {**left, **right}]
-
-
-def _identity(kernel: Kernel, outcome: GoalAttempt) -> str:
-    if outcome.value is None or outcome.representative is None:
-        return ""
-    try:
-        sides = equality(outcome.value, outcome.representative, outcome.view)
-        unfold = kernel.cuts.unfolding(set(outcome.through))
-        return f"{show(unfold(sides.representative[0]))} = {show(unfold(sides.value[0]))}"
-    except (Refused, RecursionError):
-        return ""
 
 
 def _roundings(kernel: Kernel, outcomes: Iterable[GoalAttempt]) -> Iterable[Rounding]:

@@ -252,6 +252,18 @@ Evaluation recurses through them, and must stay within the depth that Python all
 
 # == Proof search (`prover/`) ==
 
+DEEPEST_ELEMENTWISE_CONE = 6
+"""The levels of cuts that a last attempt looks through, if it meets no reduction there.
+
+An identity may rest on what both sides computed first, such as `sqrt(x·x + 4)`, which takes three.
+"""
+
+LARGEST_ELEMENTWISE_CONE = 40
+"""The values that such an attempt may unfold.
+
+Two forms of an activation function take about twenty between them.
+"""
+
 MOST_MOVES = 1500
 """The moves in the search for one proof.
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.patterns import Form
-from onnxproof.algebra.rewriting import Rewriter, unfolder
+from onnxproof.algebra.rewriting import Rewriter, axes, unfolder
 from onnxproof.algebra.scalars import is_number
 from onnxproof.algebra.terms import TRUE, Symbol, Term, read
 from onnxproof.analysis.sizes import is_about_sizes
@@ -86,10 +86,13 @@ class NotFound(Exception):
 
 
 def _twins(uses: Sequence[Symbol], exact: Container[Symbol]) -> dict[Symbol, Symbol]:
-    """Uses of one stored number, each with the first of them: they stand for the same value."""
+    """Uses of one stored tensor, each with the first of them: they stand for the same value.
+
+    Tensors that repeat one number are left out, since such tensors are often equal by chance.
+    """
     first: dict[Symbol | None, Symbol] = {}
-    numbers = [use for use in uses if not use.shape and use not in exact]
-    return {use: first[use.stored] for use in numbers if first.setdefault(use.stored, use) is not use}
+    alike = [use for use in uses if use not in exact and (not use.shape or (use.stored or use).uniform is None)]
+    return {use: first[use.stored] for use in alike if first.setdefault(use.stored, use) is not use}
 
 
 @dataclass
@@ -157,7 +160,7 @@ class Prover:
                 if use.kind != "constant_use" or use in unknowns.uses:
                     return None
                 if use in twins:
-                    return read(twins[use])
+                    return read(twins[use], axes(use.shape))
                 chosen = cuts.chosen.get(use)
                 return stored_value(use) if chosen is None else as_stored(chosen)
 

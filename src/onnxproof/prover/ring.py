@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
+from math import prod
 from typing import TypeAlias
 
 from onnxproof.algebra import polynomials
@@ -47,10 +48,8 @@ def minus(a: Poly, b: Poly) -> Poly:
 
 
 def product(factors: Iterable[Term], coefficient: Fraction | int = 1) -> Term:
-    result = const(coefficient, "real")
-    for factor in factors:
-        result = result * factor
-    return result
+    """The coefficient is the outermost factor, so that a solver sees a monomial as one term wherever it occurs."""
+    return const(coefficient, "real") * prod(factors, start=ONE)
 
 
 def as_term(poly: Poly) -> Term:
@@ -142,8 +141,8 @@ class Ring:
                 parts.append(part)
         return plus(*parts)
 
-    def products_of_sums(self, term: Term) -> list[Term]:
-        """The summands of a term that have to be multiplied out: `(a + b)·c` in `2·(a + b)·c + d`."""
+    def unexpanded(self, term: Term) -> list[Term]:
+        """The summands of a term that are not monomials as the ring writes them: `(a + b)·c` in `2·(a + b)·c + d`."""
         if term.op == "add" or (term.op == "mul" and any(arg.is_const for arg in term.args)):
-            return [found for arg in term.args for found in self.products_of_sums(arg)]
-        return [term] if term.op == "mul" and len(self.expand(term)) > 1 else []
+            return [found for arg in term.args for found in self.unexpanded(arg)]
+        return [term] if term.op == "mul" and as_term(self.expand(term)) is not term else []

@@ -16,7 +16,7 @@ from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.lemmas import query
 from onnxproof.kernel.steps import Fact
 from onnxproof.prover.proof_builder import Instance, Premises, ProofBuilder, variables_of
-from onnxproof.prover.ring import NOUGHT, Poly, Ring, as_term, is_data, minus, product
+from onnxproof.prover.ring import NOUGHT, ONE, Poly, Ring, as_term, atoms, is_call, is_data, minus, product
 from onnxproof.prover.unknowns import Unknowns
 from onnxproof.smt.solver import FULL_EFFORT
 
@@ -45,6 +45,9 @@ class Case:
 
     def vanishes(self, poly: Poly) -> bool:
         """Whether the polynomial seems to be 0 here."""
+        if len(poly) == 1 and any(is_call(atom, "sin", "cos", "log") for atom in atoms(poly)):
+            # No other term sets a scale, and rounding keeps such a function from being exactly 0.
+            return self.points.alike(as_term(poly) + ONE, ONE)
         return not poly or self.points.cancel([product(monomial, c) for monomial, c in poly.items()])
 
 
@@ -118,8 +121,8 @@ class Search:
         if not cited or claim in stated:
             return self.lemma(claim, case, cited)
         sides = [side for eq in (claim, *stated) if eq.op == "eq" for side in eq.args if side.sort == "real"]
-        products = {found: self.ring.expand(found) for side in sides for found in self.ring.products_of_sums(side)}
-        if sum(map(len, products.values())) > limits.MOST_MONOMIALS_UNAIDED:
+        products = {found: self.ring.expand(found) for side in sides for found in self.ring.unexpanded(side)}
+        if sum(len(poly) for poly in products.values() if len(poly) > 1) > limits.MOST_MONOMIALS_UNAIDED:
             for folded, expanded in products.items():
                 cited += self.lemma(equal(folded, as_term(expanded)), self.anywhere, ())
         return self.lemma(claim, case, cited)

@@ -15,7 +15,7 @@ from onnxproof.algebra.terms import Symbol, Term, lift, order, read, subterms, v
 from onnxproof.goals import limits
 from onnxproof.kernel.allowance import check_rounding
 from onnxproof.kernel.steps import Refused
-from onnxproof.prover.ring import NOUGHT, Monomial, Poly, as_term, product
+from onnxproof.prover.ring import NOUGHT, Monomial, Poly, as_term, is_data, product
 from onnxproof.prover.search import Case, Search
 from onnxproof.prover.tables import exact_table
 from onnxproof.prover.unknowns import resolver
@@ -100,7 +100,7 @@ def _rows(search: Search, equations: Sequence[Equation], tables: Mapping[Symbol,
     names: dict[Axis, Term] = {}
     rows: dict[Term, None] = {}
     for term, (_, case) in zip(terms, equations, strict=True):
-        short = set(case.guard.free)
+        short = {v for condition in case.conditions if not is_data(condition) for v in condition.free}
         for axis, index in _places(term):
             if axis in sliced or (axis[0].kind == "stored" and exact_table(search, axis[0]) is not None):
                 short |= index.free

@@ -103,10 +103,11 @@ def _by_values(search: Search, difference: Poly, index: Term, extent: int, case:
 def expand_tables(search: Search, difference: Poly, case: Case) -> Progress | None:
     """Writes out a sum over an axis of a table, or else takes each value of an index of one as a case."""
     reads = table_reads(search, atoms(difference))
-    uses = {found.data: exact_table(search, found.data) for found in reads if found.data.kind == "constant_use"}
+    open_uses = (found.data for found in reads if found.data.kind == "constant_use")
+    uses = {use: exact for use in open_uses if (exact := exact_table(search, use)) is not None}
     if uses:  # The first search: no proof is kept, but the table's exact entries are.
         for use, exact in uses.items():
-            search.unknowns.define(use, TRUE, exact or NOUGHT)
+            search.unknowns.define(use, TRUE, exact)
         return Progress(search.ring.expand(unfolder(uses.get)(as_term(difference))), Premises())
     totals = [atom for atom in atoms(difference) if _runs_over_a_table(search, atom)]
     if totals:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from onnxproof.errors import counted
 from onnxproof.report import conversion, verdict
 from onnxproof.report.groups import Group, group_regions
+from onnxproof.report.identities import identity_entry
 from onnxproof.report.text import code, markdown
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def to_markdown(report: Json, written: Written) -> str:
         ),
         *(_folded(title, _fitting(rows)) for title, rows in conversion.tables(report.get("conversion"))),
         _proven([group for group in groups if group.status == "proven"]),
+        _algebra(groups, report["certificate"]),
         _folded("Models", _models(report)),
         _llm(report["llm"]),
     ]
@@ -86,6 +88,11 @@ def _proven(groups: list[Group]) -> str:
         left, right = (markdown(text) for text in group.chains())
         rows.append(f"| {len(group.regions):,} | {left} | {right} | {markdown(group.first['rule_id'] or '')} |")
     return _folded(counted(sum(len(group.regions) for group in groups), "proven region"), _fitting(rows))
+
+
+def _algebra(groups: list[Group], certificate: str | None) -> str:
+    body = _fitting(entry for group in groups if (entry := identity_entry(group, certificate)))
+    return body and _folded("The algebra", body)
 
 
 def _models(report: Json) -> str:
