@@ -70,7 +70,9 @@ def huber_by_clamp():
 def leaky_relu_by_abs():
     """PRelu as a linear part and an absolute value."""
     s = draw(0, 8)
-    return Identity(X, "PRelu(x, s)", "p * x + q * Abs(x)", ("+ q", "- q"), {"s": s, "p": (1 + s) / 2, "q": (1 - s) / 2})
+    return Identity(
+        X, "PRelu(x, s)", "p * x + q * Abs(x)", ("+ q", "- q"), {"s": s, "p": (1 + s) / 2, "q": (1 - s) / 2}
+    )
 
 
 def log_add_exp():
@@ -139,7 +141,9 @@ def causal_linear_attention():
     """Causal linear attention as a running sum of outer products."""
     left = "Trilu(q @ Transpose(k), upper=0) @ v"
     right = "s = CumSum(Unsqueeze(k, [2]) * Unsqueeze(v, [1]), zero); ReduceSum(Unsqueeze(q, [2]) * s, [1], keepdims=0)"
-    return Identity("float[t,8] q, float[t,8] k, float[t,4] v", left, right, ("zero)", "zero, exclusive=1)"), {"zero": 0})
+    return Identity(
+        "float[t,8] q, float[t,8] k, float[t,4] v", left, right, ("zero)", "zero, exclusive=1)"), {"zero": 0}
+    )
 
 
 def split_key_decoding():

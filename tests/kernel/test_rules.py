@@ -212,7 +212,7 @@ def test_axiom_holds_at_sample_points(name):
     values = dict(zip(operands, np.ix_(*[points] * arity), strict=True))
     claim = law(*map(read, operands))
     assert np.all(Tolerant(lambda source, _: values[source])(claim))
-    assert any(term.op in ("apply", "mul") for term in subterms([claim]))
+    assert any(term.op in ("apply", "mul", "eq") for term in subterms([claim]))
 
 
 def test_an_axiom_takes_reals():

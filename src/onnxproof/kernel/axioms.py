@@ -34,6 +34,7 @@ def _rounding(name: str, whole: int) -> dict[str, Callable[..., Term]]:
 
 AXIOMS: dict[str, Callable[..., Term]] = {
     "multiple": lambda a, b, c: implies(equal(a, b), equal(c * a, c * b)),
+    "transitive": lambda a, b, c: implies(equal(a, b) & equal(b, c), equal(a, c)),
     "no_zero_divisors": lambda a, b: implies(equal(a * b, 0), equal(a, 0) | equal(b, 0)),
     "pi": lambda: (apply("pi") > Fraction(314159265, 10**8)) & (apply("pi") < Fraction(314159266, 10**8)),
     "inv": lambda a: ite(equal(a, 0), equal(inv(a), 0), equal(a * inv(a), 1)),

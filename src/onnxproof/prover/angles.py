@@ -7,9 +7,10 @@ from fractions import Fraction
 
 from onnxproof.algebra.scalars import absolute, apply, equal
 from onnxproof.algebra.terms import Term, const
+from onnxproof.goals.limits import HIGHEST_MULTIPLE
 from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.relations import as_summands, simplest_first
-from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_call
+from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_call, product
 from onnxproof.prover.search import Case, Progress, Rewritten, Search
 
 HALF_PI, QUARTER_PI = apply("pi") * Fraction(1, 2), apply("pi") * Fraction(1, 4)
@@ -71,21 +72,35 @@ def _waves_of_sum(search: Search, summands: Sequence[tuple[Term, int]], case: Ca
     return waves
 
 
+def _over_arcs(search: Search, angle: Term, case: Case) -> tuple[list[tuple[Term, int]], Premises] | None:
+    """An angle that holds whole multiples of arcs, as those, its multiple of π/4, and the rest."""
+    summands, rest = [], {}
+    for monomial, c in search.ring.expand(angle).items():
+        unit, times = product(monomial), c
+        if is_call(unit, "pi"):
+            unit, times = (HALF_PI, 2 * c) if (2 * c).denominator == 1 else (QUARTER_PI, 4 * c)
+        is_known = is_call(unit, "atan", "asin") or unit is HALF_PI or unit is QUARTER_PI
+        if is_known and times.denominator == 1 and abs(times) <= HIGHEST_MULTIPLE:
+            summands += [(unit, 1 if times > 0 else -1)] * abs(times.numerator)
+        else:
+            rest[monomial] = c
+    if not summands:
+        return None
+    if rest:
+        summands.append((as_term(rest), 1))
+    return summands, search.lemma(equal(angle, sum((unit * sign for unit, sign in summands), NOUGHT)), case, ())
+
+
 def expand_angles(search: Search, difference: Poly, case: Case) -> Progress | None:
     """Expands an angle that is a combination of simpler ones: `cos(3x)` becomes a polynomial in `sin x` and `cos x`."""
     present = [atom for atom in atoms(difference) if is_call(atom, "sin", "cos")]
-    if not present:
-        return None
     angles = simplest_first(search, [wave.args[0] for wave in present], case)
-    arcs = [atom for angle in angles for atom in atoms(search.ring.expand(angle)) if is_call(atom, "atan", "asin")]
-    for place in reversed(range(len(angles))):
-        angle, simpler = angles[place], list(dict.fromkeys([*arcs, *angles[:place], HALF_PI]))
-        found = as_summands(search, angle, simpler, case)
+    for place, angle in reversed(list(enumerate(angles))):
+        found = _over_arcs(search, angle, case) or as_summands(search, angle, [*angles[:place], HALF_PI], case)
         if found is None:
             continue
-        waves = _waves_of_sum(search, found[0], case)
         values = {}
-        for name, (value, premises) in zip(("sin", "cos"), waves.values(), strict=True):
+        for name, (value, premises) in zip(("sin", "cos"), _waves_of_sum(search, found[0], case).values(), strict=True):
             call = apply(name, angle)
             if call in present and value is not call:
                 values[call] = value, search.lemma(equal(call, value), case, found[1] + premises)

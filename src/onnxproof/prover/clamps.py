@@ -37,6 +37,8 @@ def split_outer_clamps(search: Search, difference: Poly, case: Case) -> Progress
     """The same for any other clamp, where the solver alone will not do: `max(x, 0.1·x)` against `0.55·x + 0.45·|x|`."""
     clamps, parts = _clamps_in(atoms(difference)), list(subterms(atoms(difference), under_binders=False))
     needs_algebra = any(part.op in ("apply", "sum") for part in parts)
+    if any(part.op == "best" for part in parts):
+        return None  # The solver compares maxima best when it has the claim whole.
     has_unknowns = not search.unknowns.uses.isdisjoint(as_term(difference).symbols)
     if not 0 < len(clamps) <= MOST_SPLIT_CLAMPS or not (needs_algebra or has_unknowns):
         return None

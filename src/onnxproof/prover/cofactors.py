@@ -157,7 +157,8 @@ def clear_denominator(search: Search, difference: Poly, case: Case) -> Progress 
     if vanishes is None:
         return None
     same = search.equation(whole * multiplier, as_term(cleared.rest), case, cleared.premises)
-    nothing = search.lemma(equal(whole * multiplier, NOUGHT), case, same + vanishes)
+    link = search.proof.axiom("transitive", whole * multiplier, as_term(cleared.rest), NOUGHT)
+    nothing = search.lemma(equal(whole * multiplier, NOUGHT), case, (*same, *vanishes, link))
     nonzero = search.lemma(~equal(multiplier, 0), case, _provided(search, ~equal(atom.args[0], 0), case) or ())
     law = search.proof.axiom("no_zero_divisors", whole, multiplier)
     return Progress({}, search.lemma(equal(whole, NOUGHT), case, (*nothing, *nonzero, law)))

@@ -116,8 +116,7 @@ def _same_operands(search: Search, seen: Sequence[Term], case: Case) -> Premises
     compared = [part.args[1] - part.args[0] for part in seen if part.op == "le" and part.args[0].sort == "real"]
     premises = Premises()
     for operands in (floored, compared):
-        with_sums = [operand for operand in operands if closed_parts([operand], "sum")][:MOST_PAIRED]
-        for a, b in combinations(with_sums, 2):
+        for a, b in combinations(operands[:MOST_PAIRED], 2):
             if closed_parts([a], "sum") != closed_parts([b], "sum"):
                 for combination in seeming_combinations(a, [b], case):
                     premises += search.equal(a, b * combination[b], case) or ()

@@ -45,8 +45,11 @@ def normal_form(search: Search, term: Term) -> tuple[Poly, Premises]:
         )
     cancelled = cancel_everywhere(search, poly)
     if cancelled is not None:
-        premises += search.equation(as_term(poly), as_term(cancelled.rest), search.anywhere, cancelled.premises)
-        poly, premises = cancelled.rest, search.equation(term, as_term(cancelled.rest), search.anywhere, premises)
+        before, after = as_term(poly), as_term(cancelled.rest)
+        premises = search.equation(term, before, search.anywhere, premises)
+        premises += search.equation(before, after, search.anywhere, cancelled.premises)
+        premises += (search.proof.axiom("transitive", term, before, after),)
+        poly, premises = cancelled.rest, search.lemma(equal(term, after), search.anywhere, premises)
     return poly, premises
 
 

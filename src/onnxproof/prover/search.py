@@ -211,7 +211,7 @@ class Search:
             return None
         if difference and (found := self._equal_factors(a, b, case)) is not None:
             return self.lemma(equal(a, b), case, found)
-        premises: Premises = ()
+        steps: list[tuple[Poly, Progress]] = []
         while difference:
             progress = self._move(difference, case)
             if progress is None:
@@ -220,13 +220,24 @@ class Search:
                     self.stuck = self.stuck or f"no step shows that {as_term(difference)} is 0"
                     return None
                 progress = Progress({}, found)
-            if progress.rest or premises:
-                # One lemma for each move keeps each query small.
-                premises += self.equation(as_term(difference), as_term(progress.rest), case, progress.premises)
-            else:
-                premises = progress.premises
+            steps.append((difference, progress))
             difference = progress.rest
-        return self.equation(a, b, case, premises)
+        return self.equation(a, b, case, self._chained(steps, case))
+
+    def _chained(self, steps: Sequence[tuple[Poly, Progress]], case: Case) -> Premises:
+        """Premises for the first difference being 0. One lemma for each move keeps each query small."""
+        if not steps:
+            return ()
+        is_long = any(len(difference) > limits.MOST_MONOMIALS_UNAIDED for difference, _ in steps)
+        if len(steps) == 1 and not is_long:
+            return steps[0][1].premises
+        premises = Premises()
+        for difference, progress in steps:
+            before, after = as_term(difference), as_term(progress.rest)
+            premises += self.equation(before, after, case, progress.premises)
+            if is_long and progress.rest:  # Z3 factors each equation its own way, and then misses that they link up.
+                premises += (self.proof.axiom("transitive", before, after, NOUGHT),)
+        return self.lemma(equal(as_term(steps[0][0]), NOUGHT), case, premises) if is_long else premises
 
     def _equal_factors(self, a: Term, b: Term, case: Case) -> Premises | None:
         """Two products of data are compared factor by factor first, since multiplying out hides what is linear."""

@@ -68,7 +68,11 @@ def _written_out(search: Search, total: Term) -> Rewritten:
     places = [lift(place) for place in range(k.args[0].data)]
     singles = [search.proof.add("reindex", TRUE, equal(k, i), body, i, bound=[k]) for i in places]
     parts = [term for i in places for term in (ONE, sum_over([k], ite(equal(k, i), body, NOUGHT)))]
-    split = search.proof.add("linear", TRUE, NOUGHT, ONE, total, *parts, bound=[k])
+    cases = Premises()
+    if any(part.op == "ite" and k in part.free for part in subterms([body])):  # Z3 gets lost unless it is led.
+        claim = equal(body, sum((ite(equal(k, i), body, NOUGHT) for i in places), NOUGHT))
+        cases = tuple(use for i in places for use in search.lemma(claim, search.anywhere.where(equal(k, i)), ()))
+    split = search.proof.add("linear", TRUE, NOUGHT, ONE, total, *parts, bound=[k], premises=cases)
     value = sum((reindexed(single.derived.lemma) for single in singles), NOUGHT)
     return value, search.lemma(equal(total, value), search.anywhere, (split, *singles))
 
