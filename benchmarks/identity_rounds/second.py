@@ -181,7 +181,8 @@ def upsample_then_convolve():
         "plain": summed.transpose(1, 0, 2),
         "good": summed.transpose(1, 0, 2)[..., ::-1],
     }
-    left = """Conv(Resize(x, None, f, coordinate_transformation_mode="asymmetric", nearest_mode="floor"), k, pads=[1, 1])"""
+    left = """wide = Resize(x, None, f, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    Conv(wide, k, pads=[1, 1])"""
     right = "ConvTranspose(x, good, strides=[2], pads=[1, 1])"
     return Identity("float[n,2,7] x", left, right, ("good", "plain"), constants)
 

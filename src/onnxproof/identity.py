@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from onnxproof.result import Formula
 
 
-class Identity(sympy.Eq):  # type: ignore[misc]
+class RegionEquation(sympy.Eq):  # type: ignore[misc]
     """The left model's element against the right one's, for all indices and sizes that meet the side conditions."""
 
     side_conditions: tuple[Any, ...] = ()
@@ -102,9 +102,9 @@ class _Converter:
         return _OPERATIONS[op](*args)
 
 
-def to_sympy(formula: Formula) -> Identity:
+def to_sympy(formula: Formula) -> RegionEquation:
     convert = _Converter(formula)
-    identity = Identity(*map(convert, formula.sides), evaluate=False)
+    identity = RegionEquation(*map(convert, formula.sides), evaluate=False)
     conditions = [convert(row) for row in formula.conditions]
     identity.side_conditions = tuple(c for c in dict.fromkeys([*convert.ranges, *conditions]) if c is not sympy.true)
     return identity

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from onnxproof.certificate.certificate import Certificate
-    from onnxproof.identity import Identity
+    from onnxproof.identity import RegionEquation
     from onnxproof.model.graph import Model
 
 Status = Literal["proven", "structural", "rejected", "unresolved"]
@@ -134,7 +134,7 @@ class Region:
     cross_check: CrossCheck | None = None
     formulas: tuple[Formula, ...] = field(default=(), repr=False, metadata={"reported": False})
 
-    def identity(self, number: int = 0) -> Identity | None:
+    def identity(self, number: int = 0) -> RegionEquation | None:
         """What the region had to show, as a sympy `Eq` that has `side_conditions`. This imports sympy.
 
         A region with several exits has one for each of its `formulas`. None if there is no such equation.
