@@ -9,7 +9,14 @@ from onnxproof.align.flow import Flow
 from onnxproof.analysis.values import Value
 from onnxproof.goals.attempt import GoalAttempt, why_opaque
 from onnxproof.goals.effort import Effort
-from onnxproof.goals.limits import DEEPEST_ELEMENTWISE_CONE, LARGEST_ELEMENTWISE_CONE, MOST_LEVELS_UNFOLDED, MOST_WASTED_WORK, MOST_WORK, ORDINARY_WORK
+from onnxproof.goals.limits import (
+    DEEPEST_ELEMENTWISE_CONE,
+    LARGEST_ELEMENTWISE_CONE,
+    MOST_LEVELS_UNFOLDED,
+    MOST_WASTED_WORK,
+    MOST_WORK,
+    ORDINARY_WORK,
+)
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Accepted, Kernel
