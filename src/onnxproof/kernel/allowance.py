@@ -55,19 +55,19 @@ def _half_ulp(magnitude: Array, dtype: DType) -> Array:
 
 def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, *, periodic: bool = False) -> Deviation:
     """Refuses unless the stored tensor is `exact`, but for computing that in float32 or better and storing it."""
-    if use.stored is None or use.stored.dtype is None or exact.sort != "real":
+    if use.stored is None or exact.sort != "real":
         raise Refused("only a use of a stored float tensor can be replaced, and by a real")
     if any(symbol.kind not in ("stored", "constant_use") for symbol in exact.symbols) or not is_decidable(exact):
         raise Refused("a replacement can mention only stored tensors, and cannot branch on arithmetic that rounds")
     try:
-        return _compare(use, collected(unfolder(stored_value)(exact)), use.stored.dtype, tick, periodic=periodic)
+        return _compare(use, collected(unfolder(stored_value)(exact)), tick, periodic=periodic)
     except TooLarge:
         raise Refused("a replacement is too large to evaluate") from None
 
 
-def _compare(use: Symbol, exact: Term, dtype: DType, tick: Tick, *, periodic: bool) -> Deviation:
-    assert use.stored is not None
-    index = axes(use.shape)
+def _compare(use: Symbol, exact: Term, tick: Tick, *, periodic: bool) -> Deviation:
+    assert use.stored is not None and use.stored.dtype is not None
+    dtype, index = use.stored.dtype, axes(use.shape)
     roundoff = 2.0 ** -max(dtype.precision, DType.FLOAT32.precision)
     relative, absolute = running_error(exact, dtype)
     scale, count = _scale(use.stored), prod(n.data for n in use.shape)

@@ -46,8 +46,9 @@ def same_element(a: Parts, b: Parts) -> Term:
 
 def equality(value: Value, representative: Value, view: View | None, when: Term | None = None) -> Equality:
     """A value within a branch or a round is read only where that runs, so by default it need be equal only there."""
-    if value.shape is None or representative.shape is None or not value.element or not representative.element:
+    if not value.element or not representative.element:
         raise Refused("values without elements are equal only by congruence")
+    assert representative.shape is not None
     if value.dtype is not representative.dtype:
         raise Refused("the types differ")
     if (value.any_rank or representative.any_rank) and (value.any_rank != representative.any_rank or view is not None):
