@@ -15,7 +15,7 @@ from onnx import numpy_helper
 from onnxproof import compare
 from onnxproof.errors import InputError
 from onnxproof.model import graph, storage
-from onnxproof.model.contents import Contents
+from onnxproof.model.contents import Contents, have_equal_bits
 from onnxproof.model.dtypes import DType
 from onnxproof.model.extremes import extremes_of
 from onnxproof.model.graph import Graph, Weight
@@ -127,3 +127,13 @@ def test_a_git_lfs_pointer_is_never_read_as_weights(tmp_path, size):
     (tmp_path / "data").write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 16\n")
     with pytest.raises(InputError, match="'data' is a Git LFS pointer"):
         load_model(path)
+
+
+@pytest.mark.parametrize("place", [(0, 0), (499, 799), (250, 399), (249, 400)])
+def test_a_transposed_copy_is_compared_at_every_element(place):
+    matrix = LARGE.reshape(500, 800)
+    copy = matrix.T.copy().T
+    assert have_equal_bits(matrix, copy)
+    assert not have_equal_bits(matrix, copy.view(np.int32))
+    copy[place] = np.nextafter(copy[place], np.float32(9))
+    assert not have_equal_bits(matrix, copy)

@@ -11,6 +11,7 @@ from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.float64 import is_decidable
 from onnxproof.algebra.terms import Term
 from onnxproof.kernel.steps import Refused
+from onnxproof.model.contents import have_equal_bits
 
 _CHUNK = 1 << 16  # Indices at a time, so that the arrays stay in the processor's cache.
 _MOST_INDICES = 1 << 36  # More than any stored tensor has.
@@ -55,9 +56,24 @@ def demand(holds: Array, chunk: Mapping[Term, Array], text: str) -> None:
         raise FailsAt(text, {variable: int(i.flat[first]) for variable, i in zip(chunk, index, strict=True)})
 
 
+def _whole(term: Term, variables: Sequence[Term]) -> Array | None:
+    """The array of a term that reads all of a stored tensor, a variable for each axis, in the variables' order."""
+    if term.op != "read" or term.data.kind not in ("stored", "constant_use"):
+        return None
+    if not 0 < len(term.args) == len(set(variables)) == len(variables) or set(term.args) != set(variables):
+        return None
+    if any(index.args[0] is not size for index, size in zip(term.args, term.data.shape, strict=True)):
+        return None
+    return np.transpose((term.data.stored or term.data).data(), [term.args.index(index) for index in variables])
+
+
 def check_fact(variables: Sequence[Term], claim: Term, tick: Tick = lambda: None) -> None:
     if not is_decidable(claim):
         raise Refused("a constant fact cannot hold arithmetic that rounds")
+    if claim.op == "eq":  # A transposed copy is the commonest fact, and is compared many times faster as it is stored.
+        a, b = (_whole(side, variables) for side in claim.args)
+        if a is not None and b is not None and have_equal_bits(a, b):
+            return
     try:
         for chunk in chunks(variables, [claim], tick):
             demand(Evaluator(read_stored, chunk)(claim), chunk, "the stored tensors differ from what is claimed")

@@ -8,13 +8,16 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onnxproof.model.graph import CACHED_CHUNK, Graph, Weight
 from onnxproof.model.scopes import all_graphs
 
 _SAMPLE_BYTES = 1024
+_TILE = 1 << 15  # Elements, which stay in the processor's cache while they are transposed.
 
 
 class Contents:
@@ -67,3 +70,21 @@ def _are_equal(one: Weight, other: Weight) -> bool:
     """Of two tensors of one type and shape, bit for bit."""
     pairs = zip(one.chunks(CACHED_CHUNK), other.chunks(CACHED_CHUNK), strict=True)
     return all(np.array_equal(a.view(np.uint8), b.view(np.uint8)) for a, b in pairs)
+
+
+def have_equal_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    """Whether two numeric arrays have one type, shape and content, in whatever order their axes lie in memory."""
+    if a.dtype != b.dtype or a.shape != b.shape:
+        return False
+    waiting = [(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))]
+    while waiting:
+        a, b = waiting.pop()
+        if a.size > _TILE:
+            longest = a.shape.index(max(a.shape))
+            half = a.shape[longest] // 2
+            for part in (slice(half, None), slice(half)):
+                place = (*[slice(None)] * longest, part)
+                waiting.append((a[place], b[place]))
+        elif not np.array_equal(a.copy("K"), b.copy("K")):  # Each is read from memory in its own order.
+            return False
+    return True
