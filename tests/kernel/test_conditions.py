@@ -8,7 +8,7 @@ from onnx import numpy_helper
 from proof_samples import kernel_for, model, normal
 
 from onnxproof.algebra.rewriting import axes, sum_over
-from onnxproof.algebra.scalars import apply, equal, ite
+from onnxproof.algebra.scalars import apply, ite
 from onnxproof.algebra.terms import TRUE, Symbol, const, lift, make, read, var
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.errors import InputError

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onnxproof.model.contents import have_equal_bits
 from onnxproof.model.graph import Node, Weight
 from onnxproof.rules.eliminations import NUMPY_BROADCASTING
 from onnxproof.rules.pattern import NoMatch, Rewrite, Side, require, rule
@@ -55,7 +56,7 @@ def matmul_add_to_gemm(rewrite: Rewrite) -> None:
 
 
 def _are_transposed(a: Weight | None, b: Weight | None) -> bool:
-    return bool(a and b and a.dtype is b.dtype and np.array_equal(a.read().T, b.read()))
+    return bool(a and b and a.dtype is b.dtype and have_equal_bits(a.read().T, b.read()))
 
 
 def _require_bias_fits(side: Side, matmul: Node, bias: str) -> None:
