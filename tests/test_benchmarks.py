@@ -67,3 +67,9 @@ def test_a_folder_without_cases_is_bad_usage(script, tmp_path):
     done = run(script, tmp_path, "--without=certify", "--without=onnxruntime")
     assert done.returncode == 2
     assert "cases.jsonl" in done.stderr
+
+
+def test_wrong_pairs_are_measured_beside_a_right_one():
+    done = run("wrong_pairs.py", "--tiny", "--repeats=1")
+    assert done.returncode == 0, done.stderr
+    assert [row[1] for row in rows(done.stdout)] == ["proven", *["refuted"] * 4]

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from onnxproof.algebra.origin import Origin
+from onnxproof.algebra.rewriting import at, axes
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.analysis.execution import Unknowable
@@ -109,7 +110,8 @@ def _optional_casts(nodes: Iterable[AnalysedNode], returned: Iterable[Value]) ->
         if source is None or result is None or result in kept or result.producer is None:
             continue
         if is_narrow(result.dtype) and source.dtype in (DType.FLOAT32, DType.FLOAT64):
-            parts = zip(result.element, source.element, strict=False)
+            unrounded = (at(part, source.shape or (), axes(result.shape or ())) for part in source.element)
+            parts = zip(result.element, unrounded, strict=False)
             skipped |= {own.data: given for own, given in parts if own.op == "read" and own.data in result.symbols}
     return skipped
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from onnxproof.algebra.rewriting import at, axes
 from onnxproof.algebra.terms import Symbol
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.values import Value, is_right, node_of
@@ -134,9 +135,13 @@ def restores_equality(kernel: Kernel, suspect: GoalAttempt, right: Value, left: 
     value, representative = suspect.value, suspect.representative
     if value is None or representative is None or suspect.view is not None or not value.symbols:
         return True
+    shape, other_shape = value.shape or (), representative.shape or ()
+    if len(shape) != len(other_shape):
+        return True
     effort = Effort(limits.WORK_TO_PROBE_KEPT_INPUTS, kernel.solver.check_time)
     # Its symbols read the representative's elements, in place of their own definitions.
-    parts = zip(value.element, representative.element, strict=False)
+    elements = (at(part, other_shape, axes(shape)) for part in representative.element)
+    parts = zip(value.element, elements, strict=False)
     reading = Reading(redefined={own.data: other for own, other in parts if own.op == "read"})
     with suppress(GaveUp, *NOT_EVALUATED):
         for refuting in refuting_runs([suspect]):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from onnxproof.algebra.terms import Symbol, Term, subterms
 from onnxproof.analysis.constant_arithmetic import is_approximate
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.execution import Execution, Unknowable
-from onnxproof.analysis.values import Value
+from onnxproof.analysis.values import Recurrence, Value
 from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort, GaveUp
 from onnxproof.kernel.kernel import Kernel
@@ -32,6 +32,7 @@ from onnxproof.smt.solver import OutOfTime
 Feeds = Mapping[str, NDArray[Any]]
 NOT_EVALUATED = (Unknowable, TooLarge, MemoryError, RecursionError)  # Other values and inputs may still do.
 GIVING_UP = (GaveUp, OutOfTime, *NOT_EVALUATED)
+_WORK_OF_A_ROUND = 100  # Of a loop, besides the terms of its body.
 _MASKS_ADDED = 4  # Models add several masks of the lowest float, and mean no overflow by it.
 
 
@@ -160,6 +161,10 @@ class Run(ConeExecution):
             yield
         finally:
             self._subject, self._symbol = outer
+
+    def _round(self, loop: Recurrence, number: int, states: Sequence[Sequence[Array]]) -> Self:
+        self.effort.spend(_WORK_OF_A_ROUND)
+        return super()._round(loop, number, states)
 
     def _compute_undefined(self, symbol: Symbol) -> None:
         value = self.context.owners.get(symbol)

@@ -157,7 +157,7 @@ def _ways_to_decide(report: Json) -> list[Step]:
     reasons = [report["conclusion"]["detail"], *(region["proof_details"]["reason"] for region in report["regions"])]
     if any("no encoding" in reason for reason in reasons):
         steps.append(Step("Say what the unknown operator means:", "--encodings PATH"))
-    elif any("limit" in reason for reason in reasons) and not report["suggestions"]:
+    elif any("limit" in reason or "does not cover" in reason for reason in reasons) and not report["suggestions"]:
         axes = [
             size for port in report["left_model"]["inputs"] for size in port["shape"] or () if isinstance(size, str)
         ]

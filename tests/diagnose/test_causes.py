@@ -184,3 +184,10 @@ def test_a_fusion_that_drops_its_bias_is_blamed(rest):
     result = rejected(left, model(ROW, f"a = Gemm (x, w) {rest}", **weights))
     ((status, blamed),) = open_regions(result)
     assert status == "rejected" and "a" in blamed
+
+
+def test_a_shape_that_is_wrong_only_at_some_sizes():
+    signature = "(float[2, S, T] x) => (float[A, B, C] y)"
+    left = "s = Shape <start = 1, end = 2> (x) c = Concat <axis = 0> (head, s) y = Reshape (x, c)"
+    result = rejected(*pair(signature, left, "y = Reshape (x, copying)", head=[-1, 2], copying=[-1, 2, 0]))
+    assert "on the left and float32[" in result.conclusion.detail
