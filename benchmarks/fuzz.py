@@ -3,6 +3,7 @@
 python benchmarks/fuzz.py 0 20000 --log fuzz.jsonl    # Goes on where the log ends. Exits 1 on a wrong verdict.
 python benchmarks/fuzz.py 0 20000 --fuzzer schemas    # Pairs from the operator schemas, in place of random graphs.
 python benchmarks/fuzz.py 0 20000 --fuzzer encodings  # Single nodes: their run conditions and values, with no proof.
+python benchmarks/fuzz.py 0 2000 --fuzzer conversions # Float16 and quantised networks, honest and with a bug.
 python benchmarks/fuzz.py 17 --save DIR               # Writes one seed's models, for `onnxproof diff`.
 """
 
@@ -64,11 +65,22 @@ def _of_node(seed: int, args: argparse.Namespace) -> tuple[str, str, str]:
     return "nodes", outcome, said and f"{' '.join(node.op_type for node in fragment.nodes)}: {said}"
 
 
+def _of_conversion(seed: int, args: argparse.Namespace) -> tuple[str, str, str]:
+    from converting import cases  # It loads onnxruntime's converters.
+
+    case = cases.case_of(seed)
+    _save(args, seed, left=case.left, right=case.right)
+    return case.kind, *cases.judged(case, recheck=seed % args.thorough_every == 0)
+
+
+_FUZZERS = {**dict.fromkeys(PAIRS, _of_pair), "encodings": _of_node, "conversions": _of_conversion}
+
+
 def _row(seed: int, args: argparse.Namespace) -> dict[str, Any]:
     started = time.process_time()
     signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_CPU_SECONDS)
     try:
-        kind, outcome, said = (_of_pair if args.fuzzer in PAIRS else _of_node)(seed, args)
+        kind, outcome, said = _FUZZERS[args.fuzzer](seed, args)
     except (Exception, Overrun) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         kind, outcome = "internal error", "crash"
@@ -106,7 +118,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("end", type=int, nargs="?", help="the seed after the last")
-    parser.add_argument("--fuzzer", choices=[*PAIRS, "encodings"], default="graphs", help="which one makes the models")
+    parser.add_argument("--fuzzer", choices=list(_FUZZERS), default="graphs", help="which one makes the models")
     parser.add_argument("--log", type=Path, help="append each outcome here, and skip the seeds that it holds")
     parser.add_argument("--save", type=Path, metavar="DIR", help="write each seed's models here")
     parser.add_argument(
@@ -125,7 +137,7 @@ def _arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.thorough_every < 1:
         parser.error("--thorough-every must be at least 1")
-    if args.operator and (args.fuzzer in PAIRS or args.log):
+    if args.operator and (args.fuzzer != "encodings" or args.log):
         parser.error("--operator needs `--fuzzer encodings`, and no --log, since it changes what a seed gives")
     for name in args.operator:
         if name not in operators_with_vectors():

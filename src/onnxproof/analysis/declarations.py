@@ -72,6 +72,8 @@ class Declarations:
                 continue
             if belief.site is None and belief.value in self._own_inputs:
                 continue
+            if isinstance(belief.declared, str) and self._is_overridden(belief):
+                continue
             for size in self._sizes(belief):
                 if isinstance(belief.declared, int):
                     if not self._agree(size, (size[0], lift(belief.declared)), belief.declared):
@@ -81,6 +83,14 @@ class Declarations:
                 if not self._agree(size, named):
                     tied = f"{_subject(first)} and {_subject(belief)} both as {quote(belief.declared)}"
                     yield f"the right model declares {tied}{_NOT_SHOWN}"
+
+    def _is_overridden(self, belief: Belief) -> bool:
+        """A name on an axis of a sequence ties no buffers if each tensor taken from it has a number there."""
+        if belief.site or belief.axis is None or not (self.right.types[belief.value].label or "").startswith("seq("):
+            return False
+        readers = [node for node in self._graphs[1].nodes if belief.value in (*node.inputs, *node.captures)]
+        shapes = [self.right.types[node.outputs[0]].shape if node.operator == "SequenceAt" else None for node in readers]
+        return all(shape and belief.axis < len(shape) and isinstance(shape[belief.axis], int) for shape in shapes)
 
     def _agree(self, one: Size, other: Size, number: int | None = None) -> bool:
         """Whether two sizes are equal, or the left model declares them equal too."""

@@ -181,7 +181,7 @@ class Candidates:
 
     def _affine(self, node: Node) -> tuple[Candidate | None, Candidate | None]:
         """The vectors `s` and `t` for which the node computes `s * x + t`. None is neutral."""
-        given = [self._named.get(name) for name in node.inputs]
+        given = [self._named.get(name) for name in node.inputs if node.op_type != "Dropout"]
         flat = [one and one.reshaped((one.size,) if one.size > 1 else ()) for one in given]
         constant = next(filter(None, flat), None)
         if constant is None:

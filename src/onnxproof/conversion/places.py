@@ -84,8 +84,13 @@ class Places:
         held = (self.weights.get(name) for name in node.inputs if name in self.constant)
         return any(weight is None or weight.shape for weight in held)
 
+    @cached_property
+    def _foldable(self) -> set[Node]:
+        convolutions = (node for node in self.nodes if family(node) in ("Conv", "ConvTranspose"))
+        return {step for node in convolutions for step in self.affine_chain(node)}
+
     def is_passed_through(self, node: Node) -> bool:
-        return bool(self.data(node)) and (node.op_type in _PASSED_THROUGH or self.adds_bias(node))
+        return bool(self.data(node)) and (node.op_type in _PASSED_THROUGH or self.adds_bias(node) or node in self._foldable)
 
     def role(self, site: Site) -> Hashable:
         node, kind = site.node, family(site.node)
@@ -145,7 +150,7 @@ class Places:
         chain = []
         while len(following := self.consumers.get(node.outputs[0], [])) == 1:
             node = following[0]
-            if node.op_type not in ("BatchNormalization", "Mul", "Div", "Add", "Sub", "Identity", "Dropout"):
+            if node.op_type not in ("BatchNormalization", "Mul", "Div", "Add", "Sub", "Identity", "Dropout", "Transpose"):
                 break
             if len(self.data(node)) != 1:
                 break

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 
 from onnxproof.analysis.values import Value, is_right
 from onnxproof.conversion.causes import mismatch_text
-from onnxproof.conversion.places import nodes_of
 from onnxproof.conversion.weights import Choice
 from onnxproof.errors import quote
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.graph import Node
-from onnxproof.model.scopes import subgraphs
+from onnxproof.model.places import places
 from onnxproof.reading.findings import Constant, Point
 from onnxproof.reading.plan import Use
 from onnxproof.reading.reading import Reading
@@ -35,12 +34,15 @@ class Translation:
     def __init__(self, reading: Reading, choices: Mapping[Use, Choice], *, is_suspect: bool) -> None:
         self.reading, self._choices, self._is_suspect = reading, choices, is_suspect
         self._right = reading.pair.right
-        self._nodes = {node.id: node for node in self._right.graph.nodes}
+        self._nodes = {id: place.node for id, place in places(self._right.graph).items()}
         self._order = {id: place for place, id in enumerate(self._nodes)}
-        self._holders: dict[str, str] = {}  # The node of the main graph that holds each inner one.
-        for node in self._right.graph.nodes:
-            self._holders |= {inner.id: node.id for body in subgraphs(node.attributes) for inner in nodes_of(body)}
-        self._read = {node.id: node for node in reading.model.graph.nodes}
+        self._holders: dict[str, str] = {}  # For the id of an inner node that is not unique, a place that has it.
+        for id, node in self._nodes.items():
+            self._holders.setdefault(node.id, id)
+        read = places(reading.model.graph)
+        self._read = {id: place.node for id, place in read.items()}
+        self._sources = {id: id if id in self._nodes else reading.sources[one.top.id] for id, one in read.items()}
+        self._sources |= reading.sources
         self._names: dict[str, list[str]] = {}  # The right values that each value of the reading stands for.
         for name, value in reading.builder.shaped_as.items():
             if isinstance(value, str):
@@ -65,7 +67,7 @@ class Translation:
                 errors = found.largest, found.worst, found.relative
                 about = constant.name, node, self.exact_name(constant), found.dtype.label, found.size
                 weights.append(RoundedWeight(*about, *errors, *counts))
-        weights.sort(key=lambda weight: self._order.get(self._holders.get(weight.node_id, weight.node_id), -1))
+        weights.sort(key=lambda weight: self._order.get(self._holders.get(weight.node_id, ""), -1))
         narrow = {cause.node for cause in reading.reach.narrow.values()}
         return Conversion(points, tuple(weights), len(narrow))
 
@@ -78,7 +80,7 @@ class Translation:
         return None if is_right(found) else found.name
 
     def _ids(self, ids: Iterable[str]) -> tuple[str, ...]:
-        """Of the main graph, in its order."""
+        """In the order of the right model."""
         own = (id if id in self._nodes else self._holders.get(id) for id in ids)
         return tuple(sorted({id for id in own if id is not None}, key=self._order.__getitem__))
 
@@ -101,7 +103,7 @@ class Translation:
         return list(dict.fromkeys([*names, *(boundary.right for boundary in region.boundary_mapping)]))
 
     def translated(self, result: Result) -> Result:
-        sources = self.reading.sources
+        sources = self._sources
         pairs = (replace(pair, right_node_id=sources[pair.right_node_id]) for pair in result.exact_pairs)
         return replace(
             result,
@@ -112,7 +114,7 @@ class Translation:
         )
 
     def _region(self, region: Region) -> Region:
-        ids = [self.reading.sources[id] for id in region.right_node_ids]
+        ids = [self._sources[id] for id in region.right_node_ids]
         if region.status != "proven":
             # The converters that the reading has dropped belong to the place too.
             names = {name for value in self.values_of(region) for name in self._names.get(value, ())}

@@ -14,6 +14,7 @@ from onnxproof.conversion.positions import lost_positions
 from onnxproof.conversion.summary import Fault, Translation
 from onnxproof.errors import InputError, counted, quote
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.model.validity import new_misfits
 from onnxproof.output.commands import claim_words, command_line
 from onnxproof.pipeline.comparison import Comparison
 from onnxproof.pipeline.conclude import Concluded, conclude, out_of_budget, rejected, sentence
@@ -65,8 +66,11 @@ def _compare(comparison: Comparison) -> Result | None:
             return None if plans.honest.kept else _undecided(honest, None, reading.obligations()[0])
         if faults := [Fault(breach.text, breach.nodes) for breach in reading.breaches]:
             return _with_faults(honest, None, faults)
-        if not (plans.suspect or plans.honest.types or reading.builder.points or reading.builder.constants):
+        if plans.suspect is None and not _rounds_anything(reading):
             return None
+        if ill_typed := [one for one in new_misfits(pair.left.graph, reading.model.graph) if one.is_certain]:
+            cause = ill_typed[0].text.removeprefix("the right model ")
+            return _undecided(honest, None, f"no reading of the right model's types was found: the one tried {cause}")
     attempt = None
     if plans.suspect is None or not plans.is_suspect_likelier:
         attempt = _sweep(comparison, honest)
@@ -78,6 +82,11 @@ def _compare(comparison: Comparison) -> Result | None:
             return _with_faults(suspect.translation, suspect, faults)
     attempt = attempt or _sweep(comparison, honest)
     return _unproven_reading(attempt, plans) if attempt.concluded.obligations else _proven_reading(attempt)
+
+
+def _rounds_anything(reading: Reading) -> bool:
+    is_rounded = any(found.worst or found.dtype.is_integral for found in reading.measures.values())
+    return is_rounded or bool(reading.builder.points or reading.plan.types)
 
 
 def _sweep(comparison: Comparison, translation: Translation) -> _Attempt:

@@ -48,6 +48,7 @@ class Scope:
     constants: dict[str, Weight] = field(default_factory=dict)
     producers: dict[str, Node] = field(default_factory=dict)
     twins: dict[Hashable, list[str]] = field(default_factory=dict)  # The outputs of the float twins of integer nodes.
+    products: set[str] = field(default_factory=set)  # The outputs of its integer products.
     twinned: set[Node] = field(default_factory=set)
 
 

@@ -104,6 +104,8 @@ def code_type(builder: Builder, name: str) -> DType:
 def grid_of(builder: Builder, codes: str, scale: str, zero: str, axis: int = 0, block: int = 0) -> Grid:
     dtype, scales = code_type(builder, codes), builder.parameter(scale)
     zeros = builder.parameter(zero) if zero else np.zeros_like(scales)
+    if zero and builder.raw[zero].dtype is not dtype:
+        raise Unread("its zero point has another type than its codes")
     if not block and scales.shape in ((), (1,)) and zeros.shape in ((), (1,)):
         scales, zeros = scales.reshape(()), zeros.reshape(())
     if scales.shape != zeros.shape or block < 0 or (block and not scales.ndim) or (not block and scales.ndim > 1):
@@ -111,6 +113,14 @@ def grid_of(builder: Builder, codes: str, scale: str, zero: str, axis: int = 0, 
     if not scales.size or (dtype is DType.INT32 and zeros.any()):
         raise Unread("its scale or zero point is not one that the operator takes")
     return Grid(dtype, scales, zeros, axis, block, builder.raw[scale].dtype)
+
+
+def _grid_by_attributes(builder: Builder, node: Node, codes: str, given: dict[str, int]) -> Grid:
+    _, scale, zero = padded(node, 3)
+    grid = grid_of(builder, codes, scale, zero, given["axis"], given["block_size"])
+    if not (grid.is_single or node.domain or node.opset >= 13):
+        raise Unread(f"under opset {node.opset} it takes one scale")
+    return grid
 
 
 def single_grid(builder: Builder, codes: str, scale: str, zero: str) -> Grid:
@@ -122,19 +132,18 @@ def single_grid(builder: Builder, codes: str, scale: str, zero: str) -> Grid:
 
 def quantize(builder: Builder, node: Node) -> None:
     given = attributes_of(node, axis=1, block_size=0, output_dtype=0, saturate=1)
-    x, scale, zero = padded(node, 3)
+    x = node.inputs[0]
     if builder.float_type(x) is None:
         raise Unread("it quantises what is not a float")
-    grid = grid_of(builder, node.outputs[0], scale, zero, given["axis"], given["block_size"])
-    write(builder, node, builder.real(x), grid)
+    write(builder, node, builder.real(x), _grid_by_attributes(builder, node, node.outputs[0], given))
 
 
 def dequantize(builder: Builder, node: Node) -> None:
     given = attributes_of(node, axis=1, block_size=0, output_dtype=0)
-    codes, scale, zero = padded(node, 3)
+    codes, scale, _ = padded(node, 3)
     if given["output_dtype"] not in (0, builder.float_type(scale)):
         raise Unread("its result has another type than its scale")
-    grid = grid_of(builder, codes, scale, zero, given["axis"], given["block_size"])
+    grid = _grid_by_attributes(builder, node, codes, given)
     value = decode(builder, node, codes, grid)
     builder.bind(node.outputs[0], value, value)
     builder.steps[node.outputs[0]] = lambda: steps_of(builder, value, grid)

@@ -100,6 +100,7 @@ def integer_product(builder: Builder, node: Node) -> None:
     name = node.outputs[0]
     builder.held[name], builder.unfinished[name] = Sums(node, ((a, a_zero), (b, b_zero)), (name,)), node
     builder.stand_for_reals.add(name)
+    builder.scope.products.add(name)
 
 
 def takes_part(builder: Builder, node: Node) -> bool:
@@ -125,6 +126,8 @@ def scale(builder: Builder, node: Node) -> None:
         sums = replace(sums, names=(*sums.names, name), factor=sums.factor.times(other, node))
         builder.held[name] = sums
         if _is_complete(builder, sums):
+            if sums.names[0] not in builder.scope.products:  # The float product must run whenever the integer one does.
+                raise Unread("it scales sums from outside its subgraph")
             product = _product(builder, sums)
             builder.shaped_as |= dict.fromkeys(sums.names, product)
             builder.held[name] = product

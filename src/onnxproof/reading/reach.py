@@ -38,7 +38,7 @@ _SIZES: dict[str, tuple[int, ...] | None] = {"Range": None, "Resize": (1, 2), "U
 # These choose among many elements. A near tie may go either way in the left model too, as in any maximum.
 SELECTIONS = {"ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression", "MaxPool"}
 _OF_SHAPE_ALONE = {"Shape", "Size", "SequenceLength", "EyeLike", "RandomNormalLike", "RandomUniformLike"}
-_SOFTMAXES = {"Softmax", "LogSoftmax", "QLinearSoftmax", "Attention", "MultiHeadAttention", "GroupQueryAttention"}
+_SOFTMAXES = {"Exp", "Softmax", "LogSoftmax", "QLinearSoftmax", "Attention", "MultiHeadAttention", "GroupQueryAttention"}
 _BOUNDED = {"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "HardSigmoid", "Softsign", "Sign", "Log", "QLinearSigmoid"}
 _CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 _COPIES = {*MOVERS, *_CONVERTERS, "Neg", "Abs", "Relu", "Clip", "ConstantOfShape", "If", "Trilu"} - {"Resize"}
@@ -69,7 +69,7 @@ class Reach:
     def follow(self, graph: Graph, coded: Mapping[str, Cause], attributes: Mapping[str, Cause]) -> None:
         """`coded` are the tables of codes. `attributes` are the rounded ones, by the first output of their node."""
         points = {point.name: point for point in reversed(self.builder.points) if point.kind != "output"}
-        self.data |= {port.name for inner in all_graphs(graph) for port in inner.inputs if inner is graph}
+        self.data |= {port.name for port in graph.inputs if port.name not in self.builder.raw}
         self.masks |= {name: cause for name, cause in coded.items() if self.magnitudes.get(name, 0) >= MASK}
         for point in points.values():
             if point.kind == "input":
@@ -129,7 +129,7 @@ class Reach:
         op_type = node.op_type
         is_selection = op_type in SELECTIONS
         if is_selection or (op_type in _SUMS and node.outputs and self._is_real(node.outputs[0])):
-            if is_selection and op_type != "MaxPool" and (_first(self.rounded | self.narrow, node.inputs[:1])):
+            if is_selection and op_type != "MaxPool" and (_first(self.rounded, node.inputs) or _first(self.narrow, node.inputs)):
                 self.selections[node.id] = node
             return
         labels = [self.builder.types[name].label for name in node.outputs if name and not self._is_real(name)]
@@ -139,6 +139,8 @@ class Reach:
             # A quantiser that is the left's own rounds as Round does.
             slots = (0,) if op_type == "CastLike" else None
             is_integer = any(label != "bool" for label in labels) and "Quantize" not in op_type
+        elif op_type == "GridSample" and node.attributes.get("mode") == "nearest":
+            slots, is_integer = (1,), False
         elif op_type in _JUMPS:
             slots, is_integer = _JUMPS[op_type], False
         else:
@@ -188,7 +190,7 @@ def _operands(node: Node) -> list[str]:
     """Without scales and zero points."""
     if node.op_type in _CONVERTERS:
         return list(node.inputs[:1])
-    positions = {"QLinearAdd": (0, 3), "QLinearMul": (0, 3), "QLinearWhere": (1, 4), "QLinearLeakyRelu": (0,)}
+    positions = {"BatchNormalization": (0, 2), "QLinearAdd": (0, 3), "QLinearMul": (0, 3), "QLinearWhere": (1, 4), "QLinearLeakyRelu": (0,)}
     if node.op_type in positions:
         return [node.inputs[slot] for slot in positions[node.op_type]]
     return list(node.inputs[2::3] if node.op_type == "QLinearConcat" else filter(None, node.inputs))

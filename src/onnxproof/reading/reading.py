@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from onnxproof.algebra.elements import holds_all_of
 from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
@@ -158,8 +159,9 @@ class Reading:
                     attributes[name] = cause
 
         def is_narrow(name: str) -> bool:
-            held, label = builder.shaped_as.get(name, name), builder.types[name].label
-            return "float" in (label or "") and read_types.get(str(held), UNKNOWN).label not in (label, "float16")
+            own = builder.float_type(name)
+            read_as = FLOATS.get(read_types.get(str(builder.shaped_as.get(name, name)), UNKNOWN).label or "")
+            return own is not None and not holds_all_of(own, read_as or self.plan.wide)
 
         reach = Reach(builder, rounded, is_narrow, magnitudes)
         reach.follow(self.pair.graph, coded, attributes)

@@ -27,6 +27,7 @@ READERS: dict[str, Callable[[Builder, Node], None]] = {
     **dynamic.READERS,
 }
 _NARROW = (DType.BFLOAT16, DType.FLOAT16)  # The coarser first.
+_WITH_BIAS = ("Conv", "ConvTranspose", "Gemm", "LayerNormalization", "InstanceNormalization")  # As the third input.
 _NO_ACCIDENT = 16  # So many different numbers do not all fit a narrow type by chance.
 
 
@@ -269,7 +270,7 @@ class Rewrite:
         if node.operator == "CastLike" and not builder.types[first].label:
             raise Unread("the type that it converts to is not known")
         inputs = [builder.real(name) for name in node.inputs]
-        if len(inputs) > 2 and all(name in builder.steps for name in node.inputs[:3]):
+        if node.operator in _WITH_BIAS and len(inputs) > 2 and all(name in builder.steps for name in node.inputs[:3]):
             inputs[2] = codes.as_bias(
                 inputs[2], builder.steps[node.inputs[0]]().min() * builder.steps[node.inputs[1]]()
             )
