@@ -80,6 +80,8 @@ def _compare(comparison: Comparison) -> Result | None:
         suspect = _sweep(comparison, Translation(Reading(pair, plans.suspect), plans.choices, is_suspect=True))
         if faults := _weight_faults(suspect):
             return _with_faults(suspect.translation, suspect, faults)
+        if not suspect.concluded.obligations:
+            return _proven_reading(suspect)
     attempt = attempt or _sweep(comparison, honest)
     return _unproven_reading(attempt, plans) if attempt.concluded.obligations else _proven_reading(attempt)
 

@@ -219,9 +219,11 @@ def _unpacked(packed: Array, bits: int, rows: int, columns: int) -> Array:
 
 
 def matmul_n_bits(builder: Builder, node: Node) -> None:
-    given = attributes_of(node, K=0, N=0, bits=4, block_size=0, accuracy_level=0)
+    given = attributes_of(node, K=0, N=0, bits=4, block_size=0, accuracy_level=0, weight_prepacked=0)
     x, packed, scale, zero, groups, bias = padded(node, 6)
     depth, width, bits, block = (given[name] for name in ("K", "N", "bits", "block_size"))
+    if given["weight_prepacked"]:
+        raise Unread("its weights are packed for one processor")
     if groups or bits not in (4, 8) or block not in (16, 32, 64, 128, 256) or min(depth, width) < 1:
         raise Unread("it has group indices, or this number of bits or block size")
     blocks = -(-depth // block)

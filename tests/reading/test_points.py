@@ -1,0 +1,203 @@
+"""The rules for rounding points. Each has a conversion that keeps it, and a near miss that breaks it."""
+
+from math import inf
+
+import numpy as np
+import pytest
+from conversion_samples import FULL, HALF, ROWS, W, code, pair, quantised, reading, refusal, verdict
+
+from onnxproof.reading.plan import Plan
+
+THROUGH = f"{pair('x', 'a')} y = Tanh(a)"
+ROUNDED = f"h = {HALF}(x) a = {FULL}(h)"
+
+
+def breaches(clamp, scale, zero):
+    plan = Plan(clamps={"a_q": clamp})
+    return [one.rule for one in reading("y = Tanh(x)", THROUGH, plan=plan, s=scale, z=np.uint8(zero)).breaches]
+
+
+@pytest.mark.parametrize(
+    ("clamp", "zero", "holds"),
+    [
+        ((-inf, inf), 100, True),
+        ((-9.96, 15.46), 100, True),
+        ((-9.94, inf), 100, False),
+        ((-inf, 15.44), 100, False),
+        ((0, inf), 0, True),
+        ((0, inf), 1, False),
+        ((-inf, inf), 0, False),
+        ((-0.001, inf), 0, False),
+        ((-inf, 0), 255, True),
+        ((-inf, 0.001), 255, False),
+        ((inf, -inf), 100, False),
+    ],
+)
+def test_a_clamp_lies_where_the_quantiser_saturates_and_has_its_zero_end(clamp, zero, holds):
+    assert breaches(clamp, 0.1, zero) == ([] if holds else ["clamp"])
+
+
+def test_a_relu_may_go_only_into_a_quantiser_that_implies_it():
+    left = "r = Relu(x) y = Tanh(r)"
+    assert code(left, THROUGH, s=0.1, z=np.uint8(0)) == "faithful"
+    assert "Relu is lost" in refusal(left, THROUGH, s=0.1, z=np.uint8(1))
+
+
+def test_a_clip_may_go_only_into_a_quantiser_that_stays_within_it():
+    left, limits = "r = Clip(x, low, high) y = Tanh(r)", {"low": 0.0, "high": 6.0, "z": np.int8(-128)}
+    assert verdict(left, THROUGH, s=6 / 255, **limits).conversion.points[0].clamp == (0, 6)
+    assert code(left, THROUGH, s=6.1 / 255, **limits) == "rejected"
+
+
+def test_a_zero_end_needs_a_relu_or_a_sign():
+    assert "cuts off a sign" in refusal("y = Tanh(x)", THROUGH, s=0.1, z=np.uint8(0))
+    assert code("e = Abs(x) y = Tanh(e)", f"e = Abs(x) {pair('e', 'a')} y = Tanh(a)", s=0.1, z=np.uint8(0)) == "faithful"
+
+
+@pytest.mark.parametrize("step", [2.0**-24, 16.0, 2.0**-24 * 0.99, 16.1, 0.0, -0.1, inf, float("nan")])
+def test_a_step_is_not_absurd(step):
+    expected = "faithful" if step in (2.0**-24, 16) else "rejected"
+    assert code("y = Tanh(x)", THROUGH, s=step, z=np.uint8(9)) == expected
+
+
+@pytest.mark.parametrize(("scale", "zero", "cause"), [(0.11, 9, "the scale 0.11"), (0.1, 10, "the zero point 10")])
+def test_codes_are_read_as_they_were_written(scale, zero, cause):
+    right = "q = QuantizeLinear(x, s, z) t = Identity(q) a = DequantizeLinear(t, s2, z2) y = Tanh(a)"
+    assert cause in refusal("y = Tanh(x)", right, s=0.1, z=np.uint8(9), s2=scale, z2=np.uint8(zero))
+
+
+def test_another_scale_is_a_product_that_the_left_may_have():
+    right = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s2, z)"
+    assert code("y = Mul(x, two)", right, two=2.0, s=0.125, s2=0.25, z=np.uint8(9)) == "faithful"
+
+
+@pytest.mark.parametrize(("padding", "expected"), [(", z", "faithful"), ("", "rejected")])
+def test_the_code_of_a_pad_is_decoded(padding, expected):
+    right = f"q = QuantizeLinear(x, s, z) p = Pad(q, pads{padding}) y = DequantizeLinear(p, s, z)"
+    signature = "(float[N] x) => (float[?] y)"
+    assert code("y = Pad(x, pads)", right, signature, pads=[1, 1], s=0.1, z=np.uint8(9)) == expected
+
+
+MASKED = "(float[N, 8] x, bool[N, 8] keep) => (float[N, 8] y)"
+
+
+@pytest.mark.parametrize(
+    ("mask", "holds"),
+    [
+        ("m = Where(keep, nought, large)", False),
+        ("m = Where(keep, nought, minus_inf)", False),
+        ("k = Cast<to = 1>(keep) t = Mul(k, hundred) m = Mul(t, hundred)", False),
+        ("m = Where(keep, nought, hundred)", True),
+    ],
+)
+def test_no_quantiser_reads_a_mask(mask, holds):
+    numbers = {"nought": 0.0, "large": -10000.0, "hundred": 100.0, "minus_inf": -inf, "s": 0.1, "z": np.uint8(128)}
+    left = f"{mask} t2 = Add(x, m) y = Softmax(t2)"
+    result = verdict(left, f"{mask} t2 = Add(x, m) {pair('t2', 'a')} y = Softmax(a)", MASKED, **numbers)
+    assert result.holds == holds
+    assert holds or "holds the mask" in result.conclusion.detail
+    assert code(left, f"{mask} {pair('x', 'a')} t2 = Add(a, m) y = Softmax(t2)", MASKED, **numbers) == "faithful"
+
+
+def test_a_table_of_codes_holds_no_mask():
+    table = np.array([0.3, -0.2, 0, 1, 2, 0.5, -12700, -12700], "f")
+    codes, scale = quantised(table)
+    right = "m = DequantizeLinear(codes, scale) t = Add(x, m) y = Softmax(t)"
+    assert "holds the mask" in refusal("t = Add(x, table) y = Softmax(t)", right, table=table, codes=codes, scale=scale)
+
+
+def test_a_mask_that_is_clamped_needs_the_assumption():
+    signature = "(float[N, 8] x, int64[N, 8] kept) => (float[N, 8] y)"
+    left = "keep = Cast<to = 9>(kept) m = Where(keep, nought, lowest) t = Add(x, m) y = Softmax(t)"
+    right = f"keep = Cast<to = 9>(kept) m = Where(keep, nought16, cut) h = {HALF}(x) t = Add(h, m) p = Softmax(t) y = {FULL}(p)"
+    numbers = {"nought": 0.0, "lowest": -3e38, "nought16": np.float16(0), "cut": np.float16(-65504)}
+    assert "masks saturate" in refusal(left, right, signature, **numbers)
+    assert code(left, right, signature, assume=["masks saturate", "kept is right-padded"], **numbers) == "faithful"
+
+
+@pytest.mark.parametrize(
+    "jump",
+    [
+        "y = Floor(v)",
+        "y = Round(v)",
+        "y = Sign(v)",
+        "g = Greater(v, one) y = Cast<to = 1>(g)",
+        "i = Cast<to = 6>(v) y = Cast<to = 1>(i)",
+        "r = Sqrt(v) n = IsNaN(r) y = Cast<to = 1>(n)",
+    ],
+)
+def test_no_point_reaches_a_discontinuity_but_through_a_sum(jump):
+    numbers = {"one": 1.0, "W": W}
+    assert "reaches" in refusal(f"v = Neg(x) {jump}", f"{ROUNDED} v = Neg(a) {jump}", **numbers)
+    assert code(f"v = MatMul(x, W) {jump}", f"{ROUNDED} v = MatMul(a, W) {jump}", **numbers) == "faithful"
+
+
+def test_a_value_may_be_rounded_on_one_path_and_compared_on_another():
+    left = "g = Greater(x, one) y = Where(g, x, one)"
+    assert code(left, f"{ROUNDED} g = Greater(x, one) y = Where(g, a, one)", one=1.0) == "faithful"
+
+
+def test_a_cast_keeps_a_nan_and_a_quantiser_does_not():
+    guard = "n = IsNaN(a) y = Where(n, one, a)"
+    left, numbers = f"a = Log(x) {guard}", {"one": 1.0, "s": 0.1, "z": np.uint8(9)}
+    assert code(left, f"g = Log(x) h = {HALF}(g) a = {FULL}(h) {guard}", **numbers) == "faithful"
+    assert "reaches IsNaN" in refusal(left, f"g = Log(x) {pair('g', 'a')} {guard}", **numbers)
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(0.7, "rejected"), (0.75, "faithful")])
+def test_no_rounded_constant_reaches_a_discontinuity(factor, expected):
+    right = f"c = {FULL}(narrow) t = Mul(x, c) y = Floor(t)"
+    assert code("t = Mul(x, wide) y = Floor(t)", right, wide=factor, narrow=np.float16(factor)) == expected
+
+
+def test_narrow_arithmetic_may_be_compared_but_gives_no_integer():
+    left, right = "v = MatMul(x, W)", f"h = {HALF}(x) v = MatMul(h, W16)"
+    numbers = {"W": W, "W16": W.astype("e"), "one": 1.0, "one16": np.float16(1)}
+    compared = "g = Greater(v, {}) y = Cast<to = 1>(g)"
+    assert code(f"{left} {compared.format('one')}", f"{right} {compared.format('one16')}", **numbers) == "faithful"
+    whole = "i = Cast<to = 6>(v) y = Cast<to = 1>(i)"
+    assert "Float16 arithmetic" in refusal(f"{left} {whole}", f"{right} {whole}", **numbers)
+
+
+def test_a_rounding_is_followed_round_a_loop():
+    loop = """y, other = Loop(two, "", x, {start})<body = b (int64 i, bool c, float[N, 8] p, float[N, 8] q)
+        => (bool c2, float[N, 8] p2, float[N, 8] q2) {{ c2 = Identity(c) p2 = {op}(q) q2 = Neg(q) }}>"""
+    for op, expected in (("Abs", "faithful"), ("Floor", "rejected")):
+        assert code(loop.format(start="x", op=op), f"{ROUNDED} {loop.format(start='a', op=op)}", two=2) == expected
+
+
+def test_positions_in_float16_need_a_bound():
+    positions = "n = Size(x) i = Range(nought, n, one)"
+    left, right = f"{positions} p = {FULL}(i) y = Add(x, p)", f"{positions} h = {HALF}(i) p = {FULL}(h) y = Add(x, p)"
+    given = {"signature": "(float[N] x) => (float[N] y)", "nought": 0, "one": 1}
+    result = verdict(left, right, **given)
+    assert "turns 2049 into 2048" in result.conclusion.detail
+    assert (result.conclusion.code, result.suggestions) == ("rejected", ("--assume 'N <= 2048'",))
+    assert code(left, right, assume=["N <= 2049"], **given) == "faithful"
+    assert code(left, right, assume=["N <= 2050"], **given) == "rejected"
+
+
+@pytest.mark.parametrize(("room", "expected"), [(0, "faithful"), (-1, "rejected")])
+def test_an_accumulator_holds_its_products_and_its_bias(room, expected):
+    codes, step = np.full((8, 8), 100, np.int8), 2.0**-7
+    bias = np.full(8, 2**31 - 1 - 8 * 100 * (255 - 9) - room, np.int32)
+    numbers = {"W": codes * np.float32(step), "b": (bias * step * step).astype("f"), "codes": codes, "bias": bias}
+    right = "q = QuantizeLinear(x, s, z) y = com.microsoft.QGemm(q, s, z, codes, s, none, bias)"
+    assert code("y = Gemm(x, W, b)", right, s=step, z=np.uint8(9), none=np.int8(0), **numbers) == expected
+
+
+def test_a_product_of_two_activations_needs_a_bound_on_its_length():
+    signature = "(float[2, K] x, float[K, 2] v) => (float[2, 2] y)"
+    right = """a = QuantizeLinear(x, s, z) b = QuantizeLinear(v, s, z)
+        p = QLinearMatMul(a, s, z, b, s, z, s, z) y = DequantizeLinear(p, s, z)"""
+    given = {"s": 0.1, "z": np.uint8(128)}
+    result = verdict("y = MatMul(x, v)", right, signature, **given)
+    assert (result.conclusion.code, result.suggestions) == ("unresolved", ("--assume 'K <= 131071'",))
+    assert code("y = MatMul(x, v)", right, signature, assume=["K <= 131071"], **given) == "faithful"
+    assert code("y = MatMul(x, v)", right, signature, assume=["K <= 131072"], **given) == "unresolved"
+    assert code("y = MatMul(x, v)", right, signature.replace("K", "131072"), **given) == "rejected"
+
+
+@pytest.mark.parametrize(("count", "expected"), [(8, "faithful"), (7, "rejected")])
+def test_a_quantiser_by_channel_has_a_scale_for_each(count, expected):
+    assert code("y = Tanh(x)", THROUGH, ROWS, s=np.full(count, 0.1, "f"), z=np.full(count, 9, np.uint8)) == expected
