@@ -45,7 +45,9 @@ def _of_suite(folder: Path) -> Iterator[Conversion]:
         case = json.loads(line) if line.strip() else {}
         if case.get("expect") in ("faithful", "unfaithful") and "sample" in case:
             sample, assume = dict(np.load(folder / case["sample"])), tuple(case.get("assume", ()))
-            yield Conversion(folder / case["left"], folder / case["right"], sample, case["expect"] == "faithful", assume)
+            yield Conversion(
+                folder / case["left"], folder / case["right"], sample, case["expect"] == "faithful", assume
+            )
 
 
 def cosine(conversion: Conversion) -> float:

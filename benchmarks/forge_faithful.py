@@ -87,10 +87,14 @@ def forged(pair: Pair, plan: Plan, twin: Certificate) -> tuple[Certificate, bool
                 kernel = Kernel(pair.left, reading.model, Claim(), pair.registry, Solver())
                 Sweep(kernel, by_fingerprint, unroll=False).run()
                 proof = certify(kernel, load_registry().digest, ())
-            return Certificate({**proof.manifest, "grade": "rounded-constants", FAITHFUL: plan.to_json()}, proof.queries), True
+            return Certificate(
+                {**proof.manifest, "grade": "rounded-constants", FAITHFUL: plan.to_json()}, proof.queries
+            ), True
     except Refused:
         pass
-    return Certificate({**twin.manifest, "right": dict(pair.right.digests), FAITHFUL: plan.to_json()}, twin.queries), False
+    return Certificate(
+        {**twin.manifest, "right": dict(pair.right.digests), FAITHFUL: plan.to_json()}, twin.queries
+    ), False
 
 
 def outcomes(seed: int) -> Iterator[tuple[str, str]]:
@@ -109,7 +113,9 @@ def outcomes(seed: int) -> Iterator[tuple[str, str]]:
     for plan in plans:
         certificate, is_proven = forged(pair, plan, twin)
         try:
-            check(certificate, pair.left, pair.right, Claim(), encodings, SolverBackend("Z3", z3_answers()), faithful=True)
+            check(
+                certificate, pair.left, pair.right, Claim(), encodings, SolverBackend("Z3", z3_answers()), faithful=True
+            )
         except Refused as refusal:
             yield "proven, and refused by a rule" if is_proven else "not proven, and refused", str(refusal)
         else:

@@ -112,4 +112,14 @@ def foreign_scale(graph: onnx.GraphProto, rng: Rng) -> bool:
     return True
 
 
-BUGS = [one_element, one_element, transposed, swapped, scale_mismatch, absurd_step, implied_relu, lost_activation, foreign_scale]
+BUGS = [
+    one_element,
+    one_element,
+    transposed,
+    swapped,
+    scale_mismatch,
+    absurd_step,
+    implied_relu,
+    lost_activation,
+    foreign_scale,
+]

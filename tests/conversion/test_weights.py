@@ -35,7 +35,10 @@ def test_a_rejection_names_the_cause_the_node_and_the_element(codes, scale, zero
 
 
 def test_swapped_weights_are_both_named():
-    left, right = "a = MatMul(x, W) y = MatMul(a, V)", f"h = {HALF}(x) a = MatMul(h, V16) b = MatMul(a, W16) y = {FULL}(b)"
+    left, right = (
+        "a = MatMul(x, W) y = MatMul(a, V)",
+        f"h = {HALF}(x) a = MatMul(h, V16) b = MatMul(a, W16) y = {FULL}(b)",
+    )
     detail = refusal(left, right, W=W, V=V, W16=W.astype("e"), V16=V.astype("e"))
     assert "'V16' holds another weight, 'V'" in detail
     assert "'W16' holds another weight, 'W'" in detail

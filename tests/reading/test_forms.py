@@ -95,13 +95,16 @@ def test_matmul_n_bits_fills_each_byte_from_its_low_end(is_swapped):
     scales = (np.abs(weight).max(0) / 7).astype("f")
     low, high = (np.rint(weight / scales).T + 8).astype(np.uint8).reshape(8, 1, 8, 2).transpose(3, 0, 1, 2)
     packed = high | low << 4 if is_swapped else low | high << 4
-    right = "y = com.microsoft.MatMulNBits<K = 16, N = 8, bits = 4, block_size = 16, accuracy_level = 4>(x, packed, scales)"
+    right = (
+        "y = com.microsoft.MatMulNBits<K = 16, N = 8, bits = 4, block_size = 16, accuracy_level = 4>(x, packed, scales)"
+    )
     result = verdict(PRODUCT, right, "(float[N, 16] x) => (float[N, 8] y)", W=weight, packed=packed, scales=scales)
     assert "halves of each byte" in result.conclusion.detail if is_swapped else result.holds
     assert [point.kind for point in result.conversion.points] == ["dynamic quantiser"]
 
 
-DYNAMIC = """n = Neg(x) other, other_scale, other_zero = DynamicQuantizeLinear(n) q, own_scale, own_zero = DynamicQuantizeLinear(x)
+DYNAMIC = """n = Neg(x) other, other_scale, other_zero = DynamicQuantizeLinear(n)
+    q, own_scale, own_zero = DynamicQuantizeLinear(x)
     sums = MatMulInteger(q, codes{zero}) f = Cast<to = 1>(sums) {scaling}"""
 
 
@@ -185,7 +188,8 @@ def test_what_is_declared_of_a_dropped_value_has_to_hold():
 
 
 def test_a_name_on_a_sequence_ties_only_the_tensors_that_inherit_it():
-    body = "parts = SplitToSequence<axis = 1>(x, sizes) a = SequenceAt(parts, i) b = SequenceAt(parts, j) y = Concat<axis = 1>(b, a)"
+    body = """parts = SplitToSequence<axis = 1>(x, sizes)
+        a = SequenceAt(parts, i) b = SequenceAt(parts, j) y = Concat<axis = 1>(b, a)"""
     left, right = models(body, body, sizes=[3, 5], i=0, j=1)
     right.graph.value_info.append(onnx.helper.make_tensor_sequence_value_info("parts", 1, ["N", "some"]))
     for name, width in (("a", 3), ("b", 5)):

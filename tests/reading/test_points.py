@@ -51,7 +51,9 @@ def test_a_clip_may_go_only_into_a_quantiser_that_stays_within_it():
 
 def test_a_zero_end_needs_a_relu_or_a_sign():
     assert "cuts off a sign" in refusal("y = Tanh(x)", THROUGH, s=0.1, z=np.uint8(0))
-    assert code("e = Abs(x) y = Tanh(e)", f"e = Abs(x) {pair('e', 'a')} y = Tanh(a)", s=0.1, z=np.uint8(0)) == "faithful"
+    assert (
+        code("e = Abs(x) y = Tanh(e)", f"e = Abs(x) {pair('e', 'a')} y = Tanh(a)", s=0.1, z=np.uint8(0)) == "faithful"
+    )
 
 
 @pytest.mark.parametrize("step", [2.0**-24, 16.0, 2.0**-24 * 0.99, 16.1, 0.0, -0.1, inf, float("nan")])
@@ -109,7 +111,8 @@ def test_a_table_of_codes_holds_no_mask():
 def test_a_mask_that_is_clamped_needs_the_assumption():
     signature = "(float[N, 8] x, int64[N, 8] kept) => (float[N, 8] y)"
     left = "keep = Cast<to = 9>(kept) m = Where(keep, nought, lowest) t = Add(x, m) y = Softmax(t)"
-    right = f"keep = Cast<to = 9>(kept) m = Where(keep, nought16, cut) h = {HALF}(x) t = Add(h, m) p = Softmax(t) y = {FULL}(p)"
+    right = f"""keep = Cast<to = 9>(kept) m = Where(keep, nought16, cut)
+        h = {HALF}(x) t = Add(h, m) p = Softmax(t) y = {FULL}(p)"""
     numbers = {"nought": 0.0, "lowest": -3e38, "nought16": np.float16(0), "cut": np.float16(-65504)}
     assert "masks saturate" in refusal(left, right, signature, **numbers)
     assert code(left, right, signature, assume=["masks saturate", "kept is right-padded"], **numbers) == "faithful"

@@ -89,7 +89,9 @@ class Declarations:
         if belief.site or belief.axis is None or not (self.right.types[belief.value].label or "").startswith("seq("):
             return False
         readers = [node for node in self._graphs[1].nodes if belief.value in (*node.inputs, *node.captures)]
-        shapes = [self.right.types[node.outputs[0]].shape if node.operator == "SequenceAt" else None for node in readers]
+        shapes = [
+            self.right.types[node.outputs[0]].shape if node.operator == "SequenceAt" else None for node in readers
+        ]
         return all(shape and belief.axis < len(shape) and isinstance(shape[belief.axis], int) for shape in shapes)
 
     def _agree(self, one: Size, other: Size, number: int | None = None) -> bool:

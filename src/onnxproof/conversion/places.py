@@ -90,7 +90,9 @@ class Places:
         return {step for node in convolutions for step in self.affine_chain(node)}
 
     def is_passed_through(self, node: Node) -> bool:
-        return bool(self.data(node)) and (node.op_type in _PASSED_THROUGH or self.adds_bias(node) or node in self._foldable)
+        return bool(self.data(node)) and (
+            node.op_type in _PASSED_THROUGH or self.adds_bias(node) or node in self._foldable
+        )
 
     def role(self, site: Site) -> Hashable:
         node, kind = site.node, family(site.node)
@@ -150,7 +152,16 @@ class Places:
         chain = []
         while len(following := self.consumers.get(node.outputs[0], [])) == 1:
             node = following[0]
-            if node.op_type not in ("BatchNormalization", "Mul", "Div", "Add", "Sub", "Identity", "Dropout", "Transpose"):
+            if node.op_type not in (
+                "BatchNormalization",
+                "Mul",
+                "Div",
+                "Add",
+                "Sub",
+                "Identity",
+                "Dropout",
+                "Transpose",
+            ):
                 break
             if len(self.data(node)) != 1:
                 break

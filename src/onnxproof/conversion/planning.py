@@ -187,7 +187,9 @@ def _clamps(left: Places, right: Places, points: list[Point]) -> dict[str, tuple
         return ("place", places.anchored.get(name)), (places.latest.get(name), source and family(source))
 
     def shifts(places: Places, name: str) -> int:
-        return sum(node.op_type in ("BatchNormalization", "Add", "Sub", "Mul", "Div") for node in places.origin(name)[1])
+        return sum(
+            node.op_type in ("BatchNormalization", "Add", "Sub", "Mul", "Div") for node in places.origin(name)[1]
+        )
 
     at: dict[Hashable, list[Point]] = {}
     for point in points:

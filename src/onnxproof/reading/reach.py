@@ -38,7 +38,15 @@ _SIZES: dict[str, tuple[int, ...] | None] = {"Range": None, "Resize": (1, 2), "U
 # These choose among many elements. A near tie may go either way in the left model too, as in any maximum.
 SELECTIONS = {"ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression", "MaxPool"}
 _OF_SHAPE_ALONE = {"Shape", "Size", "SequenceLength", "EyeLike", "RandomNormalLike", "RandomUniformLike"}
-_SOFTMAXES = {"Exp", "Softmax", "LogSoftmax", "QLinearSoftmax", "Attention", "MultiHeadAttention", "GroupQueryAttention"}
+_SOFTMAXES = {
+    "Exp",
+    "Softmax",
+    "LogSoftmax",
+    "QLinearSoftmax",
+    "Attention",
+    "MultiHeadAttention",
+    "GroupQueryAttention",
+}
 _BOUNDED = {"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "HardSigmoid", "Softsign", "Sign", "Log", "QLinearSigmoid"}
 _CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 _COPIES = {*MOVERS, *_CONVERTERS, "Neg", "Abs", "Relu", "Clip", "ConstantOfShape", "If", "Trilu"} - {"Resize"}
@@ -129,7 +137,11 @@ class Reach:
         op_type = node.op_type
         is_selection = op_type in SELECTIONS
         if is_selection or (op_type in _SUMS and node.outputs and self._is_real(node.outputs[0])):
-            if is_selection and op_type != "MaxPool" and (_first(self.rounded, node.inputs) or _first(self.narrow, node.inputs)):
+            if (
+                is_selection
+                and op_type != "MaxPool"
+                and (_first(self.rounded, node.inputs) or _first(self.narrow, node.inputs))
+            ):
                 self.selections[node.id] = node
             return
         labels = [self.builder.types[name].label for name in node.outputs if name and not self._is_real(name)]
@@ -190,7 +202,13 @@ def _operands(node: Node) -> list[str]:
     """Without scales and zero points."""
     if node.op_type in _CONVERTERS:
         return list(node.inputs[:1])
-    positions = {"BatchNormalization": (0, 2), "QLinearAdd": (0, 3), "QLinearMul": (0, 3), "QLinearWhere": (1, 4), "QLinearLeakyRelu": (0,)}
+    positions = {
+        "BatchNormalization": (0, 2),
+        "QLinearAdd": (0, 3),
+        "QLinearMul": (0, 3),
+        "QLinearWhere": (1, 4),
+        "QLinearLeakyRelu": (0,),
+    }
     if node.op_type in positions:
         return [node.inputs[slot] for slot in positions[node.op_type]]
     return list(node.inputs[2::3] if node.op_type == "QLinearConcat" else filter(None, node.inputs))
