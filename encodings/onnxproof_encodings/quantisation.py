@@ -127,8 +127,8 @@ def quantize(
     )
 
 
-@encoding("DequantizeLinear", since=10)
-@encoding("DequantizeLinear", domain=MICROSOFT)
+@encoding("DequantizeLinear", since=10, correctly_rounded=True)
+@encoding("DequantizeLinear", domain=MICROSOFT, correctly_rounded=True)
 def dequantize(
     x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Tensor:

@@ -7,6 +7,7 @@ import pytest
 from onnx import numpy_helper
 from proof_samples import kernel_for, model, normal
 
+from onnxproof.algebra.reductions import first_where
 from onnxproof.algebra.rewriting import axes, sum_over
 from onnxproof.algebra.scalars import apply, ite
 from onnxproof.algebra.terms import TRUE, Symbol, const, lift, make, read, var
@@ -74,8 +75,7 @@ def test_a_constant_fact_has_static_indices_of_its_own(symbols):
         with pytest.raises(Refused, match=cause):
             check_fact(variables, claim)
     check_fact((i,), read(stored, (i,)) < 100)
-    j = var("j", lift(4))
-    counted = var("c", make("floor", "int", (sum_over([j], ite(read(stored, (j,)) > 0, ONE, 0)),)))
+    counted = var("c", first_where(4, lambda j: read(stored, (j,)) > 0))
     with pytest.raises(Refused, match="static ranges"):
         check_fact((counted,), read(stored, (counted,)) < 100)
 

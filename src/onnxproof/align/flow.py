@@ -82,10 +82,13 @@ class Flow:
             yield value
             for consumer in self._consumers.get(value, ()):
                 hops = shared_hops + (consumer in self.shared)
-                ready = all(o in given or o in self.shared or o in self.explained for o in self.operands(consumer))
+                ready = all(o in given or self._is_at_hand(o) for o in self.operands(consumer))
                 if consumer not in queued and hops <= MOST_CUTS_CROSSED and ready:
                     queued.add(consumer)
                     heapq.heappush(heap, (consumer.serial, hops, consumer))
+
+    def _is_at_hand(self, value: Value) -> bool:
+        return value in self.shared or value in self.explained or value.is_constant
 
     def wide_window(self, seeds: list[Value]) -> Iterator[Value]:
         """The window of the seeds, then that of the values from which they are computed without a reduction."""
@@ -149,7 +152,7 @@ class _Frontier:
             self.unfold(latest)
 
     def _is_unshared(self, value: Value) -> bool:
-        if is_right(value):
+        if is_right(value) or (value.is_constant and not is_heavy(value)):
             return True
         is_on_one_side = (value in self._sides[0]) != (value in self._sides[1])
         return is_on_one_side and (value not in self._flow.shared or self._spare_cuts > 0)

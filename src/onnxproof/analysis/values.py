@@ -77,7 +77,7 @@ class Value:
     def is_finite(self) -> bool:
         return all(flag is FALSE for flag in self.element[1:])
 
-    @property
+    @cached_property
     def is_constant(self) -> bool:
         """Whether it is known to follow from stored tensors and sizes alone."""
         if self.items is not None:
