@@ -77,6 +77,9 @@ def stored_fact(search: Search, claim: Term, case: Case) -> Premises | None:
     if not is_decidable(fact) or False in search.anywhere.points.truths(fact):
         return None
     cited = search.proof.add("stored", fact).at(values)
+    if claim.op == "eq" and claim.args[0].sort == "real" and not search.unknowns.uses.isdisjoint(claim.symbols):
+        # It holds as stored, and must still hold with whatever values are chosen for other parts of these tensors.
+        search.unknowns.equations.append((search.ring.expand(claim.args[0] - claim.args[1]), case))
     if search.unknowns.uses or (not values and fact is claim):
         return (cited,)
     return search.ask(claim, case, (cited, *relevant_givens(search, [claim])))

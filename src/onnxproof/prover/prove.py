@@ -48,6 +48,7 @@ MOVES: tuple[Move, ...] = (
     congruence.merge_atoms,
     separation.compare_coefficients,
     separation.drop_common_factor,
+    tables.expand_constant_tables,
     sums.combine_sums,
     congruence.split_branches,
     constants.exact_constants,

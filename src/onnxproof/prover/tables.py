@@ -84,28 +84,56 @@ def _runs_over_a_table(search: Search, atom: Term) -> bool:
     return any(k in found.free for found in table_reads(search, list(parts_at(atom, k))))
 
 
-def _by_values(search: Search, difference: Poly, index: Term, extent: int, case: Case) -> Progress | None:
-    """Shows that the difference is 0 at each value that an index takes."""
-    seen = [value for (value,) in case.points.assignments([index])]
-    for values in (seen, list(range(extent))):
+def _open_index(search: Search, poly: Poly) -> tuple[Term, int] | None:
+    """An index at which a table is read, if one is not a number yet, with the length of its axis."""
+    for found in table_reads(search, atoms(poly)):
+        for index, extent in zip(found.args, found.data.shape, strict=True):
+            if not index.is_const and not index.loose_bound_depth:
+                return index, extent.data
+    return None
+
+
+def _values_of(search: Search, index: Term, extent: int, case: Case) -> tuple[list[int], Premises] | None:
+    """The values that an index takes in this case, and why it takes no other."""
+    for values in ([value for (value,) in case.points.assignments([index])], list(range(extent))):
         premises = search.holds(any_of(equal(index, value) for value in values), case) if values else None
         if premises is not None:
-            break
-    else:
+            return values, premises
+    return None
+
+
+def _zero_at_each_entry(search: Search, poly: Poly, case: Case) -> Premises | None:
+    """Shows that a polynomial is 0, with each sum over a table written out and each index of one taken by cases."""
+    whole = as_term(poly)
+    if totals := [atom for atom in atoms(poly) if _runs_over_a_table(search, atom)]:
+        progress = search.substituted(poly, {total: _written_out(search, total) for total in totals})
+        found = _zero_at_each_entry(search, progress.rest, case)
+        if found is None:
+            return None
+        step = search.equation(whole, as_term(progress.rest), case, progress.premises)
+        link = search.proof.axiom("transitive", whole, as_term(progress.rest), NOUGHT)
+        return search.lemma(equal(whole, NOUGHT), case, (*step, *found, link))
+    chosen = _open_index(search, poly)
+    if chosen is None:
+        return search.zero(poly, case)
+    index, cases = chosen[0], _values_of(search, *chosen, case)
+    if cases is None:
         return None
-    whole = as_term(difference)
+    values, premises = cases
     for value in map(lift, values):
-        there = case.where(equal(index, value))
-        found = search.equal(replace(whole, index, value), NOUGHT, there)
+        there, at_value = case.where(equal(index, value)), replace(whole, index, value)
+        found = _zero_at_each_entry(search, search.ring.expand(at_value), there)
         if found is None:
             return None
         law = search.proof.add("substitution", index, value, whole)
-        premises += search.lemma(equal(whole, NOUGHT), there, (*found, law))
-    return Progress({}, premises)
+        link = search.proof.axiom("transitive", whole, at_value, NOUGHT)
+        found = search.equation(at_value, NOUGHT, there, found)
+        premises += search.lemma(equal(whole, NOUGHT), there, (*found, law, link))
+    return search.lemma(equal(whole, NOUGHT), case, premises)
 
 
 def expand_tables(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """Writes out a sum over an axis of a table, or else takes each value of an index of one as a case."""
+    """Shows that the difference is 0 entry by entry of its tables."""
     reads = table_reads(search, atoms(difference))
     open_uses = (found.data for found in reads if found.data.kind == "constant_use")
     uses = {use: exact for use in open_uses if (exact := exact_table(search, use)) is not None}
@@ -113,11 +141,17 @@ def expand_tables(search: Search, difference: Poly, case: Case) -> Progress | No
         for use, exact in uses.items():
             search.unknowns.define(use, TRUE, exact)
         return Progress(search.ring.expand(unfolder(uses.get)(as_term(difference))), Premises())
-    totals = [atom for atom in atoms(difference) if _runs_over_a_table(search, atom)]
-    if totals:
-        return search.substituted(difference, {total: _written_out(search, total) for total in totals})
-    for found in reads:
-        for index, extent in zip(found.args, found.data.shape, strict=True):
-            if not index.is_const and not index.loose_bound_depth:
-                return _by_values(search, difference, index, extent.data, case)
-    return None
+    if not (_open_index(search, difference) or any(_runs_over_a_table(search, atom) for atom in atoms(difference))):
+        return None
+    found = _zero_at_each_entry(search, difference, case)
+    return None if found is None else Progress({}, found)
+
+
+def expand_constant_tables(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """The same, early, once only constants are summed over a table: no other move makes such a sum simpler."""
+    totals = [atom for atom in atoms(difference) if atom.op == "sum"]
+    if search.unknowns.uses or not any(_runs_over_a_table(search, total) for total in totals):
+        return None
+    if any(part.op == "read" and part.loose_bound_depth and part.data.kind == "value" for part in subterms(totals)):
+        return None
+    return expand_tables(search, difference, case)
