@@ -9,7 +9,7 @@ from onnxproof.algebra.scalars import absolute, apply, equal
 from onnxproof.algebra.terms import Term, const
 from onnxproof.goals.limits import HIGHEST_MULTIPLE
 from onnxproof.prover.proof_builder import Premises
-from onnxproof.prover.relations import as_summands, simplest_first
+from onnxproof.prover.relations import Split, as_summands, simplest_first
 from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_call, product
 from onnxproof.prover.search import Case, Progress, Rewritten, Search
 
@@ -72,7 +72,7 @@ def _waves_of_sum(search: Search, summands: Sequence[tuple[Term, int]], case: Ca
     return waves
 
 
-def _over_arcs(search: Search, angle: Term, case: Case) -> tuple[list[tuple[Term, int]], Premises] | None:
+def _over_arcs(search: Search, angle: Term, case: Case) -> Split | None:
     """An angle that holds whole multiples of arcs, as those, its multiple of π/4, and the rest."""
     summands, rest = [], {}
     for monomial, c in search.ring.expand(angle).items():
@@ -91,12 +91,22 @@ def _over_arcs(search: Search, angle: Term, case: Case) -> tuple[list[tuple[Term
     return summands, search.lemma(equal(angle, sum((unit * sign for unit, sign in summands), NOUGHT)), case, ())
 
 
+def _over_terms(search: Search, angle: Term, others: Sequence[Term], case: Case) -> Split | None:
+    """An angle that shares a term with another, as its terms: `x + p` beside `x`."""
+    terms = search.ring.expand(angle)
+    if len(terms) < 2 or all(terms.keys().isdisjoint(search.ring.expand(other)) for other in others):
+        return None
+    summands = [(product(monomial, abs(c)), 1 if c > 0 else -1) for monomial, c in terms.items()]
+    return summands, search.lemma(equal(angle, sum((unit * sign for unit, sign in summands), NOUGHT)), case, ())
+
+
 def expand_angles(search: Search, difference: Poly, case: Case) -> Progress | None:
     """Expands an angle that is a combination of simpler ones: `cos(3x)` becomes a polynomial in `sin x` and `cos x`."""
     present = [atom for atom in atoms(difference) if is_call(atom, "sin", "cos")]
     angles = simplest_first(search, [wave.args[0] for wave in present], case)
     for place, angle in reversed(list(enumerate(angles))):
         found = _over_arcs(search, angle, case) or as_summands(search, angle, [*angles[:place], HALF_PI], case)
+        found = found or _over_terms(search, angle, angles[:place], case)
         if found is None:
             continue
         values = {}

@@ -17,6 +17,7 @@ from onnxproof.prover.ring import NOUGHT, Poly, atoms, is_call, is_data
 from onnxproof.prover.search import Case, Progress, Search
 
 Combination = dict[Term, Fraction]  # Terms with their coefficients.
+Split = tuple[list[tuple[Term, int]], Premises]  # Terms with signs that add up to a given one, and why.
 
 
 def seeming_combinations(
@@ -53,9 +54,7 @@ def simplest_first(search: Search, operands: Sequence[Term], case: Case) -> list
     return sorted(list(dict.fromkeys(operands))[: limits.MOST_RELATED_OPERANDS], key=complexity)
 
 
-def as_summands(
-    search: Search, target: Term, others: Sequence[Term], case: Case
-) -> tuple[list[tuple[Term, int]], Premises] | None:
+def as_summands(search: Search, target: Term, others: Sequence[Term], case: Case) -> Split | None:
     """The target as a sum of fractions of the others, each with a sign, and why: `3x/2` is `x/2 + x/2 + x/2`."""
     for combination in seeming_combinations(target, others, case):
         if any(abs(ratio.numerator) > limits.HIGHEST_MULTIPLE for ratio in combination.values()):

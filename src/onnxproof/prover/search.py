@@ -128,11 +128,12 @@ class Search:
         return self.lemma(claim, case, cited)
 
     def substituted(self, poly: Poly, rewritten: Mapping[Term, Rewritten]) -> Progress:
-        """The polynomial with equals put for some atoms. If it is long, the premises include each cofactor."""
+        """The polynomial with equals put for some atoms. Unless that is easy, the premises include each cofactor."""
         values = {atom: value for atom, (value, _) in rewritten.items()}
         premises = tuple(use for _, why in rewritten.values() for use in why)
         rest = self.ring.substitute(poly, values)
-        if len(poly) + len(rest) <= limits.MOST_MONOMIALS_UNAIDED:
+        is_linear = all(sum(atom in values for atom in monomial) <= 1 for monomial in poly)
+        if is_linear and len(poly) + len(rest) <= limits.MOST_MONOMIALS_UNAIDED:
             return Progress(rest, premises)
         for atom, value in values.items():
             cofactor = as_term(self.ring.cofactor(poly, atom, value))
