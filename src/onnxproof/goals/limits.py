@@ -267,19 +267,19 @@ Two forms of an activation function take about twenty between them.
 MOST_MOVES = 1500
 """The moves in the search for one proof.
 
-It ends a search whose moves undo each other. A fused attention layer takes under a hundred.
+It ends a search whose moves undo each other. The limit on work usually ends any other long search first.
 """
 
 MOST_NESTED_CLAIMS = 60
 """How deeply one claim may rest on others.
 
-Each function, sum and case adds two or three levels, and no region holds twenty within each other.
+Each function, sum and case adds two or three levels, so this allows about twenty within each other.
 """
 
 MOST_SOLVER_MISSES = 40
 """The solver calls in one search that may show nothing.
 
-A claim is asked up to five times, with more premises each time, so this allows several false leads.
+A claim is asked several times, with more premises each time, so this allows several false leads.
 """
 
 MISSES_OF_NO_ANSWER = 5
@@ -321,7 +321,7 @@ Layers repeat, and so does a goal that is beyond the search.
 MOST_MONOMIALS = 3000
 """The terms of one product of polynomials.
 
-The expansion goes into a query, and a larger one takes the solver seconds.
+The expansion goes into a query, and the solver has to repeat it.
 """
 
 MOST_MONOMIALS_UNAIDED = 8
@@ -369,7 +369,7 @@ A division gives three, and each factorisation needs a proof of its own.
 MOST_FACTORED_TERMS = 40
 """The terms of a rational function that sympy is asked to factor.
 
-Factoring takes milliseconds at this size, and cannot be interrupted.
+Factoring cannot be interrupted, and the operands of activations and losses have far fewer.
 """
 
 MOST_SPLIT_CLAMPS = 5
@@ -427,9 +427,9 @@ Each may become a case with queries of its own.
 """
 
 LARGEST_TABLE_DENOMINATOR = 360
-"""The denominator of a fraction that an entry of such a table is recognised as, or as the root of.
+"""The size of an entry of such a table, and the denominator of the fraction that it is, or is the root of.
 
-Winograd's F(6, 3) has 1/180. A random float32 passes for such a fraction about once in 100.
+Winograd's F(6, 3) has 1/180. Such fractions are too sparse for random float32 weights all to be near one.
 """
 
 MOST_LINEAR_EQUATIONS = 2000
@@ -453,7 +453,7 @@ Each index is a premise or a lemma. It covers a 5 x 5 window.
 MOST_ARGMAX_RIVALS = 24
 """The indices at which nested argmaxes are compared with each other, in one query.
 
-Each adds a case split for the solver. Three pools in a row need about half as many.
+Each adds a case split for the solver. It is enough for a window of windows.
 """
 
 DEEPEST_ARGMAX = 3
@@ -471,7 +471,7 @@ Solvers slow sharply beyond a few. An argmax counts as three.
 MOST_EVALUATED_INDICES = 1 << 24
 """The indices at which such a claim is evaluated.
 
-numpy takes about a second for them.
+numpy handles that many in about the time that a solver takes to give up.
 """
 
 POINTS_DRAWN = 768

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+from onnxproof.algebra.polynomials import without
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.scalars import apply, equal
 from onnxproof.algebra.terms import TRUE, ZERO, Term
 from onnxproof.prover.proof_builder import Instance, Premises
-from onnxproof.prover.ring import NOUGHT, ONE, Poly, Ring, as_term, atoms, is_call, minus, product
+from onnxproof.prover.ring import NOUGHT, ONE, Poly, Ring, as_term, atoms, is_call, minus, plus, product
 from onnxproof.prover.search import Case, Progress, Search
 
 Relation = tuple[Term, Term, Premises]  # Two equal terms, of which the first is to be replaced by the second.
@@ -39,6 +40,21 @@ def divide(ring: Ring, dividend: Poly, divisors: Sequence[Poly]) -> tuple[list[P
 
     quotients, remainder = there(dividend).div([there(divisor) for divisor in divisors])
     return [back(quotient) for quotient in quotients], back(remainder)
+
+
+def _replace_factors(ring: Ring, poly: Poly, rules: Sequence[tuple[Poly, Poly]]) -> tuple[list[Poly], Poly]:
+    """The same where each relation only puts one product for another, as in `s·inv(s) = 1`.
+
+    The scales of GELU and attention need no more, and are not worth the time that sympy takes to import.
+    """
+    quotients = []
+    for old, new in rules:
+        ((factors, c),) = old.items()
+        quotient: Poly = {}
+        while part := {rest: d / c for m, d in poly.items() if (rest := without(m, factors)) is not None}:
+            quotient, poly = plus(quotient, part), minus(poly, ring.times(part, minus(old, new)))
+        quotients.append(quotient)
+    return quotients, poly
 
 
 def nesting(atom: Term) -> int:
@@ -123,7 +139,11 @@ def _relations(search: Search, difference: Poly, case: Case) -> list[Relation]:
 def _reduce(search: Search, poly: Poly, relations: Sequence[Relation]) -> Progress:
     """The remainder of a polynomial by the relations. Each quotient becomes an instance of the axiom `multiple`."""
     ring = search.ring
-    quotients, remainder = divide(ring, poly, [minus(ring.expand(a), ring.expand(b)) for a, b, _ in relations])
+    sides = [(ring.expand(a), ring.expand(b)) for a, b, _ in relations]
+    if all(len(a) == len(b) == 1 for a, b in sides):
+        quotients, remainder = _replace_factors(ring, poly, sides)
+    else:
+        quotients, remainder = divide(ring, poly, [minus(a, b) for a, b in sides])
     premises: Premises = ()
     for (a, b, why), quotient in zip(relations, quotients, strict=True):
         if quotient:

@@ -28,7 +28,7 @@ def seeming_combinations(
     if values is None:
         return
     samples = np.stack(np.broadcast_arrays(np.zeros(1), *values)[1:], axis=1)
-    samples = samples[np.isfinite(samples).all(axis=1)]
+    samples = samples[np.all(np.abs(samples) <= np.finfo(np.float32).max, axis=1)]  # So that no square overflows.
     wanted, columns = samples[:, 0], samples[:, 1:]
     if not np.any(wanted):
         return
@@ -48,7 +48,7 @@ def simplest_first(search: Search, operands: Sequence[Term], case: Case) -> list
 
     def complexity(operand: Term) -> tuple[int, float]:
         values = case.points.values(operand)
-        size = 0.0 if values is None else float(np.float32(np.mean(np.abs(values[0]))))
+        size = 0.0 if values is None else float(f"{np.median(np.abs(values[0])):.6g}")
         return len(search.ring.expand(operand)), size
 
     return sorted(list(dict.fromkeys(operands))[: limits.MOST_RELATED_OPERANDS], key=complexity)

@@ -15,18 +15,21 @@ from onnxproof.algebra.scalars import any_of, apply, equal, ite
 from onnxproof.algebra.terms import TRUE, Symbol, Term, const, lift, read, subterms
 from onnxproof.goals.limits import LARGEST_TABLE_DENOMINATOR, LONGEST_TABLE_AXIS, MOST_TABLE_ENTRIES
 from onnxproof.kernel.rules import reindexed, replace
+from onnxproof.model.dtypes import DType
 from onnxproof.prover import indices
 from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms
 from onnxproof.prover.search import Case, Progress, Rewritten, Search
 
 
-def _simple_number(entry: np.floating) -> Term | None:
-    """The small fraction, or the root of one, of which a stored float is the nearest value or its neighbour."""
-    size = abs(float(entry))
+def _simple_number(entry: float, precision: int) -> Term | None:
+    """The small fraction, or the root of one, that a float of so many significant bits is within an ulp of."""
+    size, sign = abs(entry), -1 if entry < 0 else 1
+    if not size <= LARGEST_TABLE_DENOMINATOR:
+        return None
     fraction = Fraction(size).limit_denominator(LARGEST_TABLE_DENOMINATOR)
     square = Fraction(size * size).limit_denominator(LARGEST_TABLE_DENOMINATOR)
-    sign, ulp = -1 if entry < 0 else 1, float(np.spacing(abs(entry)))
+    ulp = size * 2.0 ** (1 - max(precision, DType.FLOAT32.precision))  # Any narrower float is near some fraction.
     if abs(fraction - size) <= ulp:
         return const(sign * fraction, "real")
     return apply("sqrt", const(square, "real")) * sign if abs(square**0.5 - size) <= ulp else None
@@ -42,16 +45,17 @@ def exact_table(search: Search, symbol: Symbol) -> Term | None:
 
 
 def _exact_table(stored: Symbol) -> Term | None:
-    if stored.data is None or stored.sort != "real" or stored.uniform is not None:
+    if stored.data is None or stored.dtype is None or stored.sort != "real" or stored.uniform is not None:
         return None
     extents = [n.data for n in stored.shape]
     if max(extents, default=0) > LONGEST_TABLE_AXIS or prod(extents) > MOST_TABLE_ENTRIES:
         return None
     exact = entry = read(stored, axes(stored.shape))
-    for value in np.unique(stored.data()):
-        number, as_stored = _simple_number(value), const(Fraction(float(value)), "real")
+    for value in np.unique(stored.data().astype(np.float64)).tolist():
+        number = _simple_number(value, stored.dtype.precision)
         if number is None:
             return None
+        as_stored = const(Fraction(value), "real")
         if number is not as_stored:
             exact = ite(equal(entry, as_stored), number, exact)
     return exact
