@@ -10,8 +10,6 @@ python benchmarks/fuzz.py 17 --save DIR               # Writes one seed's models
 from __future__ import annotations
 
 import argparse
-import functools
-import importlib.metadata
 import json
 import resource
 import signal
@@ -31,6 +29,20 @@ PAIRS = {"graphs": graph_pairs.pair_of, "schemas": schema_pairs.pair_of}
 # A seed that takes more than this is an internal error, and must not end the run.
 _MOST_CPU_SECONDS = 20
 _MOST_BYTES = 4 * 2**30
+# Most of a run's time goes into searches that find nothing, and into explaining what they find. These are enough to
+# reach a verdict on a small pair. No limit bears on whether a verdict is right.
+_LOW_LIMITS = {
+    "WORK_TO_SEARCH": 5_000,
+    "WORK_FOR_A_BETTER_WITNESS": 500,
+    "WORK_TO_SHRINK": 500,
+    "WORK_FOR_ONE_SHRINKING": 500,
+    "WORK_TO_NARROW": 500,
+    "FURTHER_TRIALS": 8,
+    "TRIALS_FOR_A_CLEARER": 1,
+    "MOST_GOALS_SOLVED": 1,
+    "MOST_SPECIALISATIONS": 1,
+    "MOST_EXPERIMENTS": 2,
+}
 
 
 class Overrun(BaseException):
@@ -39,6 +51,13 @@ class Overrun(BaseException):
 
 def _overrun(*_: object) -> None:
     raise Overrun(f"more than {_MOST_CPU_SECONDS} s of CPU")
+
+
+def _lower_the_limits() -> None:
+    from onnxproof.goals import limits
+
+    for name, value in _LOW_LIMITS.items():
+        setattr(limits, name, min(value, getattr(limits, name)))
 
 
 def _save(args: argparse.Namespace, seed: int, **models: onnx.ModelProto) -> None:
@@ -134,6 +153,7 @@ def _arguments() -> argparse.Namespace:
         metavar="N",
         help="for every Nth seed, check the certificate, and ask for suggestions on a random graph (default: 20)",
     )
+    parser.add_argument("--low-effort", action="store_true", help="search less for counterexamples and their causes")
     args = parser.parse_args()
     if args.thorough_every < 1:
         parser.error("--thorough-every must be at least 1")
@@ -147,10 +167,10 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = _arguments()
-    # Each comparison looks for installed plugins, which takes longer than a small proof. They do not change in a run.
-    importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)
     signal.signal(signal.SIGVTALRM, _overrun)
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    if args.low_effort:
+        _lower_the_limits()
     seeds = range(args.first, args.first + 1 if args.end is None else args.end)
     rows = _logged(args.log, args.fuzzer)
     for seed in (seed for seed in seeds if seed not in rows):

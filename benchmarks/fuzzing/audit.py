@@ -100,7 +100,7 @@ def _against(fragment: Fragment, evaluated: Evaluated, outputs: Outputs) -> tupl
     if broken and broken[-1].necessary:
         return ("not needed", str(broken[-1])) if runs(outputs) else ("fails", "")
     if isinstance(outputs, Failure):
-        if broken or any(step.opaque for step in evaluated.baseline.nodes):
+        if broken:
             return "fails, undecided", ""
         return "not enough", outputs.message
     for value, expected in zip(evaluated.outputs.values(), outputs, strict=True):

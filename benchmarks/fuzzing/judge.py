@@ -88,7 +88,10 @@ def _certificate_checks(pair: FuzzedPair, result: onnxproof.Result) -> bool:
         onnx.save(pair.left, left)
         onnx.save(pair.right, right)
         result.write_certificate(certificate)
-        return main(["check", certificate, left, right, *(f"--assume={text}" for text in pair.assume)]) == 0
+        code = main(["check", certificate, left, right, *(f"--assume={text}" for text in pair.assume)])
+    if code > 128:  # The command took a signal that was meant to end the run.
+        raise KeyboardInterrupt
+    return code == 0
 
 
 def _of_proof(pair: FuzzedPair, result: onnxproof.Result, recheck: bool) -> tuple[str, str]:

@@ -38,7 +38,7 @@ from onnxproof_encodings.attention import (
     split_heads,
 )
 from onnxproof_encodings.matrix_products import matmul
-from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, flag, require_shape
+from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, flag, not_known_to_run, require_shape
 from onnxproof_encodings.rotary import Row, rotated
 from onnxproof_encodings.runtime_attention import scaled_scores, thirds, with_attention_bias
 from onnxproof_encodings.softmax import softmax
@@ -107,6 +107,7 @@ def group_query_attention(
     is_quantised = (k_quant_type, v_quant_type, kv_cache_bit_width) != ("NONE", "NONE", 0)
     has_epsilons = (q_norm_epsilon, k_norm_epsilon) != (None, None) or not 0 < qk_norm_epsilon < 1
     if is_quantised or has_epsilons or qk_output or sliding_window_cache or any(others):
+        not_known_to_run()
         batch, queries, width = q.shape
         size = simplify(width // (num_heads + (2 * kv_num_heads if k is None else 0)))
         keys, values = (Tensor(q.dtype, [batch, kv_num_heads, unknown_size(), size]) for _ in range(2))

@@ -74,6 +74,11 @@ def may_be_empty(x: Tensor) -> bool:
     return not all(known(n >= 1) for n in x.shape)
 
 
+def not_known_to_run() -> None:
+    """For an encoding that states shapes but not all run conditions. A left model with it bears no counterexample."""
+    require(False, "its operands fit, which is not checked", necessary=False)
+
+
 def require_shape(x: Tensor | None, shape: Sequence[Term | int], name: str, *, necessary: bool = True) -> None:
     """Of an operand, unless it is omitted."""
     if x is not None:

@@ -18,7 +18,14 @@ from onnxproof.encoding import (
     where,
 )
 from onnxproof_encodings.matrix_products import matmul
-from onnxproof_encodings.operand_checks import MICROSOFT, expect, expect_floats, may_be_empty, require_shape
+from onnxproof_encodings.operand_checks import (
+    MICROSOFT,
+    expect,
+    expect_floats,
+    may_be_empty,
+    not_known_to_run,
+    require_shape,
+)
 from onnxproof_encodings.runtime_fused import with_last_axis_bias
 from onnxproof_encodings.slicing import from_start
 
@@ -93,12 +100,14 @@ def matmul_n_bits(
     expect_floats(x, scales, bias)
     has_float_zeros = zeros is not None and zeros.dtype is not DType.UINT8
     is_plain = groups is None and not weight_prepacked and not (has_float_zeros and bits != 4)
-    # From level 2 on, a kernel may round the input. Whether it does depends on the processor.
-    if not (is_plain and accuracy_level in (0, 1) and bits in _BITS and block_size in (16, 32, 64, 128, 256)):
+    if not (is_plain and bits in _BITS and block_size in (16, 32, 64, 128, 256)):
+        not_known_to_run()
         return Tensor(x.dtype, [*x.shape[:-1], N])
     matrix = n_bit_matrix(packed, scales, zeros, K=K, N=N, block_size=block_size, bits=bits)
     with given_all(bias is not None and may_be_empty(x)):
-        return with_last_axis_bias(matmul(x, matrix), bias)
+        y = with_last_axis_bias(matmul(x, matrix), bias)
+    # From level 2 on, a kernel may round the input. Whether it does depends on the processor.
+    return y if accuracy_level in (0, 1) else Tensor(y.dtype, y.shape)
 
 
 @encoding("GatherBlockQuantized", domain=MICROSOFT)
@@ -158,4 +167,5 @@ def matmul_bnb4(
 ) -> Tensor:
     """Only the shape: the codes select from a table that the runtime holds."""
     expect(transB == 1, "weights that are not transposed")
+    not_known_to_run()
     return Tensor(x.dtype, [*x.shape[:-1], N])

@@ -16,6 +16,7 @@ def _drawn(dtype: int, shape: Sequence[int] | Tensor) -> Tensor:
 def random_uniform(
     *, shape: Sequence[int], dtype: int = 1, low: float = 0.0, high: float = 1.0, seed: float | None = None
 ) -> Tensor:
+    require(low <= high, "the bounds do not cross", necessary=False)
     return _drawn(dtype, shape)
 
 
@@ -23,6 +24,7 @@ def random_uniform(
 def random_normal(
     *, shape: Sequence[int], dtype: int = 1, mean: float = 0.0, scale: float = 1.0, seed: float | None = None
 ) -> Tensor:
+    require(scale > 0, "the deviation is positive", necessary=False)
     return _drawn(dtype, shape)
 
 
@@ -30,6 +32,7 @@ def random_normal(
 def random_uniform_like(
     x: Tensor, *, dtype: int | None = None, low: float = 0.0, high: float = 1.0, seed: float | None = None
 ) -> Tensor:
+    require(low <= high, "the bounds do not cross", necessary=False)
     return _drawn(dtype or x.dtype, x)
 
 
@@ -37,6 +40,7 @@ def random_uniform_like(
 def random_normal_like(
     x: Tensor, *, dtype: int | None = None, mean: float = 0.0, scale: float = 1.0, seed: float | None = None
 ) -> Tensor:
+    require(scale > 0, "the deviation is positive", necessary=False)
     return _drawn(dtype or x.dtype, x)
 
 
@@ -47,7 +51,8 @@ def bernoulli(x: Tensor, *, dtype: int | None = None, seed: float | None = None)
 
 @encoding("Multinomial", since=7)
 def multinomial(x: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None) -> Tensor:
-    batch, _ = x.shape
+    batch, classes = x.shape
+    require((batch >= 1) & (classes >= 1) & (sample_size >= 1), "there is something to draw")
     return _drawn(dtype, Tensor(x.dtype, [batch, sample_size]))
 
 

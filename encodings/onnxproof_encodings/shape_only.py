@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnxproof.encoding import DType, Tensor, broadcast_shape, encoding, replaced, size_of, unknown_size
-from onnxproof_encodings.operand_checks import MICROSOFT
+from onnxproof.encoding import DType, Tensor, broadcast_shape, encoding, equal, replaced, require, size_of, unknown_size
+from onnxproof_encodings.operand_checks import MICROSOFT, expect, not_known_to_run, require_shape
 from onnxproof_encodings.shapes import listed
 
 
@@ -22,6 +22,8 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
 
 @encoding("Unique", since=11)
 def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
+    if axis is not None:
+        require(size_of(x.shape) >= 1, "the input is not empty", necessary=False)
     count = unknown_size()
     values = Tensor(x.dtype, [count] if axis is None else replaced(x.shape, x.axis(axis), count))
     searched = size_of(x.shape) if axis is None else x.shape[axis]
@@ -29,7 +31,23 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tens
 
 
 @encoding("NonMaxSuppression", since=10)
-def non_max_suppression(boxes: Tensor, scores: Tensor, *limits: Tensor | None, center_point_box: int = 0) -> Tensor:
+def non_max_suppression(
+    boxes: Tensor,
+    scores: Tensor,
+    most: Tensor | None = None,
+    overlap: Tensor | None = None,
+    least_score: Tensor | None = None,
+    *,
+    center_point_box: int = 0,
+) -> Tensor:
+    expect(boxes.rank == scores.rank == 3, "boxes or scores of this rank")
+    require_shape(boxes, [scores.shape[0], scores.shape[2], 4], "the boxes")
+    for limit in filter(None, (most, overlap, least_score)):
+        require(size_of(limit.shape) >= 1, "a limit is not empty", necessary=False)
+    if overlap is not None:
+        share = overlap[[0] * overlap.rank]  # By its real alone, since a comparison of Floats would pin it.
+        in_range = share.finite & (share.real >= 0) & (share.real <= 1)
+        require(in_range, "the threshold of overlap is between 0 and 1", necessary=False)
     return Tensor(DType.INT64, [unknown_size(), 3])
 
 
@@ -46,11 +64,13 @@ def deform_conv(
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
 ) -> Tensor:
+    not_known_to_run()
     return Tensor(x.dtype, [x.shape[0], w.shape[0], *offsets.shape[2:]])
 
 
 @encoding("MaxRoiPool")
 def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0) -> Tensor:
+    not_known_to_run()
     height, width = pooled_shape
     return Tensor(x.dtype, [rois.shape[0], x.shape[1], height, width])
 
@@ -59,6 +79,7 @@ def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatia
 def crop_and_resize(
     x: Tensor, rois: Tensor, batches: Tensor, size: Tensor, *, extrapolation_value: float = 0.0, mode: str = "bilinear"
 ) -> Tensor:
+    not_known_to_run()
     height, width = listed(size)
     return Tensor(x.dtype, [rois.shape[0], x.shape[1], height, width])
 
@@ -67,23 +88,27 @@ def crop_and_resize(
 def dynamic_quantize_lstm(
     x: Tensor, w: Tensor, r: Tensor, *others: Tensor | None, **attributes: object
 ) -> tuple[Tensor, ...]:
+    not_known_to_run()
     (steps, batch, _), (ways, hidden, _) = x.shape, r.shape
     return Tensor(x.dtype, [steps, ways, batch, hidden]), *(Tensor(x.dtype, [ways, batch, hidden]) for _ in range(2))
 
 
 @encoding("Inverse", domain=MICROSOFT)
 def inverse(x: Tensor) -> Tensor:
+    require(equal(x.shape[-2], x.shape[-1]), "the matrices are square", necessary=False)
     return Tensor(x.dtype, x.shape)
 
 
 @encoding("MoE", domain=MICROSOFT)
 @encoding("QMoE", domain=MICROSOFT)
 def mixture_of_experts(x: Tensor, *operands: Tensor | None, **attributes: object) -> Tensor:
+    not_known_to_run()
     return Tensor(x.dtype, x.shape)
 
 
 @encoding("Det", since=11)
 def det(x: Tensor) -> Tensor:
+    require(equal(x.shape[x.axis(-2)], x.shape[-1]), "the matrices are square")
     return Tensor(x.dtype, x.shape[: x.axis(-2)])
 
 
@@ -104,4 +129,5 @@ def regex_full_match(x: Tensor, *, pattern: str = "") -> Tensor:
 
 @encoding("TfIdfVectorizer", since=9)
 def tf_idf_vectorizer(x: Tensor, *, ngram_indexes: Sequence[int], **vocabulary: object) -> Tensor:
+    not_known_to_run()
     return Tensor(DType.FLOAT32, [*x.shape[:-1], max(ngram_indexes) + 1])

@@ -28,6 +28,7 @@ from onnxproof.encoding import (
     total,
     where,
 )
+from onnxproof_encodings.operand_checks import not_known_to_run
 
 
 def _scalar(operand: Tensor) -> Term:
@@ -150,4 +151,5 @@ def stft(
 def mel_weight_matrix(
     bins: Tensor, dft_length: Tensor, sample_rate: Tensor, lower: Tensor, upper: Tensor, *, output_datatype: int = 1
 ) -> Tensor:
+    not_known_to_run()
     return Tensor(DType(output_datatype), [_scalar(dft_length) // 2 + 1, _scalar(bins)])

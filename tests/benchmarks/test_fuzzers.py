@@ -58,6 +58,14 @@ def test_a_slice_of_random_graphs_gives_no_wrong_verdict():
     assert counts["proven"] >= 60 and counts["rejected"] >= 55
 
 
+def test_a_slice_of_the_schema_fuzzer_gives_no_wrong_verdict():
+    pairs = {seed: schema_pairs.pair_of(seed) for seed in range(200)}
+    outcomes = {seed: judged(pair, recheck=seed % 20 == 0, time_limit=2) for seed, pair in pairs.items()}
+    assert {seed: outcome for seed, outcome in outcomes.items() if outcome[0] in WRONG} == {}
+    counts = Counter(outcome for outcome, _ in outcomes.values())
+    assert counts["proven"] >= 60 and counts["rejected"] >= 50
+
+
 def test_a_slice_of_nodes_runs_as_their_encodings_say():
     outcomes = {seed: audit.audited(audit.fragment_of(seed)) for seed in range(400)}
     assert {seed: outcome for seed, outcome in outcomes.items() if outcome[0] in WRONG} == {}

@@ -99,6 +99,16 @@ def test_only_the_pair_that_holds_is_proven(detail):
     assert [is_proven(*pair) for pair in TWINS[detail]] == [True, False]
 
 
+def test_a_node_that_is_not_known_to_run_pairs_with_its_like_but_bears_no_counterexample():
+    header = '<ir_version: 10, opset_import: ["": 21]> g (float[1,1,2,2] x, float[1,5] r) => (y, z)'
+    left, same, other = (
+        onnx.parser.parse_model(f"{header} {{ z = MaxRoiPool<pooled_shape=[1,1]>(x, r) {body} }}")
+        for body in ("y = Add(x, x)", "t = Neg(x) y = Sub(x, t)", "y = Mul(x, x)")
+    )
+    assert compare(left, same).proven
+    assert compare(left, other, suggest=False).conclusion.code == "structural"
+
+
 def test_a_power_of_a_constant_may_have_a_rounded_factor_in_its_exponent():
     powered = "<float two = {2}, float log2e = {1.44269504}> { t = Mul(x, log2e) y = Pow(two, t) }"
     assert is_proven(FLOATS, "{ y = Exp(x) }", powered, 18)

@@ -198,7 +198,7 @@ def _check(case, model, expected, may_fail):
         for value, wanted in zip(evaluated.outputs.values(), expected, strict=True):
             _compare(case, label, evaluated.execution, value, wanted)
     except RunFails as failure:
-        assert may_fail, f"{label}: {failure}"
+        assert may_fail or not (case.values or failure.necessary), f"{label}: {failure}"
         if failure.necessary:
             assert fails, f"{label}: onnxruntime runs, though not: {failure}"
             assert not _runs(case.with_hidden_shapes()), f"{label}: the kernel runs, though not: {failure}"

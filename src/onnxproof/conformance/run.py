@@ -14,7 +14,7 @@ from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.registry import Registry
 from onnxproof.conformance.comparison import Mismatch, compare_form, compare_values, tensors
-from onnxproof.conformance.evaluate import RunFails, evaluate
+from onnxproof.conformance.evaluate import RunFails, analysed
 from onnxproof.conformance.vectors import Data, Vector, as_folder, find_vectors, folder_digest
 from onnxproof.errors import InputError, printable, quote
 from onnxproof.model.graph import Model, Port, Weight
@@ -144,7 +144,11 @@ def _compare(
 ) -> Outcome:
     shapes_agree = False
     try:
-        evaluated = evaluate(model, {name: weight.read() for name, weight in feeds.items()}, registry)
+        evaluated = analysed(model, {name: weight.read() for name, weight in feeds.items()}, registry)
+        states_values = not any(node.opaque for node in evaluated.baseline.nodes)
+        for failure in evaluated.failures():
+            if failure.necessary or states_values:  # Shapes alone are compared even if it is not known to run.
+                raise failure
         pairs = [pair for both in zip(evaluated.outputs.values(), expected, strict=True) for pair in tensors(*both)]
         for value, wanted in pairs:
             compare_form(evaluated.execution, value, wanted)
