@@ -61,6 +61,8 @@ def plain_branch(**options):
 
 
 NEGATES = function("F (u) => (r) { r = Neg(u) }", opset=18)
+SEQUENCES = """y = If <then_branch = a () => (t) { t = SplitToSequence(x) },
+                       else_branch = b () => (e) { e = SplitToSequence(x) }> (c)"""
 CERTAIN = {
     "no IR version above": tuple(model("y = Neg(x)", ir_version=version) for version in (15, 14)),
     "no opset of the default domain above": tuple(model("y = Neg(x)", opset=opset) for opset in (29, 28)),
@@ -87,6 +89,7 @@ CERTAIN = {
     "Incompatible dimensions": either(dead, "e = Add(x, #)", "w", "x"),
     "one branch gives float32 and the other int64": either(dead, "e = Abs(#)", "k", "x"),
     "do not agree": tuple(dead("e = Neg(w)", opset=opset) for opset in (10, 11)),
+    "cannot return seq(float32)": tuple(model(SEQUENCES, opset=opset) for opset in (12, 13)),
     "needs input 2": tuple(loop('two, ""', opset=opset) for opset in (10, 11)),
     "omits one of the values": (loop('two, "", ""'), loop('two, ""')),
     "shapes of its counter and condition": (loop('two, ""', "int64[] i"), loop('two, ""')),

@@ -141,7 +141,7 @@ def _refused_versions(proto: ModelProto, used: set[str]) -> Iterator[str]:
     if proto.ir_version > newest_ir_version():
         yield f"onnxruntime loads no IR version above {newest_ir_version()}"
     for entry in (entry for owner in (proto, *proto.functions) for entry in owner.opset_import):
-        newest = newest_loaded_opset(domain_of(entry.domain))
+        newest = newest_loaded_opset(text(entry.domain))  # It does not check the alias "ai.onnx".
         if newest is not None and entry.version > newest:
             yield f"onnxruntime loads no opset of {describe(domain_of(entry.domain))} above {newest}"
     for function in proto.functions:

@@ -24,6 +24,7 @@ from onnxproof.model.runtime.facts import (
     merged,
     subject_of,
 )
+from onnxproof.model.runtime.kernels import has_kernel
 from onnxproof.model.runtime.nodes import NodeChecker
 from onnxproof.model.runtime.shape_values import followed
 
@@ -112,10 +113,14 @@ class _Resolver:
             self.found.unchecked[node] = tuple(x.type.shape if x else None for x in operands)
         if report.fits_schema and not node.domain and node.op_type in _CONTROL_FLOW:
             try:
-                return _CONTROL_FLOW[node.op_type](self, node, operands, scope)
+                results = _CONTROL_FLOW[node.op_type](self, node, operands, scope)
             except Conflict as conflict:
                 self.note(Misfit(f"{subject_of(node)} does not fit its subgraph: {conflict}"), node)
                 return report.outputs
+            for label, _ in results:
+                if label and node.op_type != "SequenceMap" and not has_kernel(node, {"V": label}):
+                    self.note(Misfit(f"{subject_of(node)} cannot return {label}", is_standard=False), node)
+            return results
         self.found.is_exact &= report.is_exact
         for body in node.attributes.values():
             if isinstance(body, Graph):
