@@ -130,6 +130,8 @@ def _clip(_: Node, attributes: Attributes, __: Operands) -> Iterator[str]:
 def _constant_of_shape(_: Node, attributes: Attributes, __: Operands) -> Iterator[str]:
     if "value" in attributes and prod(attributes["value"].shape) != 1:
         yield "needs a 'value' of one element"
+    if "value" in attributes and attributes["value"].dtype > DType.BFLOAT16:  # The later types have 8 bits or fewer.
+        yield f"allows no {attributes['value'].dtype.label} as 'value'"
 
 
 def _convolution(_: Node, attributes: Attributes, __: Operands) -> Iterator[str]:
