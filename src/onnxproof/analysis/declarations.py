@@ -13,11 +13,11 @@ from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.analysis.branches import CaseGraph, whole_of
 from onnxproof.analysis.context import AnalysisContext
-from onnxproof.analysis.meaning import written_meaning
+from onnxproof.analysis.meaning import nodes_within, written_meaning
 from onnxproof.analysis.values import AnalysedNode, Value
 from onnxproof.errors import quote
 from onnxproof.model.graph import Graph, Node, Shape, Weight
-from onnxproof.model.runtime.facts import Belief, may_agree
+from onnxproof.model.runtime.facts import Belief, may_agree, shown
 from onnxproof.model.runtime.resolve import resolve
 from onnxproof.model.scopes import subgraphs
 
@@ -54,7 +54,10 @@ class Declarations:
         # For each node of a subgraph that may run, its analyses: in a loop that is unrolled, one a round.
         self.inner: dict[Node | None, Sequence[AnalysedNode]] = {}
         self.entered = {originals.get(n.node, n.node) for outer in analysed.values() for n in outer.inner}
+        self._has_a_meaning: set[Node] = set()
         for place, outer in analysed.items():
+            if outer.inner and not outer.opaque:
+                self._has_a_meaning.update(originals.get(n, n) for n in nodes_within(right.nodes[place]))
             if outer.inner:
                 self.inner.update((originals.get(n, n), found) for n, found in _analyses(right.nodes[place], outer))
 
@@ -62,7 +65,15 @@ class Declarations:
         """Each may keep the right model from loading or running, and is not shared by the left."""
         # What a case drops is checked where the cases are put together.
         unchecked = unchecked_nodes(*self._graphs, self.entered.union(self._lifted), excused=self._dropped)
-        return [*unchecked, *self._unconfirmed_beliefs()]
+        return [*unchecked, *self._unconfirmed_beliefs(), *self._empty_results()]
+
+    def _empty_results(self) -> Iterator[str]:
+        """A loop with scan outputs has a meaning only if it is known to run a round. Any other may run none."""
+        for shape, loops in self.right.empty_results.items():
+            for loop in loops:
+                if not (shape in self.left.empty_results or loop in self._has_a_meaning or loop in self._dropped):
+                    text = f"if the right loop {quote(loop.id)} runs no round, what its body declares gives a result"
+                    yield f"{text} the shape {shown(shape or ())}, which no left loop gives"
 
     def _unconfirmed_beliefs(self) -> Iterator[str]:
         inherited = {(belief.site, belief.axis, belief.declared) for belief in self.left.beliefs if belief.site}

@@ -34,8 +34,4 @@ def new_misfits(left: Graph, right: Graph) -> list[Misfit]:
             state = "is invalid" if misfit.is_standard else "fails" if misfit.is_certain else "may fail"
             where = f" at {quote(nodes[0])}" if nodes else ""
             found.append(Misfit(f"the right model {state}{where}: {misfit.text}", misfit.is_certain and left_loads))
-    for shape, node in resolve(right).empty_results.items():
-        if shape not in resolve(left).empty_results:
-            text = f"if the right loop {quote(node)} runs no round, what its body declares gives a result the shape"
-            found.append(Misfit(f"{text} {shown(shape or ())}, which no left loop gives", is_certain=False))
     return found

@@ -52,8 +52,8 @@ class Resolution:
     inner_types: dict[str, Type] = field(default_factory=dict)  # Of the subgraphs' values. Of one name, the last.
     # The nodes of subgraphs for which the rules are not complete, with the shapes of their inputs.
     unchecked: dict[Node, tuple[Shape, ...]] = field(default_factory=dict)
-    # What each scan output is if its loop runs no round, with the loop's id.
-    empty_results: dict[Shape, str] = field(default_factory=dict)
+    # What each scan output is if its loop runs no round, with the loops.
+    empty_results: dict[Shape, list[Node]] = field(default_factory=dict)
     # If not, the runtime may know more shapes than these, or run other nodes than these or in another order.
     is_exact: bool = True
 

@@ -241,7 +241,7 @@ class _Resolver:
         if (limit and (_only_element(limit) or 0) < 1) or (condition and not _only_element(condition)):
             for x in scanned:
                 empty = (0, *(size if isinstance(size, int) else 0 for size in x.shape or ()))
-                self.found.empty_results.setdefault(empty, node.id)
+                self.found.empty_results.setdefault(empty, []).append(node)
         stacked = [Type(x.label, None if x.shape is None else (None, *x.shape)) for x in scanned]
         return [*(Type(x.label) for x in state), *stacked]
 
