@@ -12,10 +12,14 @@ from math import prod
 
 from onnxproof.encoding import (
     DType,
+    Element,
     Float,
     Tensor,
+    Term,
     encoding,
     equal,
+    maximum,
+    minimum,
     narrow,
     replaced,
     require,
@@ -53,6 +57,15 @@ def _blocked(x: Tensor, block: int) -> Tensor:
 def _plain(x: Tensor, block: int) -> Tensor:
     blocks = _blocks(x, 1, block)
     return reshape(transpose(reshape(x, [x.shape[0], blocks, *x.shape[2:], block]), [0, 1, 4, 2, 3]), x.shape)
+
+
+def _clamped(image: Tensor) -> Tensor:
+    """The same image, read at places that visibly lie within it. Only then do the digits of a blocked index cancel."""
+
+    def element(n: Term, c: Term, *place: Term) -> Element:
+        return image[[n, c, *(minimum(maximum(i, 0), size - 1) for i, size in zip(place, image.shape[2:], strict=True))]]
+
+    return Tensor(image.dtype, image.shape, element)
 
 
 def _plain_filter(w: Tensor, block: int) -> Tensor:
@@ -142,7 +155,7 @@ def max_pool(
     block_size: int,
 ) -> Tensor:
     y, _ = pooling.max_pool(
-        _plain(x, block_size),
+        _clamped(_plain(x, block_size)),
         kernel_shape=kernel_shape,
         auto_pad=auto_pad,
         ceil_mode=ceil_mode,
