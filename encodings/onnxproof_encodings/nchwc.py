@@ -56,7 +56,8 @@ def _blocked(x: Tensor, block: int) -> Tensor:
 
 def _plain(x: Tensor, block: int) -> Tensor:
     blocks = _blocks(x, 1, block)
-    return reshape(transpose(reshape(x, [x.shape[0], blocks, *x.shape[2:], block]), [0, 1, 4, 2, 3]), x.shape)
+    laid_out = reshape(x, [x.shape[0], blocks, *x.shape[2:], block])
+    return _clamped(reshape(transpose(laid_out, [0, 1, 4, 2, 3]), x.shape))
 
 
 def _clamped(image: Tensor) -> Tensor:
@@ -155,7 +156,7 @@ def max_pool(
     block_size: int,
 ) -> Tensor:
     y, _ = pooling.max_pool(
-        _clamped(_plain(x, block_size)),
+        _plain(x, block_size),
         kernel_shape=kernel_shape,
         auto_pad=auto_pad,
         ceil_mode=ceil_mode,

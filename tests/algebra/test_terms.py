@@ -10,8 +10,9 @@ import pytest
 
 from onnxproof.algebra import integers, scalars
 from onnxproof.algebra.evaluation import Evaluator
+from onnxproof.algebra.layout import reshaped_index
 from onnxproof.algebra.ranges import bounds, signs, signs_between
-from onnxproof.algebra.rewriting import bind, substitute, unfolder
+from onnxproof.algebra.rewriting import at, axes, bind, substitute, unfolder
 from onnxproof.algebra.terms import TRUE, Symbol, const, lift, read, var
 
 M, N = Symbol("m", "size", "int", bounds=(1, 9)), Symbol("n", "size", "int", bounds=(0, 9))
@@ -124,3 +125,16 @@ def test_equal_numbers_of_different_sorts_are_different_terms():
     assert len({const(1, "int"), const(True, "bool"), const(1, "real")}) == 3
     with pytest.raises(TypeError):
         bool(lift(1) < read(M))
+
+
+@pytest.mark.parametrize("block", [8, 16])
+@pytest.mark.parametrize("image", [(48, 104, 104), (96, 52, 52), (48, 4, 6), (32, 32, None)])
+def test_an_index_comes_back_from_the_blocked_layout(image, block):
+    width = read(Symbol("w", "size", "int", bounds=(1, 2**62), label="w"))
+    shape = [width if size is None else lift(size) for size in image]
+    blocks = [shape[0] // block, *shape[1:], lift(block)]
+    channel, row, column = axes(shape)
+    digits = [channel // block, row, column, channel % block]
+    there = reshaped_index(digits, blocks, shape)
+    back = [at(digit, shape, there) for digit in reshaped_index(axes(shape), shape, blocks)]
+    assert back == digits

@@ -150,3 +150,13 @@ def test_a_cell_that_is_written_out_against_the_fused_operator(steps):
     assert is_proven(written, fused, signature, **weights)
     assert is_proven(fused, written, signature, **weights)
     assert not is_proven(written.replace("gi, go, gf", "gi, gf, go"), fused, signature, **weights)
+
+
+def test_a_weight_that_is_carried_through_the_rounds():
+    def carrying(body):
+        step = f"step (float[B, 4] h, float[4, 4] v, float[B, 4] row) => (float[B, 4] next, float[4, 4] v2) {{ {body} }}"
+        return f"y, same = Scan (x, w, xs) <num_scan_inputs = 1, body = {step}>"
+
+    left = carrying("m = MatMul (h, v) next = Add (m, row) v2 = Identity (v)")
+    right = carrying("next = Gemm (h, v, row) v2 = Identity (v)")
+    assert is_proven(left, right, "(float[B, 4] x, float[T, B, 4] xs) => (float[B, 4] y)", **WEIGHTS)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import permutations
 from math import gcd
 from typing import Any, TypeVar, cast
 
 from onnxproof.algebra.polynomials import Polynomial, collect, expand, long_division, plus, times
 from onnxproof.algebra.ranges import bounds, never_negative
-from onnxproof.algebra.terms import FALSE, TRUE, Term, const, expect, make, order
+from onnxproof.algebra.terms import FALSE, TRUE, Term, const, expect, make, order, subterms
 from onnxproof.algebra.trace import traced
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -53,11 +54,37 @@ def _with_remainders(polynomial: Polynomial) -> Polynomial:
     return polynomial
 
 
+def _with_a_pair_joined(polynomial: Polynomial) -> Polynomial | None:
+    """Writes `d*((x div d + y) mod n) + x mod d` as `(x + d*y) mod (d*n)`, however deep the digits within x are."""
+    digits = sorted((atom for atom in _digits(polynomial) if atom.op == "mod" and bounds(atom.args[1])[0] >= 1), key=order)
+    for low, high in permutations(digits, 2):
+        (x, d), (above, n) = low.args, high.args
+        quotient = divide(x, d)
+        y = plus(expand(above), expand(quotient), -1)
+        factor = {tuple(a for a in monomial if a is not low): c for monomial, c in polynomial.items() if low in monomial}
+        pair = times(factor, plus(times(expand(d), {(high,): 1}), {(low,): 1}))
+        if _digits(expand(quotient)) & _digits(y) or not _digits(expand(quotient)):
+            continue
+        if all(polynomial.get(monomial) == c for monomial, c in pair.items()):
+            whole = modulo(collect(plus(expand(x), times(expand(d), y))), multiply(d, n))
+            joined = plus(plus(polynomial, pair, -1), times(factor, expand(whole)))
+            if _nesting(joined) < _nesting(polynomial):
+                return joined
+    return None
+
+
+def _nesting(polynomial: Polynomial) -> int:
+    """The number of digits at any depth."""
+    return sum(term.op in ("div", "mod") for term in subterms(_digits(polynomial)))
+
+
 @traced(None)
 def from_polynomial(polynomial: Polynomial) -> Term:
     """The polynomial as a term, with digits joined where they make up a number: `d*(x div d) + x mod d` is `x`."""
     digits = _digits(polynomial)
     if len(digits) > 1 and any(atom.op == "mod" for atom in digits):
+        if (pair_joined := _with_a_pair_joined(polynomial)) is not None:
+            return from_polynomial(pair_joined)
         joined = _with_remainders(_without_remainders(polynomial))
         left = _digits(joined)
         # A remainder that is only written out beside its quotient would hide that it is a digit.
@@ -119,6 +146,14 @@ def _divide_rest(rest: Polynomial, d: Term) -> tuple[Term, Term]:
             smaller = collect({monomial: c // unit for monomial, c in divisor.items()})
             high, low = _divide_with_rest(collect(plus({}, coarse)), smaller)
             return high, collect(plus(fine, expand(low), unit))
+    # The same for a unit that is symbolic: d = count*unit.
+    count = gcd(*divisor.values())
+    if count > 1 and not d.is_const:
+        symbolic_unit = {monomial: c // count for monomial, c in divisor.items()}
+        coarse, fine = long_division(rest, symbolic_unit)
+        if coarse and _is_digit(fine, symbolic_unit):
+            high, low = _divide_with_rest(collect(coarse), const(count, "int"))
+            return high, collect(plus(fine, times(expand(low), symbolic_unit)))
     if x.op == "mod" and bounds(x.args[1])[0] >= 1:
         blocks, left_over = long_division(expand(x.args[1]), divisor)
         if not left_over and bounds(collect(blocks))[0] >= 1:

@@ -31,6 +31,7 @@ class Anchors:
     def prepare(self, value: Value) -> None:
         """To be called before a partner is sought for a value."""
         if is_heavy(value):
+            self._alignment.fingerprints.make_affordable(value, self._flow.pending_cone([value]).ends)
             self._relate_layouts(value)
         self._depths[value] = is_heavy(value) + max(map(self._depth, self._flow.operands(value)), default=0)
 

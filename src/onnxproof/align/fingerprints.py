@@ -15,6 +15,7 @@ from onnxproof.analysis.values import Parts, Value
 from onnxproof.goals.closeness import relative_error
 from onnxproof.goals.limits import (
     CHAIN_WORTH_NOISE,
+    CHEAP_CANDIDATE,
     CLOSE,
     COSTLY_FINGERPRINT_POINTS,
     ELEMENT_WORTH_NOISE,
@@ -166,10 +167,20 @@ class Fingerprints:
             return
         work, depth = self._still_to_compute(symbol, CHAIN_WORTH_NOISE)
         if depth >= CHAIN_WORTH_NOISE or work > TENSOR_WORTH_NOISE or self.cost(value) > ELEMENT_WORTH_NOISE:
-            self._noisy.update(value.symbols)
-            self._work_upstream.clear()
-            self._costs.clear()
-            self._known.clear()
+            self._give_noise([value])
+
+    def make_affordable(self, value: Value, cuts: Sequence[Value]) -> None:
+        """If a right value costs too much only because the cuts that it reads are computed, noise stands for those."""
+        if self.cost(value) > CHEAP_CANDIDATE:
+            costly = [cut for cut in cuts if cut.symbols and cut.symbols[0].sort == "real" and self.cost(cut)]
+            if costly:
+                self._give_noise(costly)
+
+    def _give_noise(self, values: Sequence[Value]) -> None:
+        self._noisy.update(symbol for value in values for symbol in value.symbols)
+        self._work_upstream.clear()
+        self._costs.clear()
+        self._known.clear()
 
     def _still_to_compute(self, symbol: Symbol, reach: int) -> tuple[int, int]:
         """The most work in one reduction, and the longest chain of tensors, between a symbol and what is at hand."""

@@ -52,11 +52,12 @@ def analyse_recurrence(
         invariants, stops_early = kept, stops_early or body.again is not TRUE
 
 
-def _tensor_value(scope: NodeScope, tensor: Tensor, name: str) -> Value:
+def _tensor_value(scope: NodeScope, tensor: Tensor, name: str, states: Sequence[Value] = ()) -> Value:
+    """`states` have no definition, and a round may pass them on all the same."""
     if not isinstance(tensor, Tensor):
         raise Unsupported("a sequence in a loop that is not unrolled")
     value = scope.as_value(scope.fresh_origin(), f"{name} of {scope.node.id}", tensor)
-    if value.any_rank or not value.element or not scope.has_known_values(value):
+    if value.any_rank or not value.element or not (value in states or scope.has_known_values(value)):
         raise Unsupported("a loop over tensors of unknown rank or values")
     return value
 
@@ -82,8 +83,8 @@ class _Round:
             self.current = [_any_state(scope, *pair, "in any round") for pair in zip(firsts, invariants, strict=True)]
             self.again, following, emitted = step(self.counter, [scope.as_argument(value) for value in self.current])
             expect("bool", self.again)
-            self.following = [_tensor_value(scope, tensor, "a next state") for tensor in following]
-            self.emitted = [_tensor_value(scope, tensor, "an output") for tensor in emitted]
+            self.following = [_tensor_value(scope, tensor, "a next state", self.current) for tensor in following]
+            self.emitted = [_tensor_value(scope, tensor, "an output", self.current) for tensor in emitted]
         if self.again.free or len(self.following) != len(self.current):
             raise Unsupported("this body")
 

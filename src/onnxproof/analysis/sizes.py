@@ -13,6 +13,7 @@ from onnxproof.algebra.rewriting import Rewriter
 from onnxproof.algebra.scalars import equal
 from onnxproof.algebra.terms import BINDERS, MAX_SIZE, TRUE, Symbol, Term, lift, order, subterms
 from onnxproof.algebra.trace import traced
+from onnxproof.analysis.size_samples import SizeSamples
 
 Sizes = Mapping[Symbol, int]
 
@@ -44,6 +45,7 @@ class SizeFacts:
         self.hypotheses: list[Term] = []
         self._counts: dict[Term, None] = {}  # Numbers of elements of left tensors, so each is below 2^63.
         self._overflows: list[Term] = []
+        self._samples = SizeSamples()
         self._reset()
 
     def copy(self, oracle: Oracle) -> SizeFacts:
@@ -118,8 +120,12 @@ class SizeFacts:
         if claim.is_const or not is_about_sizes(claim):
             return claim is TRUE
         if claim not in self._answers:
-            self._answers[claim] = claim in self.hypotheses or self._oracle.follows(claim, self.relevant([claim]))
+            self._answers[claim] = claim in self.hypotheses or self._follows(claim)
         return self._answers[claim]
+
+    def _follows(self, claim: Term) -> bool:
+        hypotheses = self.relevant([claim])
+        return not self._samples.refute(claim, hypotheses) and self._oracle.follows(claim, hypotheses)
 
     @traced(None)
     def simplify(self, term: Term) -> Term:
@@ -185,7 +191,8 @@ class SizeFacts:
     def _are_equal(self, a: Term, b: Term) -> bool:
         if any(_value(a, sizes) != _value(b, sizes) for sizes in self._examples):
             return False
-        return not self._find_example(~equal(a, b)) and self.known(equal(a, b))
+        same = equal(a, b)
+        return not (self._samples.refute(same, self.relevant([same])) or self._find_example(~same)) and self.known(same)
 
     def _find_example(self, claim: Term) -> bool:
         sizes = self._oracle.example([*self.hypotheses, claim])
