@@ -17,7 +17,7 @@ import onnx
 import onnxruntime
 from identity_rounds.formulas import Identity, model
 
-ROUNDS = ("first", "second", "third")
+ROUNDS = ("first", "second", "third", "fourth", "fifth")
 SIZES = {"n": 3, "m": 5, "t": 6, "u": 4, "h": 6, "w": 8}
 TRIALS = 8
 

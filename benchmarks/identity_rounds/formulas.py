@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 
 _OPERATORS = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", ast.Div: "Div", ast.Pow: "Pow", ast.MatMult: "MatMul"}
 _COMPARISONS = {ast.Lt: "Less", ast.LtE: "LessOrEqual", ast.Gt: "Greater", ast.GtE: "GreaterOrEqual", ast.Eq: "Equal"}
-_END = 2**62
+_END = 2**63 - 1
 
 
 @dataclass(frozen=True)

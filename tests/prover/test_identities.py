@@ -13,7 +13,7 @@ from onnxproof.pipeline import unproven
 from onnxproof.smt.second_solver import ask_cvc5
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
-from identity_rounds import first, second, third
+from identity_rounds import first, fourth, second, third
 from identity_rounds.formulas import model
 
 ROWS = "(float[N, 8] x) => (float[] y)"
@@ -35,6 +35,11 @@ IDENTITIES = [
     third.scaled_hypotenuse,
     third.phase_and_amplitude,
     third.geometric_mean,
+    fourth.widened_layer,
+    fourth.sign_flip_through_tanh,
+    fourth.gated_mlp_scales,
+    fourth.embedding_by_one_hot,
+    fourth.logits_centred,
 ]
 
 

@@ -3,7 +3,7 @@
 import pytest
 from proof_samples import compared
 
-from onnxproof.align import fingerprints, sweep
+from onnxproof.align import alignment, anchors, fingerprints
 from onnxproof.align.simulation_filter import SimulationFilter
 from onnxproof.goals import samples
 from onnxproof.kernel.kernel import Kernel
@@ -20,7 +20,7 @@ def credulous(monkeypatch):
     """No sample point warns the search that a goal is false."""
     monkeypatch.setattr(samples.Points, "values", lambda *_: None)
     monkeypatch.setattr(SimulationFilter, "refutes", lambda *_: False)
-    for module in (fingerprints, sweep):
+    for module in (alignment, anchors, fingerprints):
         monkeypatch.setattr(module, "agree", lambda *_: True)
 
 

@@ -11,9 +11,10 @@ from onnxproof.algebra.scalars import equal, ite
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Term, const, lift, subterms, var
 from onnxproof.goals.limits import MOST_SPLIT_CLAMPS
 from onnxproof.prover.congruence import put
-from onnxproof.prover.constants import inverse, stored_fact
+from onnxproof.prover.constants import stored_fact
 from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import NOUGHT, Poly, as_term, atoms, is_call, is_data, partition, product
+from onnxproof.prover.rounded import inverse
 from onnxproof.prover.search import Case, Progress, Search
 
 
@@ -73,7 +74,7 @@ def scale_extremes(search: Search, difference: Poly, case: Case) -> Progress | N
             values = case.points.values(a, b)
             if first.op != second.op or values is None or np.any(values[0] * values[1] < 0):
                 continue
-            leads = [_first_coefficient(search, operand) for operand in (a, b)]
+            leads = [first_coefficient(search, operand) for operand in (a, b)]
             if leads[0] is None or leads[1] is None:
                 continue
             ratio = unfolder(stored_value)(leads[1] * inverse(search.ring.expand(leads[0])))
@@ -87,14 +88,14 @@ def scale_extremes(search: Search, difference: Poly, case: Case) -> Progress | N
     return None
 
 
-def _first_coefficient(search: Search, term: Term) -> Term | None:
+def first_coefficient(search: Search, term: Term) -> Term | None:
     """The constant factor of the term's first product of data, at the first index of any sums."""
     for monomial, coefficient in search.ring.expand(term).items():
         data, constant = partition(monomial, is_data)
         total = next((atom for atom in data if atom.op == "sum"), None)
         if total is not None:
             k = var("first", total.args[0])
-            inner = _first_coefficient(search, parts_at(total, k)[0])
+            inner = first_coefficient(search, parts_at(total, k)[0])
             return None if inner is None else product(constant, coefficient) * substitute(inner, {k: lift(0)})
         if data:
             return product(constant, coefficient)

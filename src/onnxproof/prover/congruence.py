@@ -213,7 +213,8 @@ def simplify_branches(search: Search, difference: Poly, case: Case) -> Progress 
     return Progress(search.ring.substitute(difference, values), premises) if values else None
 
 
-def _by_cases(search: Search, difference: Poly, condition: Term, case: Case) -> Progress | None:
+def by_cases(search: Search, difference: Poly, condition: Term, case: Case) -> Progress | None:
+    """Shows that the difference is 0 where the condition holds, and where it does not."""
     premises: Premises = ()
     for branch in (condition, ~condition):
         found = search.zero(difference, case.where(branch))
@@ -224,7 +225,7 @@ def _by_cases(search: Search, difference: Poly, condition: Term, case: Case) -> 
 
 
 def split_branches(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """Shows that the difference is 0 where the condition of its first if-then-else holds, and where it does not."""
+    """Splits on the condition of the first if-then-else."""
     atom = next((atom for atom in atoms(difference) if atom.op == "ite"), None)
     if atom is None:
         return None
@@ -233,7 +234,7 @@ def split_branches(search: Search, difference: Poly, case: Case) -> Progress | N
         # A fact about stored tensors can rest only on conditions of static indices, so those are split off first.
         static = [c for c in _conjuncts(condition) if only_stored(c) and c not in case.conditions]
         condition = all_of(static) if static else condition
-    return _by_cases(search, difference, condition, case)
+    return by_cases(search, difference, condition, case)
 
 
 def _conjuncts(condition: Term) -> list[Term]:
@@ -250,5 +251,5 @@ def split_inner_branches(search: Search, difference: Poly, case: Case) -> Progre
         return None
     decided = search.decide(condition, case)
     if decided is None:
-        return _by_cases(search, difference, condition, case)
+        return by_cases(search, difference, condition, case)
     return put(search, difference, condition, const(decided[0], "bool"), decided[1])

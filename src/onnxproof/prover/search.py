@@ -171,9 +171,14 @@ class Search:
                 self.results[claim, case] = self._holds(claim, case)
             finally:
                 self._depth -= 1
-            if self.results[claim, case] is None and self.unknowns.undo(before):
-                self.results = {key: result for key, result in self.results.items() if result is None}
+            if self.results[claim, case] is None:
+                self.take_back(before)
         return self.results[claim, case]
+
+    def take_back(self, mark: tuple[int, int]) -> None:
+        """Undoes the choices of constants since a mark, and forgets the results that may rest on them."""
+        if self.unknowns.undo(mark):
+            self.results = {key: result for key, result in self.results.items() if result is None}
 
     def equal(self, a: Term, b: Term, case: Case) -> Premises | None:
         return self.holds(equal(a, b), case)

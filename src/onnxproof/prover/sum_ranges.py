@@ -10,7 +10,7 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.rewriting import Rewriter, parts_at, substitute, sum_over
 from onnxproof.algebra.scalars import equal, in_range, is_number, ite
-from onnxproof.algebra.terms import TRUE, Term, lift
+from onnxproof.algebra.terms import TRUE, Term, lift, subterms
 from onnxproof.goals.limits import LONGEST_CUT_SUM, LONGEST_PERMUTED_SUM, RELATION_TOLERANCE
 from onnxproof.kernel.rules import reindexed
 from onnxproof.prover import indices
@@ -62,6 +62,38 @@ def cut_sums(search: Search, difference: Poly, case: Case) -> Progress | None:
             part = search.ring.substitute(terms_with(difference, total), {total: _cut(search, total, at)[0][side]})
             if case.points.cancel([as_term(part), as_term(terms_with(difference, other))]):
                 return _with_cut(search, difference, total, at)
+    return None
+
+
+def cut_into_copies(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Cuts a sum that cancels one of a half or a third of its length, as when a layer is widened by copying units."""
+    for _, ((_, long), (_, short)) in _cancelling_pairs(difference, case):
+        copies, left_over = divmod(long.args[0].data, short.args[0].data)
+        if not left_over and 1 < copies <= LONGEST_CUT_SUM:
+            progress = _with_cut(search, difference, long, short.args[0])
+            return progress if search.zero(progress.rest, case) is not None else None
+    return None
+
+
+def single_terms(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """A sum that is 0 at all but one index is that term: a one-hot vector times a table is a row of it."""
+    for total in [atom for atom in atoms(difference) if atom.op == "sum" and not is_data(atom)]:
+        k = indices.fresh(total.args[0], total, case.guard)
+        (body,) = parts_at(total, k)
+        demands = [p.args for p in subterms([body], under_binders=False) if p.op == "eq" and p.args[0].sort == "int"]
+        only = indices.solve([k], [(a - b, lift(0)) for a, b in demands]).get(k)
+        if only is None or not search.anywhere.points.alike(body, single := ite(equal(k, only), body, NOUGHT)):
+            continue
+        found = search.equal(body, single, search.anywhere)
+        if found is not None:
+            same = search.proof.add(
+                "linear", TRUE, NOUGHT, ONE, total, ONE, sum_over([k], single), bound=[k], premises=found
+            )
+            term = search.proof.add("reindex", TRUE, equal(k, only), body, only, bound=[k])
+            value = reindexed(term.derived.lemma)
+            return search.substituted(
+                difference, {total: (value, search.lemma(equal(total, value), search.anywhere, (same, term)))}
+            )
     return None
 
 
