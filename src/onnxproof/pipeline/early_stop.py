@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class PlainlyWrong(Exception):
-    """An ordinary input shows a clear difference, so the rest of the sweep cannot change the verdict."""
+    """An input shows a clear difference, so the rest of the sweep cannot change the verdict."""
 
     def __init__(self, refutation: Refutation) -> None:
         self.refutation = refutation
@@ -45,10 +45,10 @@ class EarlyStop:
         first = _in_the_same_place(sweep, kernel.next_node - 1) if kernel.entered and self._is_retrained else None
         if first is None and not self._has_many_failures(sweep):
             return
-        from onnxproof.refute.refutation import plain_refutation
+        from onnxproof.refute.refutation import early_refutation
 
         self._may_try = False
-        refutation = plain_refutation(kernel, sweep.sizes)
+        refutation = early_refutation(kernel, sweep.sizes, [*sweep.not_running.values(), *sweep.goals])
         if refutation is None:
             return
         if first is not None and (attempt := sweep.prove(*first)).accepted is None:
@@ -64,12 +64,12 @@ class EarlyStop:
 
     def _has_many_failures(self, sweep: Sweep) -> bool:
         """One is enough for models that seem unrelated."""
-        failures = len(self._kernel.admitted) + self._fruitless
+        failures = len(self._kernel.admitted) + len(sweep.not_running) + self._fruitless
         if failures >= limits.FAILURES_BEFORE_A_WHOLE_TRIAL:
             return True
-        if not failures or not self._share_hardly_a_weight:
+        if not failures or any(attempt.accepted and attempt.value for attempt in sweep.goals):
             return False
-        return not any(attempt.accepted and attempt.value for attempt in sweep.goals)
+        return self._share_hardly_a_weight
 
     @cached_property
     def _is_retrained(self) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from onnxproof.analysis.assumptions import MASKS_SATURATE, tidy
 from onnxproof.goals import limits
-from onnxproof.goals.attempt import NodeRegion
+from onnxproof.goals.attempt import GoalAttempt, NodeRegion
 from onnxproof.goals.budget import solver_like
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
@@ -56,8 +56,12 @@ class Refutation:
         return Witness("region", {v.name: np.asarray(run.value(v), v.dtype.numpy) for v in values if v.dtype})
 
 
-def plain_refutation(kernel: Kernel, sizes: Sizes) -> Refutation | None:
-    """The start of a refutation, if one ordinary input shows a clear gap. The sweep need not be finished."""
+def early_refutation(kernel: Kernel, sizes: Sizes, failures: Sequence[GoalAttempt]) -> Refutation | None:
+    """The start of a refutation in the middle of a sweep, if an ordinary input shows a clear gap.
+
+    For a large model, an input that has refuted one of the `failures` will do too. A small one is quickly swept to the
+    end, which gives a smaller witness and better suggestions for such a fault.
+    """
     if not can_be_fed(kernel) or _saturates(kernel):
         return None
     with suppress(*GIVING_UP):
@@ -65,18 +69,21 @@ def plain_refutation(kernel: Kernel, sizes: Sizes) -> Refutation | None:
         if runner.unchecked or not runner.narrow_types:
             return None
         trials = Trials(runner, sizes, Hints())
-        first = search(runner, trials, most=1)
-        if first.is_clear and first.ordinary is not None and runner.left_runs(first.ordinary.run):
-            return Refutation(runner, trials, first, first.counterexample)
+        runner.earlier = refuting_runs(failures)
+        known = [run.trial for run in runner.earlier[: limits.MOST_FURTHER_WITNESSES] if runner.is_large]
+        first = search(runner, chain(known, trials), most=len(known) + 1)
+        found = first.counterexample
+        if found is not None and first.is_clear and (found.gap is not None or runner.is_large):
+            return Refutation(runner, trials, first, found) if left_is_shown_to_run(runner, found) else None
     return None
 
 
 def refute(
     kernel: Kernel, sizes: Sizes, regions: Sequence[NodeRegion], started: Refutation | None = None
 ) -> Refutation | None:
-    """None if no input could be tried at all. `started` is what `plain_refutation` gave."""
+    """None if no input could be tried at all. `started` is what `early_refutation` gave."""
     regions = [region for region in regions if region.failures]
-    if started is not None and started.counterexample is not None:  # An ordinary input needs no shrinking.
+    if started is not None and started.counterexample is not None:  # The input is ordinary, or too costly to shrink.
         started.runner.effort.grant(limits.WORK_TO_BLAME)
         with suppress(*GIVING_UP):
             add_blame(started.blamed, started.runner, started.counterexample, regions)

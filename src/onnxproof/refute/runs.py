@@ -101,6 +101,7 @@ class Run(ConeExecution):
         self._subject: Value | None = None  # What is being computed,
         self._symbol: Symbol | None = None  # and which of its symbols, if any.
         self._bytes_held = 0
+        self._extents: dict[tuple[Term, ...], tuple[int, ...]] = {}
         self.feed(kernel.baseline, trial.feeds)
         self.arrays |= trial.injected
 
@@ -122,7 +123,7 @@ class Run(ConeExecution):
         self.arrays = {symbol: array for symbol, array in source.arrays.items() if keep(symbol)}
         self.parts = {symbol: part for symbol, part in source.parts.items() if keep(symbol)}
         self.hazards = source.hazards.only(keep)
-        self._bytes_held = 0
+        self._bytes_held, self._extents = 0, {}
 
     def _definition(self, symbol: Symbol) -> Term | None:
         if symbol.side == "right" and symbol in self.kernel.cuts.rebound:
@@ -224,9 +225,14 @@ class Run(ConeExecution):
 
     def extents(self, shape: Iterable[Term]) -> tuple[int, ...]:
         """A size may follow from the data, so it can be anything, and numpy cannot even describe every shape."""
+        shape = tuple(shape)
+        if shape in self._extents and not self._loops:
+            return self._extents[shape]
         extents = super().extents(shape)
         if prod(max(n, 1) for n in extents) > limits.LARGEST_SHAPE or max(extents, default=0) > limits.LARGEST_INPUT:
             raise TooLarge
+        if not self._loops:  # Within a loop, a size may differ from round to round.
+            self._extents[shape] = extents
         return extents
 
     def _evaluator(self, variables: Mapping[Term, Array]) -> Evaluator:
