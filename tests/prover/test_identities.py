@@ -13,7 +13,7 @@ from onnxproof.pipeline import unproven
 from onnxproof.smt.second_solver import ask_cvc5
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
-from identity_rounds import first, fourth, second, third
+from identity_rounds import fifth, first, fourth, second, third
 from identity_rounds.formulas import model
 
 ROWS = "(float[N, 8] x) => (float[] y)"
@@ -40,6 +40,8 @@ IDENTITIES = [
     fourth.gated_mlp_scales,
     fourth.embedding_by_one_hot,
     fourth.logits_centred,
+    fifth.smooth_maximum,
+    fifth.residual_removed,
 ]
 
 

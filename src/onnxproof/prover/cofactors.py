@@ -22,9 +22,9 @@ def divide(ring: Ring, dividend: Poly, divisors: Sequence[Poly]) -> tuple[list[P
     from sympy import QQ, lex
     from sympy.polys.rings import ring as polynomial_ring
 
-    symbols = sorted(
-        atoms({m: c for poly in (dividend, *divisors) for m, c in poly.items()}), key=nesting, reverse=True
-    )
+    present = dict.fromkeys(atom for poly in (dividend, *divisors) for atom in atoms(poly))
+    # Among equals the order is the ring's, which never changes: else one division could undo the last.
+    symbols = sorted(ring.monomial(present), key=nesting, reverse=True)
     algebra = polynomial_ring([f"a{place}" for place in range(len(symbols))], QQ, lex)[0]
 
     def there(poly: Poly) -> Any:

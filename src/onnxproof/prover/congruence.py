@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from itertools import combinations
 
 from onnxproof.algebra.rewriting import parts_at
@@ -199,6 +200,20 @@ def merge_argmaxes(search: Search, difference: Poly, case: Case) -> Progress | N
         return None
     argmax = next(iter(pairs))
     return put(search, difference, argmax, *pairs[argmax])
+
+
+def uniform_reads(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Puts a number for a read of a stored tensor that always gives it, such as the diagonal of an identity block."""
+    for part in subterms(atoms(difference), under_binders=False):
+        if part.op != "read" or part.sort != "real" or part.data.kind == "value":
+            continue
+        values = case.points.values(part)
+        if values is not None and values[0].size > 1 and values[0].min() == values[0].max():
+            number = const(Fraction(float(values[0].min())), "real")
+            premises = stored_fact(search, equal(part, number), case)
+            if premises is not None:
+                return put(search, difference, part, number, premises)
+    return None
 
 
 def simplify_branches(search: Search, difference: Poly, case: Case) -> Progress | None:

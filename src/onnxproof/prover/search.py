@@ -219,7 +219,7 @@ class Search:
             return self.lemma(equal(a, b), case, found)
         steps: list[tuple[Poly, Progress]] = []
         while difference:
-            progress = self._move(difference, case)
+            progress = self._move(difference, case, [earlier for earlier, _ in steps])
             if progress is None:
                 found = self._finish(self, equal(as_term(difference), NOUGHT), case)
                 if found is None:
@@ -253,14 +253,15 @@ class Search:
                     return self.all_hold(map(equal, a.args, factors), case)
         return None
 
-    def _move(self, difference: Poly, case: Case) -> Progress | None:
+    def _move(self, difference: Poly, case: Case, earlier: Sequence[Poly]) -> Progress | None:
+        """The first move that leads to a difference which has not been met on the way here."""
         self._effort.spend(limits.WORK_OF_A_MOVE)
         self._made += 1
         if self._made > limits.MOST_MOVES:
             raise GaveUp(f"the search made {limits.MOST_MOVES} moves")
         for move in self._moves:
             progress = move(self, difference, case)
-            if progress is not None and progress.rest != difference:
+            if progress is not None and progress.rest != difference and progress.rest not in earlier:
                 return progress
         return None
 

@@ -10,10 +10,11 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.rewriting import Rewriter, parts_at, substitute, sum_over
 from onnxproof.algebra.scalars import equal, in_range, is_number, ite
-from onnxproof.algebra.terms import TRUE, Term, lift, subterms
-from onnxproof.goals.limits import LONGEST_CUT_SUM, LONGEST_PERMUTED_SUM, RELATION_TOLERANCE
+from onnxproof.algebra.terms import TRUE, Term, lift, order, subterms
+from onnxproof.goals.limits import LONGEST_CUT_SUM, LONGEST_PERMUTED_SUM, MOST_PAIRED, RELATION_TOLERANCE
 from onnxproof.kernel.rules import reindexed
 from onnxproof.prover import indices
+from onnxproof.prover.congruence import closed_parts, put
 from onnxproof.prover.counting import breakpoints
 from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import NOUGHT, ONE, Poly, as_term, atoms, is_data, terms_with
@@ -75,25 +76,34 @@ def cut_into_copies(search: Search, difference: Poly, case: Case) -> Progress | 
     return None
 
 
+def _only_index(search: Search, body: Term, k: Term) -> tuple[Term, Premises] | None:
+    """The one index at which a sum's body may be other than 0, and why: one that it tests for, or a free variable."""
+    tests = [p.args for p in subterms([body], under_binders=False) if p.op == "eq" and p.args[0].sort == "int"]
+    tested = indices.solve([k], [(a - b, lift(0)) for a, b in tests]).values()
+    for only in [*tested, *sorted((v for v in body.free if v is not k and v.args[0] is k.args[0]), key=order)]:
+        single = ite(equal(k, only), body, NOUGHT)
+        found = search.equal(body, single, search.anywhere) if search.anywhere.points.alike(body, single) else None
+        if found is not None:
+            return only, found
+    return None
+
+
 def single_terms(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """A sum that is 0 at all but one index is that term: a one-hot vector times a table is a row of it."""
-    for total in [atom for atom in atoms(difference) if atom.op == "sum" and not is_data(atom)]:
+    """A sum that is 0 at all but one index is that term, as with a one-hot vector or a diagonal block of a weight."""
+    for total in closed_parts(atoms(difference), "sum")[-MOST_PAIRED:]:
         k = indices.fresh(total.args[0], total, case.guard)
         (body,) = parts_at(total, k)
-        demands = [p.args for p in subterms([body], under_binders=False) if p.op == "eq" and p.args[0].sort == "int"]
-        only = indices.solve([k], [(a - b, lift(0)) for a, b in demands]).get(k)
-        if only is None or not search.anywhere.points.alike(body, single := ite(equal(k, only), body, NOUGHT)):
-            continue
-        found = search.equal(body, single, search.anywhere)
+        found = _only_index(search, body, k)
         if found is not None:
-            same = search.proof.add(
-                "linear", TRUE, NOUGHT, ONE, total, ONE, sum_over([k], single), bound=[k], premises=found
-            )
+            only, premises = found
+            restricted = sum_over([k], ite(equal(k, only), body, NOUGHT))
+            same = search.proof.add("linear", TRUE, NOUGHT, ONE, total, ONE, restricted, bound=[k], premises=premises)
             term = search.proof.add("reindex", TRUE, equal(k, only), body, only, bound=[k])
             value = reindexed(term.derived.lemma)
-            return search.substituted(
-                difference, {total: (value, search.lemma(equal(total, value), search.anywhere, (same, term)))}
-            )
+            why = search.lemma(equal(total, value), search.anywhere, (same, term))
+            if total in atoms(difference):
+                return search.substituted(difference, {total: (value, why)})
+            return put(search, difference, total, value, why)
     return None
 
 

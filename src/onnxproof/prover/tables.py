@@ -72,10 +72,9 @@ def _written_out(search: Search, total: Term) -> Rewritten:
     places = [lift(place) for place in range(k.args[0].data)]
     singles = [search.proof.add("reindex", TRUE, equal(k, i), body, i, bound=[k]) for i in places]
     parts = [term for i in places for term in (ONE, sum_over([k], ite(equal(k, i), body, NOUGHT)))]
-    cases = Premises()
-    if any(part.op == "ite" and k in part.free for part in subterms([body])):  # Z3 gets lost unless it is led.
-        claim = equal(body, sum((ite(equal(k, i), body, NOUGHT) for i in places), NOUGHT))
-        cases = tuple(use for i in places for use in search.lemma(claim, search.anywhere.where(equal(k, i)), ()))
+    # Z3 gets lost in the products unless it is led through the cases.
+    claim = equal(body, sum((ite(equal(k, i), body, NOUGHT) for i in places), NOUGHT))
+    cases = [use for i in places for use in search.lemma(claim, search.anywhere.where(equal(k, i)), ())]
     split = search.proof.add("linear", TRUE, NOUGHT, ONE, total, *parts, bound=[k], premises=cases)
     value = sum((reindexed(single.derived.lemma) for single in singles), NOUGHT)
     return value, search.lemma(equal(total, value), search.anywhere, (split, *singles))
@@ -152,9 +151,9 @@ def expand_tables(search: Search, difference: Poly, case: Case) -> Progress | No
 
 
 def expand_constant_tables(search: Search, difference: Poly, case: Case) -> Progress | None:
-    """The same, early, once only constants are summed over a table: no other move makes such a sum simpler."""
+    """The same, early, for a lone sum of constants over a table: no other move makes that simpler."""
     totals = [atom for atom in atoms(difference) if atom.op == "sum"]
-    if search.unknowns.uses or not any(_runs_over_a_table(search, total) for total in totals):
+    if search.unknowns.uses or len(totals) != 1 or not _runs_over_a_table(search, totals[0]):
         return None
     if any(part.op == "read" and part.loose_bound_depth and part.data.kind == "value" for part in subterms(totals)):
         return None
