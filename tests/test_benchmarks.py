@@ -28,6 +28,12 @@ def rewrites(tmp_path_factory):
     return folder
 
 
+def test_onnxruntime_confirms_the_label_of_every_identity(tmp_path):
+    done = run("identities.py", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert len((tmp_path / "cases.jsonl").read_text().splitlines()) == 300
+
+
 def test_timing_measures_each_tool_on_pairs_that_it_generates(tmp_path):
     done = run("timing.py", "--tiny", "--only=bert", "--repeats=1", "--without=certify", "--json", tmp_path / "runs")
     assert done.returncode == 0, done.stderr

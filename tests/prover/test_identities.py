@@ -29,6 +29,7 @@ IDENTITIES = [
     first.squareplus_rationalised,
     first.winograd_four_outputs,
     first.split_key_decoding,
+    first.hadamard_rotation,
     first.nearest_centroid,
     second.additive_angular_margin,
     second.attention_sink,
