@@ -311,11 +311,16 @@ def _by_sizes(sizes: Sequence[Term], targets: Sequence[Term], policy: str) -> li
     return [replace(Stretch.by(lift(n), scale), target=lift(math.floor(n * scale + Fraction(1, 2)))) for n in old]
 
 
-def _by_unknown_scales(x: Tensor, scales: Tensor, axes: Sequence[int]) -> Tensor | None:
+def _by_unknown_scales(x: Tensor, scales: Tensor, axes: Sequence[int], mode: str, least: int = 0) -> Tensor | None:
     """Unless the scales are constants, all that is stated is which axes keep their size."""
     values = dict(zip(axes, map(literal, scales.elements()), strict=True))
     if None not in values.values():
         return None
+    for scale in scales.elements():  # By the reals alone: a comparison of Floats would pin them.
+        require(scale.finite & (scale.real > 0) & (scale.real >= least), "the scales are in range", necessary=False)
+    if mode != "nearest":
+        kept = all_of(equal(scales[n].real, 1) for n, axis in enumerate(axes) if axis < 2)
+        require(kept & (x.rank == 4), "only the axes of an image are interpolated", necessary=False)
     return Tensor(x.dtype, [n if values.get(axis, 1) == 1 else unknown_size() for axis, n in enumerate(x.shape)])
 
 
@@ -327,14 +332,14 @@ def upsample_by_attribute(x: Tensor, *, scales: Sequence[float], mode: str = "ne
 
 @encoding("Upsample", since=9, until=9)
 def upsample(x: Tensor, scales: Tensor, *, mode: str = "nearest") -> Tensor:
-    unknown = _by_unknown_scales(x, scales, range(x.rank))
+    unknown = _by_unknown_scales(x, scales, range(x.rank), mode, least=1)
     return unknown or upsample_by_attribute(x, scales=scales.numbers(), mode=mode)
 
 
 @encoding("Resize", since=10, until=10)
 def resize_asymmetric(x: Tensor, scales: Tensor, *, mode: str = "nearest") -> Tensor:
     expect(mode != "cubic", "the cubic mode")
-    unknown = _by_unknown_scales(x, scales, range(x.rank))
+    unknown = _by_unknown_scales(x, scales, range(x.rank), mode)
     return unknown or resampled(x, _by_scales(x.shape, scales.numbers()), Method(mode, "asymmetric", "by_scale"))
 
 
@@ -384,7 +389,7 @@ def resize(
         require(False, "sizes are omitted, and not just empty, beside scales", necessary=False)
     old, scales, sizes = [x.shape[axis] for axis in chosen], _unless_empty(scales), _unless_empty(sizes)
     if scales is not None and sizes is None:
-        if unknown := _by_unknown_scales(x, scales, chosen):
+        if unknown := _by_unknown_scales(x, scales, chosen, mode):
             return unknown
         changes = _by_scales(old, scales.numbers())
     elif sizes is not None and scales is None and sizes.dtype is DType.INT64:
