@@ -77,6 +77,8 @@ def total(extents: Extents, body: Callable[..., Element]) -> Element:
         return Float(sum_over(variables, value.real), nan | (plus_inf & minus_inf), plus_inf, minus_inf)
     if all(n.is_const for n in sizes) and prod(n.data for n in sizes) <= _SHORT:
         return sum((body(*map(lift, place)) for place in product(*(range(n.data) for n in sizes))), lift(0))
+    if lift(value).free.isdisjoint(variables):  # As when a mask of ones is summed, to give a length.
+        return prod((scalars.maximum(n, 0) for n in sizes), start=lift(value))
     return scalars.floor(sum_over(variables, scalars.to_real(lift(value))))
 
 

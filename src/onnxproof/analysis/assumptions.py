@@ -33,8 +33,8 @@ _ARITHMETIC = {
     ast.Mod: operator.mod,
 }
 _FORMS = (
-    "write 'sequence <= 512', 'input_ids >= 0', 'mask in {0,1}', 'mask is right-padded', 'masks saturate' "
-    "or 'constants fold alike'"
+    "write 'sequence <= 512', 'input_ids >= 0', 'mask in {0,1}', 'mask is right-padded', "
+    "'position_ids counts from past', 'masks saturate' or 'constants fold alike'"
 )
 
 
@@ -54,6 +54,7 @@ class InputAssumptions:
     comparisons: list[tuple[str, Fraction]] = field(default_factory=list)
     among: list[tuple[Fraction, ...]] = field(default_factory=list)
     right_padded: bool = False
+    counts_from: str = ""  # Arithmetic on axes: the first element of each row, after which each is one more.
 
 
 @dataclass
@@ -71,6 +72,15 @@ def tidy(text: str) -> str:
     return " ".join(text.split())
 
 
+def axis_label(input_name: str, axis: int) -> str:
+    """What any axis of an input can be called, whether or not the model names it."""
+    return f"{input_name}.shape[{axis}]"
+
+
+def _is_axis_label(text: str) -> bool:
+    return re.fullmatch(r".+\.shape\[\d+\]", text) is not None
+
+
 def read_assumptions(claim: Claim, inputs: set[str], axes: set[str]) -> Assumptions:
     found = Assumptions(may_be_empty={name for name, size in claim.dims.items() if size == 0})
     for name, size in claim.dims.items():
@@ -86,7 +96,7 @@ def read_assumptions(claim: Claim, inputs: set[str], axes: set[str]) -> Assumpti
 
 
 def _listed(names: set[str]) -> str:
-    return ", ".join(sorted(names)) or "none"
+    return ", ".join(sorted(name for name in names if not _is_axis_label(name))) or "none"
 
 
 def _read_one(text: str, found: Assumptions, inputs: set[str], axes: set[str]) -> None:
@@ -105,6 +115,10 @@ def _read_one(text: str, found: Assumptions, inputs: set[str], axes: set[str]) -
         found.constants_fold_alike = True
     elif match := re.fullmatch(r"(.+) is right-padded", text):
         about(match[1]).right_padded = True
+    elif match := re.fullmatch(r"(.+) counts from (.+)", text):
+        if about(match[1]).counts_from not in ("", match[2]):
+            raise ValueError(f"{match[1]!r} already counts from {about(match[1]).counts_from}")
+        about(match[1]).counts_from = match[2]
     elif match := re.fullmatch(r"(.+) in ?\{(.*)\}", text):
         about(match[1]).among.append(tuple(map(_number, match[2].split(","))))
     elif (match := re.fullmatch(r"(.*[<>=].*) (<=|>=|==|!=|<|>) (\S+)", text)) and match[1] in inputs:
@@ -114,7 +128,7 @@ def _read_one(text: str, found: Assumptions, inputs: set[str], axes: set[str]) -
         if len(parts) not in (3, 5) or not all(part and "=" not in part for part in parts[::2]):
             raise ValueError(f"not understood; {_FORMS}")
         for left, relation, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
-            if left not in inputs | axes and right in inputs | axes:
+            if left not in inputs | axes and (right in inputs | axes or (left == "0" and _is_axis_label(right))):
                 left, relation, right = right, _MIRRORED.get(relation, relation), left
             if (left in inputs or (left.isidentifier() and right not in axes)) and left not in axes:
                 about(left).comparisons.append((relation, _number(right)))
@@ -136,6 +150,20 @@ def _number(text: str) -> Fraction:
     return Fraction(text.strip())
 
 
+def size_relation(left: str, relation: str, right: str, axes: Mapping[str, Term]) -> Term:
+    """Exporters name an axis after a sum, as in `past + sequence`, which no runtime holds it to.
+
+    Such a side means that axis. Only where both sides would then be the same axis, which says nothing, is it the sum.
+    """
+    sides = [size_expression(text, axes) for text in (left, right)]
+    if sides[0] is sides[1] and left in axes and right in axes:
+        for place, text in ((1, right), (0, left)):
+            if not _is_axis_label(text) and not text.isidentifier():
+                sides[place] = size_expression(text, {name: axes[name] for name in axes if name != text})
+                break
+    return RELATIONS[relation](*sides)
+
+
 def size_expression(text: str, axes: Mapping[str, Term]) -> Term:
     """Arithmetic on the names of axes. Raises ValueError for anything else."""
 
@@ -153,8 +181,8 @@ def size_expression(text: str, axes: Mapping[str, Term]) -> Term:
         if isinstance(node, ast.BinOp):
             result: Term = _ARITHMETIC[type(node.op)](visit(node.left), visit(node.right))
             return result
-        if isinstance(node, ast.Name) and node.id in axes:
-            return axes[node.id]
+        if isinstance(node, ast.Name | ast.Subscript) and ast.unparse(node) in axes:
+            return axes[ast.unparse(node)]
         raise ValueError(f"{ast.unparse(node)!r} is no axis or whole number; the dynamic axes are {_listed(set(axes))}")
 
     if text in axes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -15,10 +15,19 @@ from onnxproof.algebra.evaluation import Evaluator
 from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.ranges import signs_between
 from onnxproof.algebra.rewriting import axes, unfolder
-from onnxproof.algebra.scalars import all_of, any_of, equal, ite, to_real
+from onnxproof.algebra.scalars import all_of, any_of, equal, implies, ite, to_real
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import FALSE, MAX_SIZE, ZERO, Symbol, Term, const, lift, read
-from onnxproof.analysis.assumptions import RELATIONS, Claim, InputAssumptions, read_assumptions, size_expression, tidy
+from onnxproof.analysis.assumptions import (
+    RELATIONS,
+    Claim,
+    InputAssumptions,
+    axis_label,
+    read_assumptions,
+    size_expression,
+    size_relation,
+    tidy,
+)
 from onnxproof.analysis.sizes import SizeFacts
 from onnxproof.analysis.values import Value, symbolic, unknown
 from onnxproof.errors import InputError
@@ -41,7 +50,8 @@ class Inputs:
         names = list(dict.fromkeys(n for port in self.ports for n in port.shape or () if isinstance(n, str)))
         self.assumptions = read_assumptions(self.claim, {port.name for port in self.ports}, set(names))
         for place, name in enumerate(names):
-            least = int(name not in self.assumptions.may_be_empty)
+            labels = {label for label, declared in self._declared_axes() if declared == name}
+            least = int(self.assumptions.may_be_empty.isdisjoint({name, *labels}))
             fixed = self.claim.dims.get(name)
             self.axes[name] = _axis(f"d{place}", name, least) if fixed is None else lift(fixed)
         for place, port in enumerate(self.ports):
@@ -49,10 +59,44 @@ class Inputs:
                 self.shapes[port.name] = tuple(self._size(place, port, axis) for axis in range(len(port.shape)))
         for text, left, relation, right in self.assumptions.sizes:
             try:
-                claim = RELATIONS[relation](size_expression(left, self.axes), size_expression(right, self.axes))
+                claim = size_relation(left, relation, right, self._sizes_by_name())
             except ValueError as cause:
                 raise InputError(f"--assume {text!r}: {cause}") from None
             self.sizes.assume(claim)
+        for port in self.ports:
+            assumed = self.assumptions.inputs.get(port.name)
+            if assumed is not None and assumed.counts_from:
+                self.sizes.assume(self._count_is_in_range(port, assumed))
+
+    def _declared_axes(self) -> Iterator[tuple[str, int | str | None]]:
+        for port in self.ports:
+            yield from ((axis_label(port.name, axis), size) for axis, size in enumerate(port.shape or ()))
+
+    def _sizes_by_name(self) -> dict[str, Term]:
+        shapes = self.shapes.items()
+        return {axis_label(name, axis): n for name, shape in shapes for axis, n in enumerate(shape)} | self.axes
+
+    def _first_counted(self, name: str) -> Term:
+        text = self.assumptions.inputs[name].counts_from
+        try:
+            return size_expression(text, self._sizes_by_name())
+        except ValueError as cause:
+            raise InputError(f"--assume '{name} counts from {text}': {cause}") from None
+
+    def _count_is_in_range(self, port: Port, assumed: InputAssumptions) -> Term:
+        """What the input's type, and the comparisons assumed of it, say of the sizes that it counts by."""
+        shape, subject = self.shapes.get(port.name), f"--assume: the input {port.name!r}"
+        if not shape or port.dtype is None or not port.dtype.is_integral:
+            raise InputError(f"{subject} cannot count, since it is not a tensor of integers with a last axis")
+        # Every other comparison holds of a whole row if it holds of both ends.
+        if assumed.right_padded or assumed.among or any(relation == "!=" for relation, _ in assumed.comparisons):
+            raise InputError(f"{subject} counts, so only a range can be assumed of it too")
+        low, high = map(Fraction, port.dtype.limits)
+        comparisons = [(">=", low), ("<=", high), *assumed.comparisons]
+        first = self._first_counted(port.name)
+        ends = (first, first + shape[-1] - 1)
+        held = all_of(_compared(end, relation, bound) for end in ends for relation, bound in comparisons)
+        return implies(all_of(n >= 1 for n in shape), held)
 
     @property
     def size_symbols(self) -> set[Symbol]:
@@ -77,7 +121,8 @@ class Inputs:
     def _size(self, place: int, port: Port, axis: int) -> Term:
         declared = (port.shape or ())[axis]
         if declared is None:
-            return _axis(f"d{place}.{axis}", f"{port.name}.shape[{axis}]", 1)
+            label = axis_label(port.name, axis)
+            return _axis(f"d{place}.{axis}", label, int(label not in self.assumptions.may_be_empty))
         return self.axes[declared] if isinstance(declared, str) else lift(declared)
 
     def values(self) -> tuple[dict[str, Value], list[Condition]]:
@@ -93,9 +138,13 @@ class Inputs:
                 value = symbolic(origin, port.name, port.dtype, shape, finite=finite, is_input=True)
             else:
                 value = unknown(origin, port.name, port, finite=finite, is_input=True)
-            if port.name in self.assumptions.inputs:
-                value, assumed = _narrowed(value, self.assumptions.inputs[port.name])
-                conditions += assumed
+            assumed = self.assumptions.inputs.get(port.name)
+            if assumed is not None and assumed.counts_from:
+                first = self.sizes.simplify(self._first_counted(port.name))
+                value = _determined(value, first + axes(value.shape or ())[-1])
+            elif assumed is not None:
+                value, on_elements = _narrowed(value, assumed)
+                conditions += on_elements
             values[port.name] = value
         return values, conditions
 
@@ -120,12 +169,19 @@ def _axis(name: str, label: str, least: int) -> Term:
     return read(Symbol(name, "size", "int", bounds=(least, MAX_SIZE), label=label))
 
 
+def _determined(value: Value, element: Term) -> Value:
+    """An input that follows from sizes alone, so that it needs no symbol."""
+    return replace(value, element=(element,), definition=(element,), symbols=())
+
+
 def _narrowed(value: Value, assumed: InputAssumptions) -> tuple[Value, list[Condition]]:
     if len(value.symbols) != 1 or value.shape is None or value.dtype is None:
         raise InputError(f"--assume: the input {value.name!r} is not a tensor of finite numbers")
     index = axes(value.shape)
     variables = tuple(i for i in index if i.op == "var")
     symbol = _restricted(value, assumed)
+    if symbol.sort == "int" and symbol.bounds[0] == symbol.bounds[1] and not (value.any_rank or assumed.right_padded):
+        return _determined(value, lift(int(symbol.bounds[0]))), []
     element, conditions = (read(symbol, index), *value.element[1:]), []
     if assumed.right_padded:
         if value.any_rank or not value.shape:
@@ -144,6 +200,11 @@ def _narrowed(value: Value, assumed: InputAssumptions) -> tuple[Value, list[Cond
     claims = [RELATIONS[relation](*_alike(x, bound)) for relation, bound in assumed.comparisons]
     claims += [any_of(equal(*_alike(x, member)) for member in members) for members in assumed.among]
     return value, conditions + [Condition(variables, claim, f"what is assumed of {value.name}") for claim in claims]
+
+
+def _compared(x: Term, relation: str, number: Fraction) -> Term:
+    """In whole numbers, as facts about sizes are."""
+    return RELATIONS[relation](x * number.denominator, lift(number.numerator))
 
 
 def _alike(x: Term, number: Fraction) -> tuple[Term, Term]:

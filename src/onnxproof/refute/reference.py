@@ -10,13 +10,13 @@ import numpy as np
 
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Symbol, Term
-from onnxproof.analysis.execution import Unknowable
+from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value, tensors_of
 from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.refute.perturbation import is_narrow
-from onnxproof.refute.runs import Reading, Run, Trial, rests_on_approximation
+from onnxproof.refute.runs import Feeds, Reading, Run, Trial, rests_on_approximation
 
 
 class ReferenceRunner:
@@ -40,6 +40,7 @@ class ReferenceRunner:
         self._endless_loops = [loop for loop in loops if loop.limit is None and not loop.origin.loops]
         self._sizes_fit: dict[tuple[tuple[int, ...], ...], bool] = {}
         self._about: dict[Value, list[Condition]] = {}
+        self._determined = [value for value in kernel.baseline.inputs.values() if value.definition]
 
     @property
     def has_narrow_noise(self) -> bool:
@@ -57,6 +58,14 @@ class ReferenceRunner:
             run.keep_only(earlier, lambda symbol: symbol.side in ("left", None) or symbol in run.arrays)
         return run
 
+    def as_assumed(self, feeds: Feeds) -> Feeds:
+        """The inputs, with each that an assumption determines set to what the sizes make it."""
+        if not self._determined:
+            return feeds
+        execution = Execution(self.context)
+        execution.feed(self.kernel.baseline, feeds)
+        return {**feeds, **{value.name: execution.value(value) for value in self._determined}}
+
     def earlier_run(self, trial: Trial) -> Run | None:
         if trial.injected or trial.draw is not None:
             return None
@@ -68,6 +77,10 @@ class ReferenceRunner:
         if shapes not in self._sizes_fit:
             self._sizes_fit[shapes] = all(map(run.holds, self._on_sizes))
         if not self._sizes_fit[shapes]:
+            return False
+        # No condition speaks of a determined input, and a run does not read it.
+        assumed = self.as_assumed(run.trial.feeds)
+        if not all(np.array_equal(assumed[value.name], run.trial.feeds[value.name]) for value in self._determined):
             return False
         is_known = not self.unchecked
         for condition in self._on_data:

@@ -70,6 +70,7 @@ class _Shrinker:
     def _accepts(self, feeds: Feeds) -> bool:
         """Goes on from this input if it shows the same."""
         runner = self._runner
+        feeds = runner.as_assumed(feeds)
         if runner.effort.spent > self._until or all(np.array_equal(feeds[n], self._trial.feeds[n]) for n in feeds):
             return False
         candidate = run_trial(runner, replace(self._trial, feeds=feeds))

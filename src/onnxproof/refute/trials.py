@@ -95,7 +95,7 @@ class Trials:
                 name: self.filler.fill(value, shapes[name], own[name], self._hints, self._assumed.get(name), random)
                 for name, value in self._inputs.items()
             }
-            trial = Trial(feeds, style.generic, focus=focus)
+            trial = Trial(self._runner.as_assumed(feeds), style.generic, focus=focus)
             if self._is_within_the_claim(trial):
                 yield trial
                 return
@@ -111,4 +111,4 @@ class Trials:
 
 def can_be_fed(kernel: Kernel) -> bool:
     """Whether every input is a numeric tensor. Strings, sequences and maps are not searched."""
-    return all(value.symbols for value in kernel.baseline.inputs.values())
+    return all(value.element for value in kernel.baseline.inputs.values())
