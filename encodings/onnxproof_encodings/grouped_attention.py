@@ -18,6 +18,7 @@ from onnxproof.encoding import (
     given,
     given_all,
     in_range,
+    known,
     lift,
     maximum,
     minimum,
@@ -56,7 +57,13 @@ def _cache_length(q: Tensor, stored: Term, last: Tensor, longest: Term) -> tuple
         return in_range(last[b], length) & (is_prompt | in_range(last[b] + 1 - queries, stored + 1))
 
     require_each([batch], fits, "sequence lengths are within the cache")
-    return length, lambda b: where(is_prompt, 0, last[b] + 1 - queries)
+
+    def kept(b: Term) -> Term:
+        earlier: Term = last[b] + 1 - queries
+        is_unpadded = known(~is_prompt | equal(earlier, 0))
+        return earlier if is_unpadded else where(is_prompt, 0, earlier)
+
+    return length, kept
 
 
 def _appended(old: Tensor | None, new: Tensor, length: Term, kept: Callable[[Term], Term]) -> Tensor:
@@ -143,7 +150,7 @@ def group_query_attention(
     k, v = _appended(past_key, k, length, kept), _appended(past_value, v, length, kept)
 
     def is_visible(b: Term, i: Term, j: Term) -> Term:
-        own: Term = minimum(kept(b) + i, last[b]) if causal else last[b]
+        own: Term = simplify(minimum(kept(b) + i, last[b])) if causal else last[b]
         return (j <= own) & (own - j < local_window_size if local_window_size > 0 else TRUE)
 
     if local_window_size > 0:  # The kernel's code paths disagree on where the window of a padding token lies.

@@ -64,7 +64,9 @@ def _clamped(image: Tensor) -> Tensor:
     """The same image, read at places that visibly lie within it. Only then do the digits of a blocked index cancel."""
 
     def element(n: Term, c: Term, *place: Term) -> Element:
-        return image[[n, c, *(minimum(maximum(i, 0), size - 1) for i, size in zip(place, image.shape[2:], strict=True))]]
+        return image[
+            [n, c, *(minimum(maximum(i, 0), size - 1) for i, size in zip(place, image.shape[2:], strict=True))]
+        ]
 
     return Tensor(image.dtype, image.shape, element)
 

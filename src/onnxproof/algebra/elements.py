@@ -12,7 +12,7 @@ from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.functions import ROUNDED_TYPES
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.representable import is_computed_exactly
-from onnxproof.algebra.scope import Unsupported, known
+from onnxproof.algebra.scope import Unsupported, known, simplify
 from onnxproof.algebra.terms import FALSE, Term, const, lift
 from onnxproof.algebra.trace import note_read
 from onnxproof.model.dtypes import DType
@@ -63,7 +63,9 @@ def as_element(value: Element, dtype: DType) -> Element:
     term = value if isinstance(value, Term) else const(value, "bool" if dtype is DType.BOOL else "int")
     if term.sort != ("bool" if dtype is DType.BOOL else "int"):
         raise TypeError(f"a term of sort {term.sort} in a tensor of type {dtype.label}")
-    return term if dtype is DType.BOOL else integers.wrap(term, *dtype.limits)
+    wrapped = term if dtype is DType.BOOL else integers.wrap(term, *dtype.limits)
+    # Arithmetic on sizes is mostly known to fit, though its form does not show it.
+    return simplify(wrapped) if wrapped is not term and is_constant([term]) else wrapped
 
 
 def holds_all_of(wide: DType, narrow: DType) -> bool:

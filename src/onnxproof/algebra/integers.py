@@ -56,12 +56,16 @@ def _with_remainders(polynomial: Polynomial) -> Polynomial:
 
 def _with_a_pair_joined(polynomial: Polynomial) -> Polynomial | None:
     """Writes `d*((x div d + y) mod n) + x mod d` as `(x + d*y) mod (d*n)`, however deep the digits within x are."""
-    digits = sorted((atom for atom in _digits(polynomial) if atom.op == "mod" and bounds(atom.args[1])[0] >= 1), key=order)
+    digits = sorted(
+        (atom for atom in _digits(polynomial) if atom.op == "mod" and bounds(atom.args[1])[0] >= 1), key=order
+    )
     for low, high in permutations(digits, 2):
         (x, d), (above, n) = low.args, high.args
         quotient = divide(x, d)
         y = plus(expand(above), expand(quotient), -1)
-        factor = {tuple(a for a in monomial if a is not low): c for monomial, c in polynomial.items() if low in monomial}
+        factor = {
+            tuple(a for a in monomial if a is not low): c for monomial, c in polynomial.items() if low in monomial
+        }
         pair = times(factor, plus(times(expand(d), {(high,): 1}), {(low,): 1}))
         if _digits(expand(quotient)) & _digits(y) or not _digits(expand(quotient)):
             continue

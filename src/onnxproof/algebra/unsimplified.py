@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf
+from operator import is_
 from typing import Any
 
 from onnxproof.algebra.ranges import bounds, signs
@@ -155,8 +156,17 @@ class Equations:
             parts = [self.state(part, {**index, own: k}) for part in (term.args[0], *parts_at(term, own))]
             if is_new:
                 first += parts
-            self.claims += [written("eq", a, b) for a, b in zip(first, parts, strict=False) if a is not b]
+            for a, b in zip(first, parts, strict=False):
+                self._claim_equal(a, b)
         return name
+
+    def _claim_equal(self, a: Term, b: Term) -> None:
+        """Products are compared factor by factor where that is enough. Solvers get lost in a product of sums."""
+        if a.op == b.op == "mul" and all(map(is_, map(self._unfold, a.args), map(self._unfold, b.args))):
+            for factors in zip(a.args, b.args, strict=True):
+                self._claim_equal(*factors)
+        elif a is not b:
+            self.claims.append(written("eq", a, b))
 
 
 def _at(symbol: Symbol, place: Sequence[Term]) -> dict[Term, Term]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from onnxproof.algebra.terms import subterms
 from onnxproof.align.alignment import Alignment
 from onnxproof.align.anchors import Anchors
 from onnxproof.align.lookahead import anchors_after
@@ -94,7 +95,9 @@ class Sweep(Alignment):
     def _pair_values(self, right: int) -> None:
         """Relates a node's loops to left ones, then seeks partners for the values within it and for its outputs."""
         relate_loops(self, right)
-        for value in (*self._inner_values(right), *self._pending_outputs(right)):
+        # The simplest first: its proof settles a rounded constant, of which a larger goal may hold several.
+        outputs = sorted(self._pending_outputs(right), key=lambda value: len(list(subterms(value.definition))))
+        for value in (*self._inner_values(right), *outputs):
             if value.definition and self.flow.is_pending(value) and right not in self.exact.matched:
                 self.anchors.prepare(value)
                 self.choose_anchor(value)

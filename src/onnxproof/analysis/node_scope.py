@@ -208,7 +208,12 @@ def _require_closed(terms: Sequence[Term], variables: Sequence[Term]) -> None:
 
 
 def _is_transparent(dtype: DType, shape: tuple[Term, ...], definition: Parts) -> bool:
-    """Whether consumers see the definition: if it follows from sizes and stored tensors, or may itself be a shape."""
+    """Whether consumers see the definition: if it follows from sizes and stored tensors, or may itself be a shape.
+
+    So too if it only says where a float is NaN: a node that replaces those elements is then seen to leave none.
+    """
+    if dtype is DType.BOOL and definition[0].op == "read" and definition[0].data.part == "nan":
+        return True
     if any(symbol.kind == "value" for part in definition for symbol in part.symbols):
         may_be_shape = dtype is DType.INT64 and len(shape) <= 1 and is_small(shape)
         if not (may_be_shape and all(term.sort != "real" for term in subterms(definition))):

@@ -37,7 +37,9 @@ def noise(symbol: Symbol, index: Sequence[Array]) -> Array:
     if symbol.sort == "int":
         low, high = symbol.bounds
         start = int(min(max(low, 0), high))
-        return np.minimum(start + (x < 0.6), min(int(min(high, 2**62)), start + 1))
+        # The first is not the least: with few elements all might be, and id 0 often selects a row of zeros.
+        is_first = sum(np.abs(i) for i in index) == 0
+        return np.minimum(start + ((x < 0.6) | is_first), min(int(min(high, 2**62)), start + 1))
     negative, positive = symbol.signs & NEGATIVE, symbol.signs & POSITIVE
     if negative and positive:
         return 2 * x - 1

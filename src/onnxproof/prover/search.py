@@ -16,7 +16,7 @@ from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.lemmas import query
 from onnxproof.kernel.steps import Fact
 from onnxproof.prover.proof_builder import Instance, Premises, ProofBuilder, variables_of
-from onnxproof.prover.ring import NOUGHT, ONE, Poly, Ring, as_term, atoms, is_call, is_data, minus, product
+from onnxproof.prover.ring import NOUGHT, ONE, Poly, Ring, as_term, atoms, is_call, is_data, minus, partition, product
 from onnxproof.prover.unknowns import Unknowns
 from onnxproof.smt.solver import FULL_EFFORT
 
@@ -76,6 +76,10 @@ def _conclusion(claim: Term) -> Term:
     while claim.op == "or":
         claim = claim.args[1]
     return claim
+
+
+def _factors(term: Term) -> tuple[Term, ...]:
+    return (*_factors(term.args[0]), *_factors(term.args[1])) if term.op == "mul" else (term,)
 
 
 class Search:
@@ -251,7 +255,28 @@ class Search:
             for factors in (b.args, b.args[::-1]):
                 if all(map(case.points.alike, a.args, factors)):
                     return self.all_hold(map(equal, a.args, factors), case)
-        return None
+        return self._equal_scaled_factors(a, b, case)
+
+    def _equal_scaled_factors(self, a: Term, b: Term, case: Case) -> Premises | None:
+        """The same where constants are spread over the products in other ways: `(x·c)·(y·c)` against `x·y·d`."""
+        (data, constants), (other_data, other_constants) = (partition(_factors(side), is_data) for side in (a, b))
+        if len(data) != 2 or len(other_data) != 2 or all(c.is_const for c in (*constants, *other_constants)):
+            return None
+        alike = (pair for pair in (other_data, other_data[::-1]) if all(map(case.points.alike, data, pair)))
+        ours, theirs = [*data, product(constants)], [*next(alike, ()), product(other_constants)]
+        if len(theirs) != len(ours):
+            return None
+        premises: Premises = ()
+        for place, (x, y) in enumerate(zip(ours, theirs, strict=True)):
+            found = self.equal(x, y, case)
+            if found is None:
+                return None
+            if x is not y:
+                # One factor at a time, so that the solver is left with nothing but a chain of equations.
+                rest = product([*theirs[:place], *ours[place + 1 :]])
+                law = self.proof.axiom("multiple", x, y, rest)
+                premises += self.lemma(equal(rest * x, rest * y), case, (*self.lemma(equal(x, y), case, found), law))
+        return premises
 
     def _move(self, difference: Poly, case: Case, earlier: Sequence[Poly]) -> Progress | None:
         """The first move that leads to a difference which has not been met on the way here."""
