@@ -154,7 +154,9 @@ def test_a_cell_that_is_written_out_against_the_fused_operator(steps):
 
 def test_a_weight_that_is_carried_through_the_rounds():
     def carrying(body):
-        step = f"step (float[B, 4] h, float[4, 4] v, float[B, 4] row) => (float[B, 4] next, float[4, 4] v2) {{ {body} }}"
+        step = (
+            f"step (float[B, 4] h, float[4, 4] v, float[B, 4] row) => (float[B, 4] next, float[4, 4] v2) {{ {body} }}"
+        )
         return f"y, same = Scan (x, w, xs) <num_scan_inputs = 1, body = {step}>"
 
     left = carrying("m = MatMul (h, v) next = Add (m, row) v2 = Identity (v)")

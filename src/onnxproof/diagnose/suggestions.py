@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from onnxproof.algebra.exactness import at_run_time
 from onnxproof.align.rejoin import by_fingerprint
@@ -14,6 +15,7 @@ from onnxproof.analysis.constant_arithmetic import is_approximate
 from onnxproof.analysis.masks import SATURATES_AT
 from onnxproof.analysis.values import Value
 from onnxproof.diagnose.narrowing import Narrowing, size_limit
+from onnxproof.diagnose.serving import Decoder, find_decoder, serving_claims
 from onnxproof.errors import InputError
 from onnxproof.goals import limits
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
@@ -35,10 +37,12 @@ def suggestions(
     kernel: Kernel, regions: Sequence[NodeRegion], found: Refutation | None, *, unroll: bool, seconds: float
 ) -> tuple[str, ...]:
     """`regions` are the regions that are not proven. Whatever is not checked within `seconds` is not offered."""
-    clock = solver_like(kernel.solver, seconds)
+    decoder = None if kernel.interface.mismatches else find_decoder(kernel)
+    clock = solver_like(kernel.solver, seconds if decoder is None else max(seconds, limits.SECONDS_TO_SUGGEST_SERVING))
     proven: Claim | None = None
     with suppress(*GIVING_UP):
-        for addition in _additions(kernel, regions, found):
+        served = () if decoder is None else _for_serving(kernel, decoder, regions, clock)
+        for addition in chain(served, _additions(kernel, regions, found)):
             if _is_proven(kernel, addition, unroll, clock):
                 proven = addition
                 plainer = replace(addition, assume=tuple(text for text in addition.assume if text != MASKS_SATURATE))
@@ -46,6 +50,13 @@ def suggestions(
                     proven = plainer
                 break
     return () if proven is None else (_flags(proven),)
+
+
+def _for_serving(kernel: Kernel, decoder: Decoder, regions: Sequence[NodeRegion], clock: Solver) -> Iterator[Claim]:
+    """These come before all others, which may leave out the empty cache or every length but 1."""
+    saturate = (MASKS_SATURATE,) if _has_masks(kernel, regions) else ()
+    for claim in serving_claims(kernel, decoder, solver_like(clock)):
+        yield replace(claim, assume=(*claim.assume, *saturate))
 
 
 def _additions(kernel: Kernel, regions: Sequence[NodeRegion], found: Refutation | None) -> Iterator[Claim]:

@@ -941,6 +941,30 @@ SECONDS_TO_SUGGEST = 15
 Each suggestion is a whole proof, so it takes about as long as the comparison did.
 """
 
+SECONDS_TO_SUGGEST_SERVING = 120
+"""The same for a decoder with a cache.
+
+Its comparison stops at the first layer that differs, so that time says little about a proof of all layers.
+"""
+
+MOST_TOKENS_SERVED = 1 << 24
+"""The greatest length at which a decoder's run conditions and masks are examined, for a claim about serving.
+
+Beyond it, float32 does not hold every position exactly.
+"""
+
+MOST_BOUNDS_ON_LENGTHS = 8
+"""The comparisons of a position or a length with a number that are examined, to find the width of a window.
+
+All layers repeat the same few.
+"""
+
+MOST_WINDOWS = 2
+"""The widths of windows that are tried as a bound on the length of a served sequence.
+
+Each costs a proof. A model has a window, a switch to other rotary tables, or both.
+"""
+
 WORK_TO_NARROW = 600_000
 """The work for guessing the assumptions under which a difference goes away.
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from onnxproof.errors import quote
 from onnxproof.model.graph import Graph
-from onnxproof.model.runtime.facts import Misfit, shown
+from onnxproof.model.runtime.facts import Misfit
 from onnxproof.model.runtime.resolve import resolve
 
 
