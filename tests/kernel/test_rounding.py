@@ -202,3 +202,9 @@ def test_no_rounding_before_a_discontinuity_on_sizes():
         kernel.apply(
             Equal("R2.0", "L2.0", None, Proof(("R2.0", "L2.0"), (("R2<1", real(Fraction(1, 41))),), (), ((), ())))
         )
+
+
+def test_the_sign_of_a_dead_channel_is_told_by_its_own_size():
+    a, b = np.array([2, -3e-20], "f"), np.array([-1.25, 1e-20], "f")
+    use, own_a, own_b, _ = stored(a + b, a, b)
+    assert check_rounding(use, own_a + own_b).units <= 1

@@ -94,12 +94,12 @@ def _operations(term: Term) -> float:
     return own + (sum(counts) if term.op == "mul" else max(counts, default=0))
 
 
-def error_bound(term: Term) -> Term:
+def error_bound(term: Term, *, roughly: bool = True) -> Term:
     """A term that evaluates to at least the error of evaluating this one; to infinity or NaN if that is not known."""
     operations = _operations(term)
     if _factors(term) > _MOST_FACTORS or operations > _MOST_OPERATIONS:
         return _UNKNOWN
-    return _size(term, roughly=True) * Fraction(int(operations), 2 ** (_BITS - 1))
+    return _size(term, roughly=roughly) * Fraction(int(operations), 2 ** (_BITS - 1))
 
 
 def _size(term: Term, *, roughly: bool) -> Term:

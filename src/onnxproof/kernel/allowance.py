@@ -89,7 +89,10 @@ def _compare(use: Symbol, exact: Term, tick: Tick, *, periodic: bool) -> Deviati
             demand(doubt <= most_doubt, chunk, f"what {use.label} should be cancels too much to evaluate")
             if signs(exact) & ~use.signs:
                 # Analysis relied on the stored tensor's signs, so the exact value must have them.
-                cases = {NEGATIVE: value < -doubt, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > doubt}
+                margin = doubt
+                if not is_copy and np.any(np.abs(value) <= doubt):  # A dead channel, far below the tensor's scale.
+                    margin = evaluate(error_bound(exact, roughly=False))
+                cases = {NEGATIVE: value < -margin, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > margin}
                 has_sign = reduce(np.logical_or, (holds for sign, holds in cases.items() if use.signs & sign))
                 demand(has_sign, chunk, f"{use.label} has another sign than what it should be")
             terms = np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), float(dtype.float_info.tiny))
