@@ -128,7 +128,7 @@ def test_equal_numbers_of_different_sorts_are_different_terms():
 
 
 @pytest.mark.parametrize("block", [8, 16])
-@pytest.mark.parametrize("image", [(48, 104, 104), (96, 52, 52), (48, 4, 6), (32, 32, None)])
+@pytest.mark.parametrize("image", [(48, 104, 104), (96, 52, 52), (48, 4, 6), (96, 6, 2), (80, 15, 8), (32, 32, None)])
 def test_an_index_comes_back_from_the_blocked_layout(image, block):
     width = read(Symbol("w", "size", "int", bounds=(1, 2**62), label="w"))
     shape = [width if size is None else lift(size) for size in image]

@@ -54,6 +54,16 @@ def _with_remainders(polynomial: Polynomial) -> Polynomial:
     return polynomial
 
 
+def _with_indices_split(polynomial: Polynomial) -> Polynomial:
+    """Writes an index that stands beside its own quotient as its two digits, whose bounds are visible."""
+    for quotient in sorted((atom for atom in _digits(polynomial) if atom.op == "div"), key=order):
+        x, d = quotient.args
+        if x.op in ("var", "bound") and d.is_const and (x,) in polynomial:
+            both = plus({(quotient,): d.data}, expand(modulo(x, d)))
+            polynomial = plus(polynomial, plus(both, {(x,): 1}, -1), polynomial[x,])
+    return polynomial
+
+
 def _with_a_pair_joined(polynomial: Polynomial) -> Polynomial | None:
     """Writes `d*((x div d + y) mod n) + x mod d` as `(x + d*y) mod (d*n)`, however deep the digits within x are."""
     digits = sorted(
@@ -126,7 +136,7 @@ def _divide_with_rest(x: Term, d: Term) -> tuple[Term, Term]:
     if bounds(d)[1] <= 0:
         return const(0, "int"), x
     divisor = expand(d)
-    quotient, rest = long_division(expand(x), divisor)
+    quotient, rest = long_division(_with_indices_split(expand(x)), divisor)
     if d.is_const:
         carry: Polynomial = {(): rest.get((), 0) // d.data} if not 0 <= rest.get((), 0) < d.data else {}
         quotient, rest = plus(quotient, carry), plus(rest, carry, -d.data)
