@@ -37,7 +37,7 @@ Constants that were folded in float32 seldom explain more.
 MOST_CASES = 16
 """The cases into which the Ifs of the left model are split. Any further If is read as if-then-else.
 
-Each case costs a whole comparison. Silero VAD, with Ifs nested four deep, needs at most six.
+Each case costs a whole comparison. Silero VAD, with Ifs nested four deep, stays below this.
 """
 
 WINDOW = 160
