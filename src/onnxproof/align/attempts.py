@@ -58,6 +58,7 @@ class Attempts:
     def as_before(self, value: Value, representative: Value) -> GoalAttempt | None:
         """Proves two values equal if an earlier proof carries over. There is no search."""
         through = self._flow.cones(self._flow.read_by(value.element), self._flow.read_by(representative.element))
+        through = self._flow.with_masks(through)
         try:
             accepted = self._kernel.apply(
                 Equal(value.id, representative.id, None, Repeat(tuple(v.id for v in through)))
@@ -81,6 +82,8 @@ class Attempts:
 
     def _cones(self, sides: tuple[list[Value], list[Value]]) -> Iterator[tuple[list[Value], bool]]:
         tried: list[list[Value]] = []
+        if (masked := self._flow.with_masks(nearest := self._flow.cones(*sides))) != nearest:
+            yield masked, False
         for level in range(MOST_LEVELS_UNFOLDED + 1):
             through = self._flow.cones(*sides, level)
             if through not in tried:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onnxproof.algebra.terms import Term
 from onnxproof.analysis.values import Value, in_order, is_right
-from onnxproof.goals.limits import CUTS_A_REDUCTION, MOST_CUTS_CROSSED, MOST_CUTS_UNFOLDED, MOST_UNFOLDED, WINDOW
+from onnxproof.goals.limits import LONGEST_MASK_CHAIN, CUTS_A_REDUCTION, MOST_CUTS_CROSSED, MOST_CUTS_UNFOLDED, MOST_UNFOLDED, WINDOW
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.kernel import Kernel
 
@@ -114,6 +114,21 @@ class Flow:
                     frontier.unfold(value)
             frontier.advance(discrete_too=True)
         return in_order(frontier.unfolded)
+
+    def with_masks(self, cone: list[Value]) -> list[Value]:
+        """Where masks saturate, a goal about a Softmax needs its mask unfolded to the inputs, and not its scores."""
+        if self._kernel.context.masks is None or all(v.producer is None or v.producer.node.op_type != "Softmax" for v in cone):
+            return cone
+        found = set(cone)
+        for end in {operand for value in cone for operand in self.operands(value)} - found:
+            chain = [end]
+            for value in chain:
+                if (value.producer is not None and is_heavy(value)) or len(chain) > LONGEST_MASK_CHAIN:
+                    break
+                chain += [operand for operand in self.operands(value) if operand not in chain]
+            else:
+                found.update(value for value in chain if value.definition)
+        return in_order(found)
 
 
 class _Frontier:

@@ -94,6 +94,12 @@ MOST_CUTS_UNFOLDED = 14
 That is an activation written out, or two reductions with the operators around them.
 """
 
+LONGEST_MASK_CHAIN = 48
+"""The values between the inputs and an attention mask that are unfolded, where masks are assumed to saturate.
+
+Exporters build a mask in up to about thirty steps.
+"""
+
 CUTS_A_REDUCTION = 5
 """How many of those cuts one reduction counts as.
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from math import prod, sqrt
 from typing import Any
 
@@ -16,7 +17,8 @@ from onnxproof.reading.recipes import Array
 # Honest conversions have needed 1/128 with 8 bits, and 1/9.5 with 4.
 _CAP_FROM_8_BITS, _CAP_OF_4_BITS = 1 / 64, 1 / 4
 _QUANTISER_ROUNDOFF = 16 * 2.0**-24  # Of the largest magnitude. A quantiser divides in float32; it has needed 9 units.
-_CHUNK = 1 << 15  # Elements that stay in the processor's cache.
+_ORDINARY = (1e-12, 1e12)  # Magnitudes whose squares float32 holds.
+_CHUNK = 1 << 16  # Elements that stay in the processor's cache.
 
 
 def half_ulp(magnitude: Array, dtype: DType) -> Array:
@@ -97,19 +99,39 @@ class Measure:
     offence: Offence | None  # The one that is furthest beyond its allowance.
 
 
-def _blocks(shape: tuple[int, ...]) -> Iterator[Any]:
-    if not shape:
-        yield ...
-        return
-    rows = max(_CHUNK // max(prod(shape[1:]), 1), 1)
-    yield from (slice(start, start + rows) for start in range(0, shape[0], rows))
-
-
 def largest_of(array: Array) -> float:
     """The greatest finite magnitude."""
     array = array.astype(np.float32) if array.itemsize < 4 else array
     largest = max(-float(array.min(initial=0)), float(array.max(initial=0)))
     return largest if np.isfinite(largest) else float(np.max(np.abs(array), where=np.isfinite(array), initial=0))
+
+
+@cache
+def _as_float32(dtype: DType) -> Array:
+    """Each number of a 16-bit type, by its bits. Looking them up is several times quicker than converting."""
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(dtype.numpy).astype(np.float32)
+
+
+def _screened(numbers: Numbers, exact: Array, largest: float) -> tuple[Array, Array]:
+    """The decoded block, and the elements that fail a test in float32 which is stricter than their allowance."""
+    low, high = _ORDINARY
+    if exact.dtype != np.float32 or not low < largest < high or numbers.dtype.bits > 16:
+        return numbers.decoded(), np.ones(exact.shape, bool)
+    held = numbers.held
+    if numbers.scale is None:
+        have = _as_float32(numbers.dtype).take(held.view(np.uint16)) if held.itemsize == 2 else held
+        # The difference of two floats that are this close is exact, and their exponent bits give the spacing.
+        binade = (np.minimum(np.abs(have), np.abs(exact)).view(np.uint32) & np.uint32(0x7F800000)).view(np.float32)
+        least = np.float32(numbers.dtype.float_info.smallest_normal)
+        bound = np.maximum(binade, least) * np.float32(2.0**-numbers.dtype.precision)
+    else:
+        # Decoding in float32 errs by less than the half of the quantiser's roundoff that is left unused here.
+        scale = numbers.scale.astype(np.float32, copy=False)
+        have = (held.astype(np.float32) - np.asarray(numbers.zero, np.float32)) * scale
+        half_step = np.abs(scale) / 2 + np.float32(_QUANTISER_ROUNDOFF / 2 * largest)
+        bound = np.minimum(half_step, np.float32(0.99 * numbers.cap(largest).min()))
+    return np.asarray(have), ~(np.abs(have - exact) <= bound) | np.isinf(bound)
 
 
 def measure(numbers: Numbers, exact: Array, tick: Callable[[], None] = lambda: None) -> Measure:
@@ -118,35 +140,33 @@ def measure(numbers: Numbers, exact: Array, tick: Callable[[], None] = lambda: N
     worst = squares = exact_squares = 0.0
     excused = flushed = offences = 0
     is_all_zero, has_infinity = True, False
+    rows = np.atleast_1d(exact)
+    numbers = numbers if exact.ndim else replace(numbers, held=np.atleast_1d(numbers.held))
+    step = max(_CHUNK // max(prod(rows.shape[1:]), 1), 1)
     with np.errstate(all="ignore"):
-        for block in _blocks(exact.shape):
+        for start in range(0, len(rows), step):
             tick()
-            part, want = numbers.part(block), exact[block].astype(np.float64)
-            have = part.decoded()
+            part, want = numbers.part(slice(start, start + step)), rows[start : start + step]
+            want = want.astype(np.float32) if want.itemsize < 4 else want
+            have, is_open = _screened(part, want, largest)
+            want = want.astype(have.dtype, copy=False)
             gap = np.abs(have - want)
-            is_all_zero = is_all_zero and not have.any()
-            flushed += int(np.count_nonzero((have == 0) & (want != 0)))
-            # Nearly all elements are settled by a test that is quicker than their allowance, and stricter.
-            if part.scale is None:
-                is_open = ~(gap <= np.abs(have) * 2.0 ** -(numbers.dtype.precision + 1))
-                is_open &= want.astype(numbers.dtype.numpy) != part.held
-                is_open |= ~np.isfinite(have)
-            else:
-                is_open = ~(gap <= np.minimum(np.abs(part.scale) / 2, part.cap(largest)))
             if is_open.any():
-                allowed = part.allowance(want, largest)
-                is_finite = np.isfinite(have) & np.isfinite(want)
-                has_infinity = has_infinity or bool(np.isinf(want).any())
-                is_same = (have == want) | (np.isnan(have) & np.isnan(want))
-                is_wrong = ~(is_same | (is_finite & (gap <= allowed)))
-                gap, offences = np.where(is_finite, gap, 0), offences + int(np.count_nonzero(is_wrong))
-                usual = half_ulp(np.abs(have), numbers.dtype) if part.scale is None else np.abs(part.scale) * 0.501
-                excused += int(np.count_nonzero(~is_wrong & (gap > usual)))
-                if is_wrong.any():
-                    offence = _worse(offence, _worst_of(is_wrong, have, want, allowed, getattr(block, "start", 0)))
-                want = np.where(is_finite, want, 0)
+                places = np.nonzero(is_open)
+                is_wrong, is_excused, worst_wrong = _judged(part.part(places), want[places], largest)
+                offences, excused = offences + int(is_wrong.sum()), excused + int(is_excused.sum())
+                if worst_wrong is not None:
+                    index = [int(axis[worst_wrong.index[0]]) for axis in places]
+                    found = replace(worst_wrong, index=(start + index[0], *index[1:])[: exact.ndim])
+                    offence = _worse(offence, found)
+                has_infinity = has_infinity or bool(np.isinf(want[places]).any())
+                if not np.isfinite(gap[places]).all():
+                    gap, want = (np.where(np.isfinite(gap), array, 0) for array in (gap, want))
+            is_zero = have == 0
+            is_all_zero = is_all_zero and bool(is_zero.all())
+            flushed += int(np.count_nonzero(is_zero & (want != 0)))
             worst = max(worst, float(gap.max(initial=0)))
-            squares, exact_squares = squares + float(np.sum(gap * gap)), exact_squares + float(np.sum(want * want))
+            squares, exact_squares = squares + _sum_of_squares(gap), exact_squares + _sum_of_squares(want)
     if is_all_zero and largest and numbers.scale is None and offence is None:
         # Each element may underflow, but not all of them: that is how an epsilon stops guarding a division.
         index = tuple(map(int, np.unravel_index(np.argmax(np.abs(exact.astype(np.float64))), exact.shape)))
@@ -158,11 +178,23 @@ def measure(numbers: Numbers, exact: Array, tick: Callable[[], None] = lambda: N
     )
 
 
-def _worst_of(is_wrong: Array, have: Array, want: Array, allowed: Array, first_row: int) -> Offence:
-    excess = np.where(is_wrong, np.nan_to_num(np.abs(have - want) - allowed, nan=np.inf), -np.inf)
-    at = np.unravel_index(np.argmax(excess), have.shape)
-    index = tuple(int(i) + (0 if axis else first_row) for axis, i in enumerate(at))
-    return Offence(index, float(have[at]), float(want[at]), float(allowed[at]))
+def _sum_of_squares(array: Array) -> float:
+    return float(np.einsum("i,i", array.reshape(-1), array.reshape(-1)))
+
+
+def _judged(numbers: Numbers, exact: Array, largest: float) -> tuple[Array, Array, Offence | None]:
+    """Of a list of elements: those beyond their allowance, those within it but clipped or raised, and the worst."""
+    have, want = numbers.decoded(), exact.astype(np.float64)
+    gap, allowed = np.abs(have - want), numbers.allowance(want, largest)
+    is_same = (have == want) | (np.isnan(have) & np.isnan(want))
+    is_wrong = ~(is_same | (np.isfinite(gap) & (gap <= allowed)))
+    if numbers.scale is None:
+        usual = half_ulp(np.abs(have), numbers.dtype)
+    else:
+        usual = np.abs(numbers.scale) * 0.501 + _QUANTISER_ROUNDOFF * largest
+    at = int(np.argmax(np.where(is_wrong, np.nan_to_num(gap - allowed, nan=np.inf), -np.inf)))
+    worst = Offence((at,), float(have[at]), float(want[at]), float(allowed[at])) if is_wrong.any() else None
+    return is_wrong, ~is_wrong & (gap > usual), worst
 
 
 def _worse(a: Offence | None, b: Offence) -> Offence:
