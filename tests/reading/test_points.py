@@ -97,7 +97,7 @@ def test_no_quantiser_reads_a_mask(mask, holds):
     left = f"{mask} t2 = Add(x, m) y = Softmax(t2)"
     result = verdict(left, f"{mask} t2 = Add(x, m) {pair('t2', 'a')} y = Softmax(a)", MASKED, **numbers)
     assert result.holds == holds
-    assert holds or "holds the mask" in result.conclusion.detail
+    assert holds or "the mask of" in result.conclusion.detail
     assert code(left, f"{mask} {pair('x', 'a')} t2 = Add(a, m) y = Softmax(t2)", MASKED, **numbers) == "faithful"
 
 
@@ -105,7 +105,7 @@ def test_a_table_of_codes_holds_no_mask():
     table = np.array([0.3, -0.2, 0, 1, 2, 0.5, -12700, -12700], "f")
     codes, scale = quantised(table)
     right = "m = DequantizeLinear(codes, scale) t = Add(x, m) y = Softmax(t)"
-    assert "holds the mask" in refusal("t = Add(x, table) y = Softmax(t)", right, table=table, codes=codes, scale=scale)
+    assert "the mask of" in refusal("t = Add(x, table) y = Softmax(t)", right, table=table, codes=codes, scale=scale)
 
 
 def test_a_mask_that_is_clamped_needs_the_assumption():

@@ -146,6 +146,8 @@ def _check(args: argparse.Namespace, judge: SolverBackend) -> _Outcome:
         f"numpy {numpy.__version__}, for facts about stored constants",
         judge.name,
     ]
+    if outcome.claim == "faithful":
+        outcome.trusted.insert(1, "its reading of a converted model, and the rules of that claim")
     if undecided := sum(certificate.undecided for certificate in certificates):
         outcome.trusted.append(f"the algebra alone, for {counted(undecided, 'simplification')} that no query confirms")
     return outcome
@@ -281,14 +283,14 @@ def _lines(outcome: _Outcome, args: argparse.Namespace) -> list[str]:
             lines.append("That refutes nothing. Try the other --solver.")
         return lines
     claim = f"the rewrite {args.left} holds" if args.right is None else f"{args.right} computes what {args.left} does"
-    if outcome.claim == "faithful":
-        claim = f"{args.right} is a faithful conversion of {args.left}: the same network, if nothing is rounded"
     if outcome.members:
         claim += f" for each of its {counted(len(outcome.members), 'member')}"
+    conversion = f"{args.right} is a faithful conversion of {args.left}: "
+    conversion += "with its rounding points read as exact, it is the same network"
     worst = outcome.worst_deviation
     rounding = "" if worst is None else f" (the worst constant is off by {worst:.2g} units of roundoff)"
     lines = [
-        f"Valid: {claim}, over the real numbers.",
+        f"Valid: {conversion if outcome.claim == 'faithful' else f'{claim}, over the real numbers'}.",
         f"Grade: {outcome.grade}{rounding}. Steps replayed: {outcome.steps:,}. "
         f"Queries: {len(outcome.queries):,}, each `unsat` for {outcome.solver}.",
         "Assumed:" if outcome.assumptions else "Assumed: nothing.",

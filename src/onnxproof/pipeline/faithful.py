@@ -64,7 +64,9 @@ def _compare(comparison: Comparison) -> Result | None:
         reading = honest.reading
         if reading.unread:
             return None if plans.honest.kept else _undecided(honest, None, reading.obligations()[0])
-        if faults := [Fault(breach.text, breach.nodes) for breach in reading.breaches]:
+        if reading.breaches:
+            first = {breach.nodes: breach for breach in reversed(reading.breaches)}  # One for each place.
+            faults = [Fault(one.text, one.nodes) for one in reading.breaches if first[one.nodes] is one]
             return _with_faults(honest, None, faults)
         if plans.suspect is None and not _rounds_anything(reading):
             return None

@@ -178,7 +178,7 @@ def _at_point(builder: Builder, node: Node, value: str, grid: Grid) -> str:
     least, step = float(grid.scale.min()), float(grid.scale.max())
     is_sane = least >= LEAST_STEP and step <= GREATEST_STEP
     if not is_sane:
-        found = f"{least:.3g}, below 2^-24" if least < LEAST_STEP else f"{step:.3g}, not at most {GREATEST_STEP:g}"
+        found = f"{least if least < LEAST_STEP else step:.3g}, outside the range from 2^-24 to {GREATEST_STEP:g}"
         builder.breaches.append(Breach("step", (node.id,), f"the quantiser {quote(node.id)} has a step of {found}"))
     if not grid.is_single:
         if grid.block or np.isin(grid.zero, (lowest, highest)).any() or name in builder.plan.clamps:

@@ -70,7 +70,7 @@ class Reach:
     narrow: dict[str, Cause] = field(default_factory=dict)  # By narrow arithmetic.
     converted: set[str] = field(default_factory=set)  # Rounded by nothing but a Cast, and only copied since.
     data: set[str] = field(default_factory=set)
-    masks: dict[str, Cause] = field(default_factory=dict)  # The first quantiser that has read a large constant.
+    masks: dict[str, dict[Cause, None]] = field(default_factory=dict)  # The quantisers that have read a large constant.
     breaches: dict[tuple[str, str], Breach] = field(default_factory=dict)
     selections: dict[str, Node] = field(default_factory=dict)
 
@@ -78,7 +78,7 @@ class Reach:
         """`coded` are the tables of codes. `attributes` are the rounded ones, by the first output of their node."""
         points = {point.name: point for point in reversed(self.builder.points) if point.kind != "output"}
         self.data |= {port.name for port in graph.inputs if port.name not in self.builder.raw}
-        self.masks |= {name: cause for name, cause in coded.items() if self.magnitudes.get(name, 0) >= MASK}
+        self.masks |= {name: {cause: None} for name, cause in coded.items() if self.magnitudes.get(name, 0) >= MASK}
         for point in points.values():
             if point.kind == "input":
                 self.rounded[point.name] = Cause("", f"the {point.dtype.label} input {quote(point.name)}")
@@ -95,7 +95,7 @@ class Reach:
 
     def _progress(self) -> tuple[int, ...]:
         large = sum(magnitude >= MASK for magnitude in self.magnitudes.values())
-        return len(self.rounded), len(self.narrow), len(self.converted), len(self.masks), large
+        return len(self.rounded), len(self.narrow), len(self.converted), sum(map(len, self.masks.values())), large
 
     def _is_real(self, name: str) -> bool:
         label = self.builder.types[name].label
@@ -172,10 +172,13 @@ class Reach:
     ) -> None:
         """A mask is a large constant that is added to or selected into the input of a Softmax."""
         op_type = node.op_type.removeprefix("QLinear")
-        cause = _first(self.masks, inputs)
-        if cause and node.op_type in _SOFTMAXES:
-            text = f"{cause.text} holds the mask of {quote(node.id)}, which its codes cannot carry beside the scores"
-            self.breaches.setdefault(("mask", cause.node), Breach("mask", (cause.node,), text))
+        causes = {cause: None for name in inputs for cause in self.masks.get(name, ())}
+        if node.op_type in _SOFTMAXES:
+            for cause in causes:
+                text = f"{cause.text} the mask of {quote(node.id)}, which its codes cannot hold beside the scores"
+                self.breaches.setdefault(("mask", cause.node), Breach("mask", (cause.node,), text))
+        if point and point.quantises:
+            causes[Cause(node.id, f"the quantiser {quote(node.id)} is given")] = None
         if is_sum or node.op_type in _BOUNDED:
             return
         operands = _operands(node)
@@ -194,8 +197,8 @@ class Reach:
             magnitude = max(sizes, default=0.0)
         for name in outputs:
             self.magnitudes[name] = max(magnitude if magnitude == magnitude else inf, self.magnitudes.get(name, 0.0))
-            if self.magnitudes[name] >= MASK and (cause or (point and point.quantises)):
-                self.masks.setdefault(name, cause or Cause(node.id, f"what {quote(node.id)} quantises"))
+            if self.magnitudes[name] >= MASK and causes:
+                self.masks.setdefault(name, {}).update(causes)
 
 
 def _operands(node: Node) -> list[str]:

@@ -152,7 +152,7 @@ class Reading:
             cause = Cause(next(iter(constant.nodes), ""), f"the rounded constant {quote(name)}")
             magnitudes[name] = max(np.inf if found.has_infinity else found.largest, magnitudes.get(name, 0.0))
             if found.dtype.is_integral and found.size > 1:
-                coded[name] = replace(cause, text=f"the quantised constant {quote(name)}")
+                coded[name] = replace(cause, text=f"the quantised constant {quote(name)} has")
             if found.worst:
                 rounded[name] = cause
                 if any(not slot.isdecimal() for _, slot in constant.uses):

@@ -28,6 +28,7 @@ READERS: dict[str, Callable[[Builder, Node], None]] = {
 }
 _NARROW = (DType.BFLOAT16, DType.FLOAT16)  # The coarser first.
 _WITH_BIAS = ("Conv", "ConvTranspose", "Gemm", "LayerNormalization", "InstanceNormalization")  # As the third input.
+_GLANCE = 64  # Elements, which settle most questions about a tensor.
 _NO_ACCIDENT = 16  # So many different numbers do not all fit a narrow type by chance.
 
 
@@ -195,13 +196,22 @@ class Rewrite:
         array = weight.read().reshape(-1)
         for dtype in _NARROW:
             bits = np.uint32((1 << 24 - dtype.precision) - 1)
-            if np.any(array[:64].view(np.uint32) & bits):
+            if np.any(array[:_GLANCE].view(np.uint32) & bits):
                 continue
+            if array.size > _GLANCE and self._is_in_left(weight):
+                return None
             with np.errstate(over="ignore"):
                 fits = np.array_equal(array.astype(dtype.numpy).astype(np.float32), array, equal_nan=True)
             if fits and (dtype in self._narrow_types or np.unique(array[:4096]).size >= _NO_ACCIDENT):
                 return dtype
         return None
+
+    def _is_in_left(self, weight: Weight) -> bool:
+        """Many models were trained in float16. A tensor that starts as a left one does is left to the kernel."""
+        others = (other for listed in self.builder.recipes.tensors.values() for other in listed)
+        alike = (other for other in others if (other.dtype, other.shape) == (weight.dtype, weight.shape))
+        start = weight.read().reshape(-1)[:_GLANCE]
+        return bool(start.any()) and any(np.array_equal(other.read().reshape(-1)[:_GLANCE], start) for other in alike)
 
     def _node(self, node: Node) -> None:
         builder, first = self.builder, next(filter(None, node.outputs), "")

@@ -164,7 +164,7 @@ def _ways_to_decide(report: Json) -> list[Step]:
         fixed = report["comparison"]["configuration"].get("dims") or {}
         if axis := next((axis for axis in axes if axis not in fixed), None):
             steps.append(Step("Try the sizes that you deploy, such as:", command_line(claim_words({axis: 1}))))
-    if not report["comparison"]["configuration"].get("use_runtime"):
+    if not any(report["comparison"]["configuration"].get(name) for name in ("use_runtime", "faithful")):
         steps.append(Step("Look for a difference by running both models in onnxruntime:", "--use-runtime"))
     return [*steps, Step("Until it is decided, test what is open by running both models.")]
 
