@@ -68,6 +68,11 @@ def test_codes_are_read_as_they_were_written(scale, zero, cause):
     assert cause in refusal("y = Tanh(x)", right, s=0.1, z=np.uint8(9), s2=scale, z2=np.uint8(zero))
 
 
+def test_another_zero_point_is_rejected_even_where_the_shift_cancels():
+    right = "q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z2) y = Softmax(a)"
+    assert code("y = Softmax(x)", right, s=0.1, z=np.uint8(9), z2=np.uint8(10)) == "rejected"
+
+
 def test_another_scale_is_a_product_that_the_left_may_have():
     right = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s2, z)"
     assert code("y = Mul(x, two)", right, two=2.0, s=0.125, s2=0.25, z=np.uint8(9)) == "faithful"

@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from onnxproof.algebra.terms import Term
 from onnxproof.analysis.values import Value, in_order, is_right
-from onnxproof.goals.limits import LONGEST_MASK_CHAIN, CUTS_A_REDUCTION, MOST_CUTS_CROSSED, MOST_CUTS_UNFOLDED, MOST_UNFOLDED, WINDOW
+from onnxproof.goals.limits import (
+    CUTS_A_REDUCTION,
+    LONGEST_MASK_CHAIN,
+    MOST_CUTS_CROSSED,
+    MOST_CUTS_UNFOLDED,
+    MOST_UNFOLDED,
+    WINDOW,
+)
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.kernel import Kernel
 
@@ -117,7 +124,9 @@ class Flow:
 
     def with_masks(self, cone: list[Value]) -> list[Value]:
         """Where masks saturate, a goal about a Softmax needs its mask unfolded to the inputs, and not its scores."""
-        if self._kernel.context.masks is None or all(v.producer is None or v.producer.node.op_type != "Softmax" for v in cone):
+        if self._kernel.context.masks is None or all(
+            v.producer is None or v.producer.node.op_type != "Softmax" for v in cone
+        ):
             return cone
         found = set(cone)
         for end in {operand for value in cone for operand in self.operands(value)} - found:

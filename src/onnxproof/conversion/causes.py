@@ -91,10 +91,5 @@ def _fits_along_another_axis(numbers: Numbers, exact: Array) -> bool:
 
 
 def mismatch_text(mismatch: Mismatch) -> str:
-    (scale, zero), (other_scale, other_zero) = mismatch.written, mismatch.read
-    parts = []
-    if scale != other_scale:
-        parts.append(f"the scale {other_scale:.6g}, though they were written with {scale:.6g}")
-    if zero != other_zero:
-        parts.append(f"the zero point {other_zero}, though they were written with {zero}")
-    return f"{quote(mismatch.node)} reads codes with {', and with '.join(parts) or 'another type'}"
+    scales = f"the scale {mismatch.read:.6g}, though they were written with {mismatch.written:.6g}"
+    return f"{quote(mismatch.node)} reads codes with {scales}"

@@ -237,16 +237,17 @@ def _rescaled(builder: Builder, reader: Node, codes: Codes, grid: Grid) -> str:
     written = codes.grid
     if not (written.is_single and grid.is_single and 0 < written.scale < inf):
         raise Unread("it reads codes with other scales for each channel than they were written with")
-    pairs = [(float(one.scale), int(one.zero)) for one in (written, grid)]
-    builder.mismatches.append(Mismatch(reader.id, *pairs))
-    value, name, wide = codes.value, f"{reader.outputs[0]}/rescaled", builder.plan.wide
-    for op_type, neutral, number in (
-        ("Mul", 1, float(grid.scale / written.scale)),
-        ("Add", 0, float((written.zero - grid.zero) * grid.scale)),
-    ):
-        if number != neutral:
-            value = builder.compute(reader, op_type, [value, builder.number(f"{name}/by", number, wide)], name)
-    return value
+    # A norm or a Softmax may cancel a shift, but no converter means one, and it moves values out of later ranges.
+    if written.zero != grid.zero:
+        text = f"{quote(reader.id)} reads codes with the zero point {int(grid.zero)}, "
+        text += f"though they were written with {int(written.zero)}"
+        builder.breaches.append(Breach("zero point", (reader.id,), text))
+    if written.scale == grid.scale:
+        return codes.value
+    builder.mismatches.append(Mismatch(reader.id, float(written.scale), float(grid.scale)))
+    name = f"{reader.outputs[0]}/rescaled"
+    ratio = builder.number(f"{name}/by", float(grid.scale / written.scale), builder.plan.wide)
+    return builder.compute(reader, "Mul", [codes.value, ratio], name)
 
 
 def is_mover(node: Node) -> bool:

@@ -12,7 +12,7 @@ from onnxproof.reading.plan import Use
 from onnxproof.reading.recipes import Array
 
 Kind = Literal["input", "output", "cast", "quantiser", "dynamic quantiser", "interpolation"]
-Rule = Literal["clamp", "step", "mask", "discontinuity", "accumulator", "dynamic scale"]
+Rule = Literal["clamp", "step", "zero point", "mask", "discontinuity", "accumulator", "dynamic scale"]
 
 
 class Unread(Exception):
@@ -71,8 +71,8 @@ class SizeCondition:
 
 @dataclass(frozen=True)
 class Mismatch:
-    """Codes are read with another scale or zero point than they were written with. The reading has the affine map."""
+    """Codes are read with another scale than they were written with. The reading multiplies by the ratio."""
 
     node: str
-    written: tuple[float, int]
-    read: tuple[float, int]
+    written: float
+    read: float
