@@ -156,8 +156,8 @@ def measure(numbers: Numbers, exact: Array, tick: Callable[[], None] = lambda: N
                 is_wrong, is_excused, worst_wrong = _judged(part.part(places), want[places], largest)
                 offences, excused = offences + int(is_wrong.sum()), excused + int(is_excused.sum())
                 if worst_wrong is not None:
-                    index = [int(axis[worst_wrong.index[0]]) for axis in places]
-                    found = replace(worst_wrong, index=(start + index[0], *index[1:])[: exact.ndim])
+                    row, *others = (int(axis[worst_wrong.index[0]]) for axis in places)
+                    found = replace(worst_wrong, index=(start + row, *others)[: exact.ndim])
                     offence = _worse(offence, found)
                 has_infinity = has_infinity or bool(np.isinf(want[places]).any())
                 if not np.isfinite(gap[places]).all():
