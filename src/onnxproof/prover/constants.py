@@ -56,10 +56,23 @@ def _over_whole_axes(terms: list[Term], values: dict[Term, Term]) -> list[Term]:
     return terms
 
 
+def _over_quotients(terms: list[Term], values: dict[Term, Term]) -> list[Term]:
+    """Where only the quotient of an index matters, as for the head of a feature, the fact ranges over that alone."""
+    for quotient in [part for part in subterms(terms[:1]) if part.op == "div" and part.args[0].op == "var"]:
+        index, divisor = quotient.args
+        if index.args[0].is_const and divisor.is_const and divisor.data > 1 and index not in values:
+            variable = var(f"j{len(values)}", lift(-(-index.args[0].data // divisor.data)))
+            coarser = [replace(term, quotient, variable) for term in terms]
+            if not any(index in term.free for term in coarser if only_stored(term)):
+                values[variable], terms = quotient, coarser
+    return terms
+
+
 def stored_fact(search: Search, claim: Term, case: Case) -> Premises | None:
     """Shows a claim about stored tensors by a fact over their whole range, which the kernel evaluates."""
     values: dict[Term, Term] = {}  # For each variable of the fact, the index that it stands for in the claim.
-    general, *conditions = _over_whole_axes(_over_remainders([claim, *case.conditions], values), values)
+    terms = _over_whole_axes(_over_remainders([claim, *case.conditions], values), values)
+    general, *conditions = _over_quotients(terms, values)
     reads = _stored_reads(general)
     if not reads or not only_stored(general):
         return None
