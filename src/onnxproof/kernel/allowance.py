@@ -14,6 +14,7 @@ from onnxproof.algebra.float64 import certainly_zero, error_bound, is_decidable,
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import axes, unfolder
 from onnxproof.algebra.running_error import collected, running_error
+from onnxproof.algebra.scalars import is_number
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Symbol, Term, read
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.stored import Tick, chunks, demand
@@ -73,29 +74,32 @@ def _compare(use: Symbol, exact: Term, tick: Tick, *, periodic: bool) -> Deviati
     scale, count = _scale(use.stored), prod(n.data for n in use.shape)
     cap = _PERIODIC_CAP if periodic else max(CAP, _FEW / max(count, 1)) * roundoff
     is_copy, own_error = is_exact(exact), error_bound(exact)
+    most_doubt, tiny = CAP * max(roundoff, _LEAST_ROUNDOFF), float(dtype.float_info.tiny)
+    needs_signs = signs(exact) & ~use.signs  # Analysis relied on the stored signs, so the exact value must have them.
+    is_relative = is_number(absolute, 0) and relative <= CAP / 2  # The error is then below the cap.
     units = worst = 0.0
     for chunk in chunks([i for i in index if i.op == "var"], [exact], tick):
         evaluate = Evaluator(read_stored, chunk)
-        value, held = evaluate(exact), evaluate(read(use, index))
+        value, held, doubt = evaluate(exact), evaluate(read(use, index)), 0.0 if is_copy else evaluate(own_error)
         with np.errstate(all="ignore"):
-            gap, size = np.abs(held - value), np.abs(held)
-            reach = np.maximum(size, scale)
-            error = np.minimum(roundoff * (relative * np.abs(value) + evaluate(absolute)), cap * reach)
-            # An element that is only copied has no error, and gets nothing for being stored either.
-            storing = np.where(error > 0, _half_ulp(size, dtype), 0)
-            demand(gap <= error + storing, chunk, f"{use.label} {_TOO_FAR}")
-            doubt = 0.0 if is_copy else evaluate(own_error)
-            most_doubt = CAP * max(roundoff, _LEAST_ROUNDOFF) * np.maximum(reach, float(dtype.float_info.tiny))
-            demand(doubt <= most_doubt, chunk, f"what {use.label} should be cancels too much to evaluate")
-            if signs(exact) & ~use.signs:
-                # Analysis relied on the stored tensor's signs, so the exact value must have them.
+            gap = np.abs(held - value)
+            ratio = np.max(gap / np.abs(value)) if is_relative else np.nan
+            # This implies all that is demanded below, in a third of the time. It is false if any number is NaN.
+            if not (ratio <= roundoff * relative and np.max(doubt) <= most_doubt * scale):
+                reach = np.maximum(np.abs(held), scale)
+                error = np.minimum(roundoff * (relative * np.abs(value) + evaluate(absolute)), cap * reach)
+                # An element that is only copied has no error, and gets nothing for being stored either.
+                storing = np.where(error > 0, _half_ulp(np.abs(held), dtype), 0)
+                demand(gap <= error + storing, chunk, f"{use.label} {_TOO_FAR}")
+                is_clear = doubt <= most_doubt * np.maximum(reach, tiny)
+                demand(is_clear, chunk, f"what {use.label} should be cancels too much to evaluate")
+                ratio = np.max(gap / np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), tiny))
+            if needs_signs:
                 margin = doubt
                 if not is_copy and np.any(np.abs(value) <= doubt):  # A dead channel, far below the tensor's scale.
                     margin = evaluate(error_bound(exact, roughly=False))
                 cases = {NEGATIVE: value < -margin, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > margin}
                 has_sign = reduce(np.logical_or, (holds for sign, holds in cases.items() if use.signs & sign))
                 demand(has_sign, chunk, f"{use.label} has another sign than what it should be")
-            terms = np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), float(dtype.float_info.tiny))
-        units = max(units, float(np.max(gap / terms)) * 2.0**dtype.precision)
-        worst = max(worst, float(np.max(gap + doubt)))
+        units, worst = max(units, float(ratio) * 2.0**dtype.precision), max(worst, float(np.max(gap + doubt)))
     return Deviation(units, worst, exact=is_copy and not worst)
