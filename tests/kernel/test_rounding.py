@@ -53,6 +53,20 @@ def test_the_allowance_is_one_roundoff_an_operation():
         check_rounding(use, a * b)
 
 
+@pytest.mark.parametrize("place", [3, 70_000, 199_999])
+@pytest.mark.parametrize("pruned", [False, True])
+def test_one_wrong_element_is_found_among_chunks_that_one_ratio_accepts(place, pruned):
+    first, second = normal(0, 200_000), normal(1, 200_000)
+    first[place + 1 - 2 * (place % 2)] *= not pruned  # The ratio of its chunk is then NaN.
+    product = first * second
+    use, a, b, _ = stored(product, first, second)
+    assert 0.9 < check_rounding(use, a * b).units <= 1
+    product.view(np.int32)[place] += 2
+    use, a, b, _ = stored(product, first, second)
+    with pytest.raises(Refused, match=rf"more than rounding.*\[{place}\]"):
+        check_rounding(use, a * b)
+
+
 def test_a_copy_must_be_exact():
     use, a, _, c = stored(nudged(A, 1))
     assert check_rounding(use, c).exact

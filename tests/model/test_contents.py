@@ -137,3 +137,4 @@ def test_a_transposed_copy_is_compared_at_every_element(place):
     assert not have_equal_bits(matrix, copy.view(np.int32))
     copy[place] = np.nextafter(copy[place], np.float32(9))
     assert not have_equal_bits(matrix, copy)
+    assert not have_equal_bits(copy, matrix)

@@ -19,7 +19,7 @@ def exclusive() -> Iterator[None]:
     with _lock:
         limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-        gc.set_threshold(200_000, 20, 100)  # Nearly all that is allocated stays in use.
+        gc.set_threshold(1_000_000, 20, 100)  # Nearly all that is allocated stays in use.
         try:
             yield
         finally:

@@ -20,6 +20,7 @@ from onnxproof.goals.limits import (
     COSTLY_FINGERPRINT_POINTS,
     ELEMENT_WORTH_NOISE,
     FINGERPRINT_POINTS,
+    LARGEST_WEIGHT_SAMPLED,
     MOST_ELEMENTS_HELD,
     MOST_WORK_A_POINT,
     MOST_WORK_A_TENSOR,
@@ -73,12 +74,19 @@ class Fingerprints:
     def _reads_of(self, term: Term) -> dict[Symbol, int]:
         """How many elements of each source one evaluation of the term reads."""
         if term not in self._reads:
-            counts = {term.data: 1} if term.op == "read" and term.data.kind != "size" else {}
-            repeats = self.extents(term.args[:1])[0] if term.op in BINDERS else 1
-            for arg in term.args if term.symbols else ():
-                for symbol, count in self._reads_of(arg).items():
-                    counts[symbol] = max(counts.get(symbol, 0), count * repeats)
-            self._reads[term] = counts
+            counts = self._reads[term] = {}
+            seen, waiting = set(), [(term, 1)]
+            while waiting:
+                part, repeats = waiting.pop()
+                if not part.loose_bound_depth:  # It is evaluated once, like a mean within a variance.
+                    repeats = 1
+                if part.symbols and (part, repeats) not in seen:
+                    seen.add((part, repeats))
+                    if part.op == "read" and part.data.kind != "size":
+                        counts[part.data] = max(counts.get(part.data, 0), repeats)
+                    elif part.op in BINDERS:
+                        repeats *= self.extents(part.args[:1])[0]
+                    waiting += [(arg, repeats) for arg in part.args]
         return self._reads[term]
 
     def _cost(self, symbol: Symbol) -> float:
@@ -91,6 +99,8 @@ class Fingerprints:
             inherited = sum(count * self._cost(source) for source, count in reads.items())
             own, elements = max(reads.values(), default=1), prod(self.extents(symbol.shape))
             whole = not inherited and elements <= MOST_ELEMENTS_HELD and elements * own <= MOST_WORK_A_TENSOR
+            weights = (source for source, count in reads.items() if count > 1 and source.kind != "value")
+            whole = whole and all(prod(self.extents(weight.shape)) <= LARGEST_WEIGHT_SAMPLED for weight in weights)
             self._costs[symbol] = 0 if whole else own + inherited
         return self._costs[symbol]
 

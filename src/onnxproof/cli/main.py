@@ -107,7 +107,7 @@ def guarded(program: str, work: Callable[[], int], *, as_json: bool) -> int:
     """Run a command, and return its exit code whatever happens."""
     _prepare_streams()
     # Nearly all that a command allocates stays in use to its end, so looking for garbage mostly costs time.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(1_000_000, 20, 100)
     atexit.register(gc.freeze)
     try:
         with _unwinding_on_sigterm():

@@ -220,6 +220,12 @@ MOST_WORK_A_TENSOR = 40_000_000
 numpy does that many in a fraction of a second.
 """
 
+LARGEST_WEIGHT_SAMPLED = 1 << 23
+"""The elements of a weight that such a tensor may sum over.
+
+All of it is converted to float64 for that, which takes longer than hashing it.
+"""
+
 MOST_WORK_A_POINT = 600_000
 """The reads for one element of a fingerprint. A costlier value has none.
 

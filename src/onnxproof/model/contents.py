@@ -17,7 +17,8 @@ from onnxproof.model.graph import CACHED_CHUNK, Graph, Weight
 from onnxproof.model.scopes import all_graphs
 
 _SAMPLE_BYTES = 1024
-_TILE = 1 << 15  # Elements, which stay in the processor's cache while they are transposed.
+_TILE = 1 << 16  # Elements, which stay in the processor's cache while they are transposed.
+_PADDING = 16
 
 
 class Contents:
@@ -69,7 +70,8 @@ def _sample(weight: Weight) -> str:
 def _are_equal(one: Weight, other: Weight) -> bool:
     """Of two tensors of one type and shape, bit for bit."""
     pairs = zip(one.chunks(CACHED_CHUNK), other.chunks(CACHED_CHUNK), strict=True)
-    return all(np.array_equal(a.view(np.uint8), b.view(np.uint8)) for a, b in pairs)
+    words = np.uint8 if one.byte_count % 8 else np.uint64
+    return all(np.array_equal(a.view(words), b.view(words)) for a, b in pairs)
 
 
 def have_equal_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
@@ -85,6 +87,19 @@ def have_equal_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
             for part in (slice(half, None), slice(half)):
                 place = (*[slice(None)] * longest, part)
                 waiting.append((a[place], b[place]))
-        elif not np.array_equal(a.copy("K"), b.copy("K")):  # Each is read from memory in its own order.
+        elif not np.array_equal(_cached(a), _cached(b)):
             return False
     return True
+
+
+def _cached(tile: NDArray[Any]) -> NDArray[Any]:
+    """The same elements, where they can be read row by row from the processor's cache."""
+    if tile.ndim != 2:
+        return tile.copy("K")
+    if tile.strides[0] >= tile.strides[1]:
+        return tile
+    # Columns that lie a power of two apart would evict each other.
+    rows, columns = tile.shape
+    copy = np.empty((rows + _PADDING, columns), tile.dtype, order="F")[:rows]
+    copy[...] = tile
+    return copy

@@ -15,6 +15,8 @@ from onnxproof.rules.pattern import NoMatch, Rewrite, Side, require, rule
 
 _FOLDING_ERROR = 6  # Units of roundoff, of the size of the terms: one for each operation of the folding.
 
+_MOST_BYTES = 1 << 24  # Of a transposed weight. A rule decides nothing, and must not double the time of a large model.
+
 
 def _require_modern(*nodes: Node) -> None:
     require(all(node.domain or node.opset >= NUMPY_BROADCASTING for node in nodes) or None, "the opsets are 7 or later")
@@ -55,8 +57,10 @@ def matmul_add_to_gemm(rewrite: Rewrite) -> None:
     _require_bias_fits(before, matmul, bias)
 
 
-def _are_transposed(a: Weight | None, b: Weight | None) -> bool:
-    return bool(a and b and a.dtype is b.dtype and have_equal_bits(a.read().T, b.read()))
+def _are_transposed(a: Weight | None, b: Weight | None) -> bool | None:
+    if not (a and b and a.dtype is b.dtype and a.shape[::-1] == b.shape):
+        return False
+    return have_equal_bits(a.read().T, b.read()) if a.byte_count <= _MOST_BYTES else None
 
 
 def _require_bias_fits(side: Side, matmul: Node, bias: str) -> None:
