@@ -178,7 +178,7 @@ def _is_proven(first: Kernel, addition: Claim, unroll: bool, clock: Solver) -> b
         return attempt
 
     def stop_if_stuck(done: int, total: int) -> None:
-        if sweep.attempts.has_been_stuck:
+        if sweep.attempts.has_been_stuck or sweep.not_running:
             raise _NotProven
 
     try:
