@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from onnxproof.analysis.values import Value, in_order, is_right
 from onnxproof.goals.limits import (
     CUTS_A_REDUCTION,
     LONGEST_MASK_CHAIN,
+    MOST_CONSUMERS,
     MOST_CUTS_CROSSED,
     MOST_CUTS_UNFOLDED,
     MOST_UNFOLDED,
@@ -31,6 +33,7 @@ class Flow:
         self.shared: set[Value] = set(kernel.baseline.inputs.values())  # Left values that the right model has too.
         self.explained: set[Value] = set()  # Values of either side that lie within a closed region.
         self._consumers: dict[Value, list[Value]] = {}
+        self._open_consumers: dict[Value, deque[Value]] = {}
         waiting = [value for analysed in kernel.baseline.nodes for value in analysed.outputs if value]
         waiting += [value for analysed in kernel.baseline.nodes for value in analysed.values]
         seen: set[Value] = set()
@@ -87,12 +90,27 @@ class Flow:
             _, shared_hops, value = heapq.heappop(heap)
             given.add(value)
             yield value
-            for consumer in self._consumers.get(value, ()):
+            for consumer in self._next_consumers(value):
                 hops = shared_hops + (consumer in self.shared)
                 ready = all(o in given or self._is_at_hand(o) for o in self.operands(consumer))
                 if consumer not in queued and hops <= MOST_CUTS_CROSSED and ready:
                     queued.add(consumer)
                     heapq.heappush(heap, (consumer.serial, hops, consumer))
+
+    def _next_consumers(self, value: Value) -> list[Value]:
+        """Of very many, only the first that are still open, so that no cost grows with the square of a fan-out."""
+        consumers = self._consumers.get(value, [])
+        if len(consumers) <= MOST_CONSUMERS:
+            return consumers
+        if value not in self._open_consumers:
+            self._open_consumers[value] = deque(in_order(consumers))
+        waiting, found = self._open_consumers[value], list[Value]()
+        while waiting and len(found) < MOST_CONSUMERS:
+            consumer = waiting.popleft()
+            if consumer not in self.shared and consumer not in self.explained:
+                found.append(consumer)
+        waiting.extendleft(reversed(found))
+        return found
 
     def _is_at_hand(self, value: Value) -> bool:
         return value in self.shared or value in self.explained or value.is_constant

@@ -40,6 +40,12 @@ MOST_CASES = 16
 Each case costs a whole comparison. Silero VAD, with Ifs nested four deep, stays below this.
 """
 
+MOST_CONSUMERS = 64
+"""The consumers of one left value that a window takes in. Of more, it takes the first that have no partner yet.
+
+A mask has one in each layer, and optimizers keep the order of the layers. The window has no room for many more.
+"""
+
 WINDOW = 160
 """The left values among which a partner is sought for one right value.
 
