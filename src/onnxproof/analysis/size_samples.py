@@ -54,9 +54,9 @@ def _scattered(name: str) -> Array:
 
 
 def _sizes(symbol: Symbol) -> Array:
-    """A quarter of the points give all axes one size, to meet hypotheses that tie two. Another mixes 1 with huge sizes."""
+    """A quarter of the points give all axes one size, for hypotheses that tie two. Another mixes 1 with huge sizes."""
     own, quarter = _scattered(symbol.name), np.arange(_POINTS) % 4
     extreme = np.where(own % 2 == 0, 1, _HUGE[own // 2 % len(_HUGE)])
-    usual = _USUAL[np.where(quarter == 0, _scattered(""), own) % len(_USUAL)]
+    usual = np.where(quarter == 0, _USUAL[_scattered("") % len(_USUAL)], _USUAL[own % len(_USUAL)])
     low, high = (int(min(bound, 2**62)) for bound in symbol.bounds)
     return np.clip(np.where(quarter == 1, extreme, usual), low, high)
