@@ -9,12 +9,13 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.float64 import is_decidable
-from onnxproof.algebra.terms import Term
+from onnxproof.algebra.terms import FALSE, Term, lift
 from onnxproof.kernel.steps import Refused
-from onnxproof.model.contents import have_equal_bits
+from onnxproof.model.contents import have_equal_columns
 
 _CHUNK = 1 << 16  # Indices at a time, so that the arrays stay in the processor's cache.
 _MOST_INDICES = 1 << 36  # More than any stored tensor has.
+_STORED = ("stored", "constant_use")
 Tick = Callable[[], None]  # Called between chunks, to enforce a time limit.
 
 
@@ -28,7 +29,7 @@ class FailsAt(Refused):
 
 def chunks(variables: Sequence[Term], terms: Sequence[Term], tick: Tick) -> Iterator[dict[Term, Array]]:
     """Index arrays that together cover the range of the variables."""
-    if any(symbol.kind not in ("stored", "constant_use") for term in (*variables, *terms) for symbol in term.symbols):
+    if any(symbol.kind not in _STORED for term in (*variables, *terms) for symbol in term.symbols):
         raise Refused("a constant fact mentions something other than stored tensors")
     if any(not term.free <= set(variables) for term in terms):
         raise Refused("a constant fact mentions an index that is not its own")
@@ -56,25 +57,39 @@ def demand(holds: Array, chunk: Mapping[Term, Array], text: str) -> None:
         raise FailsAt(text, {variable: int(i.flat[first]) for variable, i in zip(chunk, index, strict=True)})
 
 
-def _whole(term: Term, variables: Sequence[Term]) -> Array | None:
-    """The array of a term that reads all of a stored tensor, a variable for each axis, in the variables' order."""
-    if term.op != "read" or term.data.kind not in ("stored", "constant_use"):
-        return None
-    if not 0 < len(term.args) == len(set(variables)) == len(variables) or set(term.args) != set(variables):
-        return None
-    if any(index.args[0] is not size for index, size in zip(term.args, term.data.shape, strict=True)):
-        return None
-    return np.transpose((term.data.stored or term.data).data(), [term.args.index(index) for index in variables])
+def _spans(variable: Term, side: Term) -> bool:
+    """Whether a variable runs over all of one axis of a read, and is in no other index."""
+    found = [(i, n) for i, n in zip(side.args, side.data.shape, strict=True) if variable in i.free]
+    return found == [(variable, variable.args[0])]
+
+
+def _equates_copies(variables: Sequence[Term], claim: Term, tick: Tick) -> bool:
+    """True only if it says that columns of two tensors are equal, perhaps under a condition, and their bits are."""
+    excuse, same = claim.args if claim.op == "or" else (FALSE, claim)
+    if same.op != "eq" or any(side.op != "read" or side.data.kind not in _STORED for side in same.args):
+        return False
+    whole = [v for v in variables if v not in excuse.free and all(_spans(v, side) for side in same.args)]
+    arrays, columns = [], []
+    for side in same.args:
+        others = [axis for axis, i in enumerate(side.args) if i not in whole]
+        if not whole or len(others) > 1:
+            return False
+        array = np.transpose((side.data.stored or side.data).data(), [*map(side.args.index, whole), *others])
+        arrays.append(array if others else array[..., None])
+        columns.append(side.args[others[0]] if others else lift(0))
+    for chunk in chunks([v for v in variables if v not in whole], [excuse, *columns], tick):
+        excused, i, j = np.broadcast_arrays(*map(Evaluator(read_stored, chunk), (excuse, *columns)))
+        if not have_equal_columns(arrays[0], i[~excused], arrays[1], j[~excused]):
+            return False
+    return True
 
 
 def check_fact(variables: Sequence[Term], claim: Term, tick: Tick = lambda: None) -> None:
     if not is_decidable(claim):
         raise Refused("a constant fact cannot hold arithmetic that rounds")
-    if claim.op == "eq":  # A transposed copy is the commonest fact, and is compared many times faster as it is stored.
-        a, b = (_whole(side, variables) for side in claim.args)
-        if a is not None and b is not None and have_equal_bits(a, b):
-            return
     try:
+        if _equates_copies(variables, claim, tick):  # A transposed or packed weight is compared many times faster so.
+            return
         for chunk in chunks(variables, [claim], tick):
             demand(Evaluator(read_stored, chunk)(claim), chunk, "the stored tensors differ from what is claimed")
     except TooLarge:

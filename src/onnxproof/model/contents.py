@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from onnxproof.model.scopes import all_graphs
 _SAMPLE_BYTES = 1024
 _TILE = 1 << 16  # Elements, which stay in the processor's cache while they are transposed.
 _PADDING = 16
+_WIDEST = 16  # Columns for each element of one. Many short ones are compared sooner element by element.
 
 
 class Contents:
@@ -90,6 +92,22 @@ def have_equal_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
         elif not np.array_equal(_cached(a), _cached(b)):
             return False
     return True
+
+
+def have_equal_columns(a: NDArray[Any], i: NDArray[Any], b: NDArray[Any], j: NDArray[Any]) -> bool:
+    """True only if `a[..., i]` and `b[..., j]` exist and have equal bits. Neighbours are compared together."""
+    if i.size > _WIDEST * prod(a.shape[:-1]):
+        return False
+    if np.any((i < 0) | (i >= a.shape[-1]) | (j < 0) | (j >= b.shape[-1])):
+        return False
+    runs: list[list[int]] = []  # How far `j` is ahead, and the range of `i`.
+    for shift, place in sorted(set(zip((j - i).tolist(), i.tolist(), strict=True))):
+        if runs and (runs[-1][0], runs[-1][2]) == (shift, place):
+            runs[-1][2] += 1
+        else:
+            runs.append([shift, place, place + 1])
+    parts = ((a[..., start:stop], b[..., start + shift : stop + shift]) for shift, start, stop in runs)
+    return all(x.shape == y.shape and have_equal_bits(x.squeeze(), y.squeeze()) for x, y in parts)
 
 
 def _cached(tile: NDArray[Any]) -> NDArray[Any]:
