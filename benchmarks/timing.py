@@ -1,11 +1,13 @@
 """Time `onnxproof diff` and `check` beside a test in onnxruntime, onnxsim.certify and merely hashing both models.
 
-Each is a whole process, started afresh. Exits with 1 if onnxproof does not give a pair's expected verdict.
+Each is a whole process, started afresh. A row says whether its pair meets the target for its kind.
+Exits with 1 if onnxproof does not give a pair's expected verdict.
 """
 
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import platform
 import subprocess
@@ -13,8 +15,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from peers import files_of
@@ -33,10 +36,49 @@ from tool_runs import (
 )
 
 TOOLS = ("diff", "check", "onnxruntime", "certify", "hashing")
-BASELINE = "onnxruntime"
-HEADINGS = ("Pair", "Tool", "Verdict", "Seconds", "CPU seconds", "Of the baseline", "Peak MB", "Seconds by phase")
 _RIGHT_VERDICTS = {"equivalent": "proven", "different": "refuted"}
-_LARGEST_FOR_CERTIFY = 2 << 30  # Bytes a side. It holds several copies of all weights in memory.
+_LARGEST_LOADED = 2 << 30  # Bytes a side. onnxruntime and certify hold all weights in memory, some several times.
+_MEAN_RATIO = 1.25  # Of the full-size pairs of a suite.
+_DEPTHS = ("deep-200", "deep-2000")
+
+
+@dataclass(frozen=True)
+class Target:
+    """What `diff` may cost: a multiple of a peer's time or, without a peer, CPU seconds."""
+
+    peer: str | None
+    most: float
+    gigabytes: float = math.inf
+
+    def cost(self, runs: dict[str, Run]) -> float | None:
+        """None if a tool that it needs did not run to its end."""
+        needed = [runs.get(tool) for tool in ("diff", self.peer or "diff")]
+        if any(run is None or run.verdict in ("error", "timeout") for run in needed):
+            return None
+        return runs["diff"].seconds / runs[self.peer].seconds if self.peer else runs["diff"].cpu_seconds
+
+    def cells(self, runs: dict[str, Run]) -> list[str]:
+        cost = self.cost(runs)
+        unit = f"× {self.peer}" if self.peer else "s of CPU"
+        wanted = f"{self.most:g}" if self.gigabytes == math.inf else f"{self.most:g}, {self.gigabytes:g} GB"
+        if cost is None:
+            return ["-", wanted, "-"]
+        is_met = cost <= self.most and runs["diff"].peak_bytes <= self.gigabytes * 1e9
+        return [f"{cost:.2f} {unit}", wanted, "yes" if is_met else "no"]
+
+
+FULL_SIZE, ANY_OTHER = Target("onnxruntime", 2), Target(None, 20, gigabytes=1.5)
+TARGETS = {
+    **dict.fromkeys(("minilm", "resnet50", "bert-base", "gpt2"), FULL_SIZE),
+    "deep-2000": Target("onnxruntime", 2.5),
+    "wide": Target("hashing", 2, gigabytes=1),
+    "decoder-7b": Target("hashing", 3, gigabytes=2),
+}
+
+
+def target_of(case: Case) -> Target:
+    """By the id up to its first dot, so that `gpt2.ort-extended` is held to the same as `gpt2`."""
+    return TARGETS.get(case.id.partition(".")[0], ANY_OTHER)
 
 
 @contextmanager
@@ -72,9 +114,9 @@ def one_round(case: Case, tools: Sequence[str], options: argparse.Namespace) -> 
             yield "diff", with_location(case, run, report)
             if "check" in tools and run.verdict == "proven":
                 yield "check", run_check(case, options, Path(folder) / report["certificate"])
-    is_huge = sum(path.stat().st_size for path in files_of(case.left) if path.exists()) > _LARGEST_FOR_CERTIFY
-    for peer in ("onnxruntime", "certify", "hashing"):
-        if peer in tools and not (peer == "certify" and is_huge):
+    is_huge = sum(path.stat().st_size for path in files_of(case.left) if path.exists()) > _LARGEST_LOADED
+    for peer in ("hashing",) if is_huge else ("onnxruntime", "certify", "hashing"):
+        if peer in tools:
             yield peer, run_peer(peer, case, options)
 
 
@@ -96,19 +138,38 @@ def typical(runs: Sequence[Run]) -> Run:
     return replace(median, peak_bytes=max(run.peak_bytes for run in runs))
 
 
-def table_rows(case: Case, runs: dict[str, Run]) -> Iterator[list[str]]:
-    baseline = runs.get(BASELINE)
-    for tool, run in runs.items():
-        yield [
-            case.id,
-            tool,
-            f"{run.verdict} ({run.detail[:60]})" if run.detail else run.verdict,
-            f"{run.seconds:.2f}",
-            f"{run.cpu_seconds:.2f}",
-            f"{run.seconds / baseline.seconds:.2f}" if baseline and baseline.verdict in ("passed", "refuted") else "-",
-            f"{run.peak_bytes / 1e6:.0f}",
-            "; ".join(f"{name} {seconds:.2f}" for name, seconds in run.phases.items()),
-        ]
+def table(measured: dict[Case, dict[str, Run]], tools: Sequence[str]) -> str:
+    rows = [["Pair", "Verdict", *tools, "Peak MB", "Cost of diff", "Target", "Met"]]
+    for case, runs in measured.items():
+        verdict = peak = "-"
+        if diff := runs.get("diff"):
+            verdict = f"{diff.verdict} ({diff.detail[:60]})" if diff.detail else diff.verdict
+            peak = f"{diff.peak_bytes / 1e6:.0f}"
+        times = [_time(runs[tool]) if tool in runs else "-" for tool in tools]
+        rows.append([case.id, verdict, *times, peak, *target_of(case).cells(runs)])
+    return markdown_table(rows)
+
+
+def _time(run: Run) -> str:
+    return run.verdict if run.verdict in ("error", "timeout") else f"{run.seconds:.2f} ({run.cpu_seconds:.2f})"
+
+
+def findings(measured: dict[Case, dict[str, Run]]) -> Iterator[str]:
+    """What is asked of several rows together."""
+    by_suite: dict[Path, dict[str, float]] = {}
+    for case, runs in measured.items():
+        if target_of(case) is FULL_SIZE and (cost := FULL_SIZE.cost(runs)) is not None:
+            by_suite.setdefault(case.left.parent, {})[case.id] = cost
+    for costs in by_suite.values():
+        yield f"The mean of {', '.join(costs)} is {fmean(costs.values()):.2f} × onnxruntime (target: {_MEAN_RATIO})."
+    diffs = {case.id: runs["diff"] for case, runs in measured.items() if "diff" in runs}
+    if diffs.keys() >= {*_DEPTHS}:
+        shallow, deep = (diffs[name].seconds for name in _DEPTHS)
+        yield f"{_DEPTHS[1]} takes {deep / shallow:.1f} times as long as {_DEPTHS[0]} (target: 10)."
+    checks = {case.id: runs["check"] for case, runs in measured.items() if "check" in runs}
+    if checks:
+        slower = [name for name, run in checks.items() if run.seconds > diffs[name].seconds]
+        yield f"check is slower than diff on {', '.join(slower) or 'no pair'}."
 
 
 def parse_options(words: Sequence[str] | None) -> argparse.Namespace:
@@ -116,7 +177,15 @@ def parse_options(words: Sequence[str] | None) -> argparse.Namespace:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("suite", nargs="?", type=Path, help="a folder with a cases.jsonl (default: generated pairs)")
     source.add_argument("--tiny", action="store_true", help="generate the pairs at toy sizes, to try this command")
-    source.add_argument("--huge", action="store_true", help="also generate the pair `wide`, of 4.3 GB a side")
+    source.add_argument("--huge", action="store_true", help="also generate `wide` and `decoder-7b`, which take 38 GB")
+    parser.add_argument(
+        "--also",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("SUITE", "TEXT"),
+        help="add its pairs whose id holds this",
+    )
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="runs of each tool (default: %(default)s)")
     add_tool_options(parser, TOOLS, cpu_limit=900)
     options = parser.parse_args(words)
@@ -128,17 +197,19 @@ def parse_options(words: Sequence[str] | None) -> argparse.Namespace:
 def main(words: Sequence[str] | None = None) -> int:
     options = parse_options(words)
     tools = chosen_tools(TOOLS, options)
-    table, rows, is_faulty = [list(HEADINGS)], [], False
+    further = [case for suite, text in options.also for case in read_suite(Path(suite), text)]
+    measured, rows, is_faulty = {}, [], False
     with suite_folder(options) as folder:
-        for case in read_suite(folder, options.only):
+        for case in (*read_suite(folder, options.only), *further):
             runs = measure(case, tools, options)
-            table += table_rows(case, {tool: typical(repeated) for tool, repeated in runs.items()})
+            measured[case] = {tool: typical(repeated) for tool, repeated in runs.items()}
             rows += [{"id": case.id, "tool": tool, **asdict(run)} for tool in runs for run in runs[tool]]
             write_json(options.json, rows)
             ours = [*runs.get("diff", ()), *runs.get("check", ())]
             is_faulty |= any(run.verdict != _RIGHT_VERDICTS.get(case.expect, run.verdict) for run in ours)
-    print(markdown_table(table))
-    print(f"\n{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    print(table(measured, tools), "", "Times are in seconds, with CPU seconds in brackets.", sep="\n")
+    print(*findings(measured), sep="\n")
+    print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     return int(is_faulty)
 
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cached_decoder
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -35,7 +36,7 @@ def stacks(tiny: bool, huge: bool) -> dict[str, tuple[int, int]]:
     """Layers and width."""
     if tiny:
         return {"deep-3": (3, 8), "wide": (1, 32)}
-    return {"deep-500": (500, 8), "deep-5000": (5000, 8)} | ({"wide": (32, 4096)} if huge else {})
+    return {"deep-200": (200, 8), "deep-2000": (2000, 8)} | ({"wide": (32, 4096)} if huge else {})
 
 
 def write_optimized(folder: Path, name: str, model: onnx.ModelProto) -> Line:
@@ -87,6 +88,9 @@ def write_pairs(folder: Path, only: str, tiny: bool, huge: bool) -> Iterator[Lin
     for name, (layers, width) in stacks(tiny, huge).items():
         if only in name:
             yield write_stack(folder, name, layers, width)
+    size = "tiny" if tiny else "7b"
+    if (tiny or huge) and only in f"decoder-{size}":
+        yield cached_decoder.write_pair(folder, cached_decoder.PRESETS[size]) | {"id": f"decoder-{size}"}
 
 
 if __name__ == "__main__":
@@ -94,7 +98,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="where the suite goes; it takes 2.8 GB")
     parser.add_argument("--only", default="", metavar="TEXT", help="pairs whose id holds this")
     parser.add_argument("--tiny", action="store_true", help="the same kinds of pair at toy sizes")
-    parser.add_argument("--huge", action="store_true", help="also the pair `wide`, of 4.3 GB a side")
+    parser.add_argument("--huge", action="store_true", help="also `wide` and `decoder-7b`, which take 38 GB")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     lines = [json.dumps(line) + "\n" for line in write_pairs(options.folder, options.only, options.tiny, options.huge)]

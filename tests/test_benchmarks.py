@@ -37,17 +37,18 @@ def test_onnxruntime_confirms_the_label_of_every_identity(tmp_path):
 def test_timing_measures_each_tool_on_pairs_that_it_generates(tmp_path):
     done = run("timing.py", "--tiny", "--only=bert", "--repeats=1", "--without=certify", "--json", tmp_path / "runs")
     assert done.returncode == 0, done.stderr
-    verdicts = {(pair, tool): verdict for pair, tool, verdict, *_ in rows(done.stdout)}
-    assert verdicts.pop(("bert-base-fault", "diff")).startswith("refuted (located")
-    assert verdicts == {
-        ("bert-base", "diff"): "proven",
-        ("bert-base", "check"): "proven",
-        ("bert-base", "onnxruntime"): "passed",
-        ("bert-base", "hashing"): "hashed",
-        ("bert-base-fault", "onnxruntime"): "refuted",
-        ("bert-base-fault", "hashing"): "hashed",
-    }
-    first = json.loads((tmp_path / "runs").read_text())["runs"][0]
+    clean, faulty = rows(done.stdout)
+    assert clean[:2] == ["bert-base", "proven"]
+    assert faulty[1].startswith("refuted (located")
+    runs = json.loads((tmp_path / "runs").read_text())["runs"]
+    assert [(run["tool"], run["verdict"]) for run in runs] == [
+        *[("diff", "proven"), ("check", "proven"), ("onnxruntime", "passed"), ("hashing", "hashed")],
+        *[("diff", "refuted"), ("onnxruntime", "refuted"), ("hashing", "hashed")],
+    ]
+    ratio = runs[0]["seconds"] / runs[2]["seconds"]
+    assert clean[-3:] == [f"{ratio:.2f} × onnxruntime", "2", "yes" if ratio <= 2 else "no"]
+    assert f"The mean of bert-base is {ratio:.2f}" in done.stdout
+    first = runs[0]
     assert "load" in first["phases"]
     assert 1 << 20 < first["peak_bytes"] < 1 << 32
 
