@@ -37,43 +37,43 @@ def exact_pairs(sweep: Sweep) -> tuple[ExactPair, ...]:
     return tuple(pairs)
 
 
-def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bool, structural: bool) -> Region:
+def describe_region(sweep: Sweep, region: NodeRegion, index: int, *, relative: bool, structural: bool) -> Region:
     kernel = sweep.kernel
-    left = [kernel.left.graph.nodes[place] for place in sorted(group.left)]
-    right = [kernel.right.graph.nodes[place] for place in sorted(group.right)]
+    left = [kernel.left.graph.nodes[place] for place in sorted(region.left)]
+    right = [kernel.right.graph.nodes[place] for place in sorted(region.right)]
     status: Status = "proven"
-    if group.failures:
-        rejoined = all(_shapes_agree(sweep, outcome) for outcome in group.failures)
+    if region.failures:
+        rejoined = all(_shapes_agree(sweep, attempt) for attempt in region.failures)
         status = "structural" if rejoined and structural else "unresolved"
-    accepted = [outcome.accepted for outcome in group.outcomes if outcome.accepted is not None]
+    accepted = [attempt.accepted for attempt in region.outcomes if attempt.accepted is not None]
     proofs = [one.proof for one in accepted if one.proof is not None]
     conditions = (
-        c for place in sorted(group.right) if place in kernel.entered for c in kernel.entered[place].conditions
+        c for place in sorted(region.right) if place in kernel.entered for c in kernel.entered[place].conditions
     )
-    nodes = [kernel.baseline.nodes[place] for place in sorted(group.left)]
-    nodes += [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
+    nodes = [kernel.baseline.nodes[place] for place in sorted(region.left)]
+    nodes += [kernel.entered[place] for place in sorted(region.right) if place in kernel.entered]
     asked = [*(one.queries for one in accepted), *map(kernel.queries_of, nodes)]
     without_query = ""
     if status == "proven" and not any(asked):
         is_stored = any(proof.replacements or proof.lemmas for proof in proofs)
         without_query = _STORED_FACT if is_stored else _ONE_TERM
-    equations = equations_of(kernel, group) if index < MOST_REGIONS_WRITTEN_OUT or group.failures else []
+    equations = equations_of(kernel, region) if index < MOST_REGIONS_WRITTEN_OUT or region.failures else []
     details = ProofDetails(
-        reason=_reason(kernel, group),
+        reason=_reason(kernel, region),
         identities=tuple(equation.text for equation in equations),
         side_conditions=tuple(dict.fromkeys(f"{c.text}: {show(c.claim, 200)}" for c in conditions)),
-        roundings=tuple(_roundings(kernel, group.outcomes)),
+        roundings=tuple(_roundings(kernel, region.outcomes)),
         queries=tuple(dict.fromkeys(query_name(text) for queries in asked for text in queries)),
         without_query=without_query,
         unrolled=any(lemma.rule.startswith("unroll") for proof in proofs for lemma in proof.lemmas),
         relative=relative and status == "proven",
     )
-    layouts = {o.value.name: describe(o.view) for o in group.outcomes if o.value is not None}
-    rearranged = {o.value.name: _rearrangement(o) for o in group.outcomes if o.value is not None}
-    exits = [Boundary("exit", a, b, layouts.get(b, ""), rearranged.get(b)) for a, b in group.exits]
-    anchor = group.exits[0] if group.exits else (None, None)
-    chosen = group.outcomes[0] if group.outcomes else GoalAttempt()
-    inner_left, inner_right = differing_inner_nodes(sweep, group)
+    layouts = {o.value.name: describe(o.view) for o in region.outcomes if o.value is not None}
+    rearranged = {o.value.name: _rearrangement(o) for o in region.outcomes if o.value is not None}
+    exits = [Boundary("exit", a, b, layouts.get(b, ""), rearranged.get(b)) for a, b in region.exits]
+    anchor = region.exits[0] if region.exits else (None, None)
+    chosen = region.outcomes[0] if region.outcomes else GoalAttempt()
+    inner_left, inner_right = differing_inner_nodes(sweep, region)
     return Region(
         index,
         status,
@@ -83,7 +83,7 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
         tuple(node.op_type for node in (*right, *inner_right.values())),
         anchor[0],
         anchor[1],
-        boundary_mapping=(*_entries(kernel, group), *exits),
+        boundary_mapping=(*_entries(kernel, region), *exits),
         proof_details=details,
         source=chosen.source,
         confidence=chosen.confidence,
@@ -91,8 +91,8 @@ def describe_region(sweep: Sweep, group: NodeRegion, index: int, *, relative: bo
     )
 
 
-def _rearrangement(outcome: GoalAttempt) -> Rearrangement | None:
-    view, right, left = outcome.view, outcome.value, outcome.representative
+def _rearrangement(attempt: GoalAttempt) -> Rearrangement | None:
+    view, right, left = attempt.view, attempt.value, attempt.representative
     if view is None or right is None or left is None:
         return None
     right_shape, split, merged, left_shape = (
@@ -102,16 +102,16 @@ def _rearrangement(outcome: GoalAttempt) -> Rearrangement | None:
     return Rearrangement(right_shape, split, view.permutation, merged, left_shape)
 
 
-def _reason(kernel: Kernel, group: NodeRegion) -> str:
+def _reason(kernel: Kernel, region: NodeRegion) -> str:
     """Which operator or step stopped the proof: an opaque node, or else the first goal that failed."""
-    if not group.failures:
+    if not region.failures:
         return ""
-    right = [kernel.entered[place] for place in sorted(group.right) if place in kernel.entered]
-    left = [kernel.baseline.nodes[place] for place in sorted(group.left)]
+    right = [kernel.entered[place] for place in sorted(region.right) if place in kernel.entered]
+    left = [kernel.baseline.nodes[place] for place in sorted(region.left)]
     for side, nodes in (("right", right), ("left", left)):
         for analysed in (analysed for analysed in nodes if analysed.opaque):
             return f"{analysed.opaque} (the {side} node {analysed.node.id})"
-    first = group.failures[0]
+    first = region.failures[0]
     why = " ".join(first.reason.split())
     why = why if len(why) <= _LONGEST_REASON else f"{why[: _LONGEST_REASON - 40]} … {why[-35:]}"
     if first.value is None or first.representative is None:
@@ -123,17 +123,17 @@ def _named(value: Value) -> str:
     return f"{value.name} (from {value.producer.node.op_type})" if value.producer else f"the value {value.name}"
 
 
-def _shapes_agree(sweep: Sweep, outcome: GoalAttempt) -> bool:
-    a, b = outcome.value, outcome.representative
-    return a is None or b is None or outcome.view is not None or a.any_rank or b.any_rank or sweep.same_form(a, b)
+def _shapes_agree(sweep: Sweep, attempt: GoalAttempt) -> bool:
+    a, b = attempt.value, attempt.representative
+    return a is None or b is None or attempt.view is not None or a.any_rank or b.any_rank or sweep.same_form(a, b)
 
 
-def _entries(kernel: Kernel, group: NodeRegion) -> list[Boundary]:
+def _entries(kernel: Kernel, region: NodeRegion) -> list[Boundary]:
     """The computed values that the region's nodes read from outside it, paired by the left value that they are."""
     sides = []
     for model, scope, places in (
-        (kernel.left, kernel.baseline.scope, group.left),
-        (kernel.right, kernel.scope, group.right),
+        (kernel.left, kernel.baseline.scope, region.left),
+        (kernel.right, kernel.scope, region.right),
     ):
         nodes = [model.graph.nodes[place] for place in sorted(places)]
         own = {name for node in nodes for name in node.outputs}
@@ -145,10 +145,10 @@ def _entries(kernel: Kernel, group: NodeRegion) -> list[Boundary]:
     return [Boundary("entry", left.get(value, value.name), right.get(value, "")) for value in {**left, **right}]
 
 
-def _roundings(kernel: Kernel, outcomes: Iterable[GoalAttempt]) -> Iterable[Rounding]:
-    for outcome in outcomes:
-        for use, deviation in outcome.accepted.deviations.items() if outcome.accepted else ():
-            if not deviation.exact and outcome.accepted:
+def _roundings(kernel: Kernel, attempts: Iterable[GoalAttempt]) -> Iterable[Rounding]:
+    for attempt in attempts:
+        for use, deviation in attempt.accepted.deviations.items() if attempt.accepted else ():
+            if not deviation.exact and attempt.accepted:
                 side: Literal["left", "right"] = "left" if use.side == "left" else "right"
                 place = use.origin and use.origin.node
                 node = "" if place is None else getattr(kernel, side).graph.nodes[place].id
@@ -156,7 +156,7 @@ def _roundings(kernel: Kernel, outcomes: Iterable[GoalAttempt]) -> Iterable[Roun
                     side,
                     node,
                     use.label,
-                    show(outcome.accepted.replaced[use], 300),
+                    show(attempt.accepted.replaced[use], 300),
                     deviation.units,
                     deviation.absolute,
                 )

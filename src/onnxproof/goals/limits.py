@@ -847,6 +847,12 @@ LARGEST_INPUT = 1 << 28
 Its witness would take more than a gigabyte to replay.
 """
 
+LARGEST_OVERFLOW_INPUT = 1 << 24
+"""The elements of an input that shows a false declaration to overflow a buffer in onnxruntime.
+
+That input is written out in full, and this is 64 MB of float32.
+"""
+
 LARGEST_SHAPE = 1 << 44
 """The elements of any shape that is looked at, or of the index space of a reduction.
 

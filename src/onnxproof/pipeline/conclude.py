@@ -68,7 +68,7 @@ def conclude(comparison: Comparison, swept: Swept) -> Concluded:
     warnings = [*kernel.left.warnings, *kernel.right.warnings, *absorption_warnings(kernel, regions)]
     is_certified = not obligations and not isinstance(kernel.left.graph, CaseGraph)
     verdict = conclusion(kernel, described, obligations)
-    if not swept.completed and verdict.label == "Undecided":
+    if not swept.completed and verdict.code in ("structural", "unresolved"):
         verdict = _cut_short(comparison.options.budget.exceeded)
     result = Result(
         kernel.left,

@@ -17,6 +17,7 @@ from onnxproof.algebra.tensors import size_of
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.analysis.values import Value
 from onnxproof.errors import quote
+from onnxproof.goals.limits import LARGEST_OVERFLOW_INPUT
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.vacuity import least_sizes
 from onnxproof.model.dtypes import DType
@@ -25,7 +26,6 @@ from onnxproof.model.runtime.facts import Type, is_complete
 from onnxproof.model.runtime.resolve import resolve
 from onnxproof.result import Witness
 
-_MOST_ELEMENTS = 1 << 24  # Of an input of the witness.
 _BITS = {dtype.label: dtype.bits for dtype in DType if dtype.is_numeric and dtype.bits >= 8}
 # How the CPU kernel of an operator gets the buffer of its first output. No other operator is followed.
 _ALIASES = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
@@ -65,7 +65,7 @@ def overflow(kernel: Kernel) -> Overflow | None:
         arrays = {}
         for input_name, value in baseline.inputs.items():
             assert value.dtype is not None and value.shape is not None
-            if at_sizes(size_of(value.shape)).data > _MOST_ELEMENTS:
+            if at_sizes(size_of(value.shape)).data > LARGEST_OVERFLOW_INPUT:
                 return None
             arrays[input_name] = np.ones([at_sizes(size).data for size in value.shape], value.dtype.numpy)
         text = (

@@ -29,7 +29,7 @@ from onnxproof.refute import sessions
 from onnxproof.refute.gaps import Gap, Sides, kinds, of_other_forms
 from onnxproof.refute.hints import Hints, gather_hints
 from onnxproof.refute.reference import ReferenceRunner
-from onnxproof.refute.runs import GIVING_UP, Feeds, Trial
+from onnxproof.refute.runs import GIVING_UP, Feeds, Run, Trial
 from onnxproof.refute.sizes import Sizes
 from onnxproof.refute.styles import PLAIN
 from onnxproof.refute.trials import Trials, can_be_fed
@@ -85,9 +85,15 @@ def search_in_runtime(
     return found
 
 
+class _Hopeful(ReferenceRunner):
+    def left_may_run(self, run: Run) -> bool:
+        """onnxruntime will show whether an opaque node accepts the input."""
+        return self.left_runs(run) is not False
+
+
 def _trials(kernel: Kernel, sizes: Sizes, regions: Sequence[NodeRegion]) -> Iterator[Trial]:
     """As for the static search, with guesses at what opaque operators need."""
-    runner = ReferenceRunner(kernel, Effort(limits.WORK_TO_SEARCH, kernel.solver.check_time))
+    runner = _Hopeful(kernel, Effort(limits.WORK_TO_SEARCH, kernel.solver.check_time))
     hints = gather_hints(kernel, regions)
     stored = dict.fromkeys([*hints.integers, *_stored_integers(kernel.left.graph)])
     trials = Trials(
