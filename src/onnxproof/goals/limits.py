@@ -348,6 +348,12 @@ MOST_MONOMIALS_UNAIDED = 8
 Z3 checks a bare polynomial identity of 120 terms in 0.2 s, but can run out of work on 36 among premises.
 """
 
+LONGEST_CHAIN_OF_LAWS = 4
+"""The factors over which a law of `inv` or `exp` is carried in one query. Beyond that, each gets a lemma.
+
+cvc5 can run out of work on five.
+"""
+
 HIGHEST_SPLIT_POWER = 4
 """The largest n for which `exp(n·a)` is always written as a power of `exp(a)`.
 

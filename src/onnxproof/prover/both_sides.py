@@ -43,14 +43,14 @@ def square(search: Search, difference: Poly, case: Case) -> Progress | None:
     if rooted == difference:
         return None
     a, b = as_term(rooted), as_term(minus(rooted, difference))
-    same_square = search.equal(a * a, b * b, case)
+    same_square = search.zero(search.ring.expand(a * a - b * b), case)
     if same_square is None:
         return None
     same_sign = search.holds(((a >= 0) & (b >= 0)) | ((a <= 0) & (b <= 0)), case)
     if same_sign is None:
         return None
     laws = (search.proof.axiom("sqrt_square", a), search.proof.axiom("sqrt_square", b))
-    squares = search.lemma(equal(a * a, b * b), case, same_square)
+    squares = search.equation(a * a, b * b, case, same_square)
     same_size = search.lemma(equal(absolute(a), absolute(b)), case, (*squares, *laws))
     return Progress({}, same_size + same_sign)
 

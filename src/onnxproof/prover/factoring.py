@@ -85,11 +85,13 @@ def factor_logarithms(search: Search, difference: Poly, case: Case) -> Progress 
         operands = [factor.args[0] if is_call(factor, "inv") else factor for factor in factors]
         if any(False in case.points.truths(operand > 0) for operand in operands):
             continue
-        premises = search.all_hold([*(f > 0 for f in factors), equal(atom.args[0], product(factors))], case)
-        if premises is not None:
+        prefixes = [product(factors[:end]) for end in range(2, len(factors))]
+        positive = search.all_hold((part > 0 for part in (*factors, *prefixes)), case)
+        same = None if positive is None else search.equal(atom.args[0], product(factors), case)
+        if positive is not None and same is not None:
             value, laws = log_of_product(search, factors)
-            premises = search.lemma(equal(atom, value), case, premises + laws)
-            return search.substituted(difference, {atom: (value, premises)})
+            split = search.lemma(equal(apply("log", product(factors)), value), case, positive + laws)
+            return search.substituted(difference, {atom: (value, search.lemma(equal(atom, value), case, same + split))})
     return None
 
 

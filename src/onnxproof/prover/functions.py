@@ -8,7 +8,7 @@ from fractions import Fraction
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.scalars import apply, equal
 from onnxproof.algebra.terms import NEGATIVE, POSITIVE, Term, const
-from onnxproof.goals.limits import HIGHEST_MULTIPLE, HIGHEST_SPLIT_POWER
+from onnxproof.goals.limits import HIGHEST_MULTIPLE, HIGHEST_SPLIT_POWER, LONGEST_CHAIN_OF_LAWS
 from onnxproof.prover.cofactors import cancel_everywhere
 from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import (
@@ -88,9 +88,16 @@ def _inv(search: Search, operand: Poly) -> Rewritten | None:
     factors = _factors(operand)
     if len(factors) == 1 and not is_call(factors[0], "inv"):
         return None
-    premises = _over_product(search, "inv_product", factors)
-    premises += tuple(search.proof.axiom("inv_inv", f.args[0]) for f in factors if is_call(f, "inv"))
-    return product(f.args[0] if is_call(f, "inv") else apply("inv", f) for f in factors), premises
+    done, value, premises = ONE, ONE, Premises()
+    for factor in factors:
+        if done is not ONE:
+            premises += (search.proof.axiom("inv_product", done, factor),)
+        if is_call(factor, "inv"):
+            premises += (search.proof.axiom("inv_inv", factor.args[0]),)
+        done, value = done * factor, value * (factor.args[0] if is_call(factor, "inv") else apply("inv", factor))
+        if len(factors) > LONGEST_CHAIN_OF_LAWS:
+            premises = search.lemma(equal(apply("inv", done), value), search.anywhere, premises)
+    return value, premises
 
 
 def _sqrt(search: Search, operand: Poly) -> Rewritten | None:
@@ -145,7 +152,7 @@ def exp_of_sum(search: Search, summands: Sequence[tuple[Term, int]]) -> Rewritte
         if total is not NOUGHT:
             premises += (search.proof.axiom("exp_sum", total, summand),)
         total, value = total + summand, value * power
-        if len(summands) > HIGHEST_SPLIT_POWER:  # A long chain is given to the solver one link at a time.
+        if len(summands) > LONGEST_CHAIN_OF_LAWS:
             premises = search.lemma(equal(apply("exp", total), value), search.anywhere, premises)
     return value, premises
 
