@@ -13,6 +13,7 @@ from onnxproof.encoding import (
     Tensor,
     Term,
     Unsupported,
+    all_of,
     encoding,
     equal,
     given,
@@ -115,7 +116,16 @@ def _unrolled_loop(
         going, flag_rank = going & _truth(again), again.rank  # The next round gets the condition as it was returned.
         if not obeys and going is not TRUE:
             raise Unsupported(_ENDS_A_COUNTED_LOOP)
-    return (*state, *(stack(column, 0) for column in zip(*history, strict=True)))
+    return (*state, *_stacked(history))
+
+
+def _stacked(history: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+    """What the rounds emit. onnxruntime compares only their sizes in bytes, so it may run where their shapes differ."""
+    columns = list(zip(*history, strict=True))
+    for first, *others in columns:
+        for other in others:
+            given(all_of(map(equal, first.shape, other.shape)), "shapes that depend on the round")
+    return [stack(column, 0) for column in columns]
 
 
 @encoding("Scan", since=9)
@@ -169,4 +179,4 @@ def iterate(initial: Sequence[Tensor], step: Step, length: Term) -> tuple[list[T
         following, emitted = step(lift(number), states)
         states = [intermediate(state) for state in following]
         history.append(emitted)
-    return states, [stack(column, 0) for column in zip(*history, strict=True)]
+    return states, _stacked(history)

@@ -9,7 +9,7 @@ from proof_samples import kernel_for, model, normal
 
 from onnxproof.algebra.reductions import first_where
 from onnxproof.algebra.rewriting import axes, sum_over
-from onnxproof.algebra.scalars import apply, ite
+from onnxproof.algebra.scalars import apply, equal, ite
 from onnxproof.algebra.terms import TRUE, Symbol, const, lift, make, read, var
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.errors import InputError
@@ -17,7 +17,7 @@ from onnxproof.kernel import kernel as kernel_module
 from onnxproof.kernel.allowance import check_rounding
 from onnxproof.kernel.lemmas import Lemmas
 from onnxproof.kernel.rules import RULES
-from onnxproof.kernel.steps import Enter, Equal, Induct, Lemma, Match, Proof, Refused, Runs, View
+from onnxproof.kernel.steps import Admit, Enter, Equal, Induct, Lemma, Match, Proof, Refused, Runs, View
 from onnxproof.kernel.stored import check_fact
 
 RECIPROCAL = {"k": 41.0, "r": np.float32(1) / np.float32(41)}
@@ -304,3 +304,22 @@ def test_nothing_is_proven_of_a_left_model_that_refuses_its_constants_or_all_tha
         kernel_for(
             lookup.format("x"), lookup.format("x"), signature, claim=Claim(assume=("x in {-9, 9}",)), table=table
         )
+
+
+def test_a_loop_may_emit_tensors_of_different_shapes():
+    body = "g (int64 i, bool c, float[?, ?] s) => (bool d, float[?, ?] t, float[?, ?] e)"
+    left = f'u, w = Loop (two, "", x) <body = {body} {{ t = Transpose (s) e = Neg (s) d = Identity (c) }}> y = Neg (x)'
+    kernel = kernel_for(left, "y = Neg (x)", "(float[N, M] x) => (float[?, ?] y)", two=2)
+    assert not kernel.context.sizes.known(equal(*kernel.baseline.inputs["x"].shape))
+
+
+def test_a_state_that_is_a_cut_already_takes_no_invariant():
+    kernel, step = induction(loop(), loop())
+    kernel.apply(Admit(kernel.context.recurrences[step.own].states[0].current.id, "in0"))
+    with pytest.raises(Refused, match="a cut already"):
+        kernel.apply(step)
+
+
+def test_an_input_has_the_same_type_in_both_models():
+    left, right = (model(f"({kind}[N] x, float[N] z) => (float[N] y)", "y = Neg (z)") for kind in ("float", "int32"))
+    assert any("another type" in text for text in kernel_for(left, right).admitted)

@@ -112,3 +112,14 @@ def test_the_assumption_excuses_nothing_that_every_runtime_computes_alike(left):
 def test_a_value_of_unknown_type_is_no_string():
     signature = "(float[N] x) => (string[?] y)"
     assert not is_proven("u = custom.Op (x) y = Cast <to = 8> (u)", "u = custom.Op (x) y = Identity (u)", signature)
+
+
+def test_a_state_that_no_data_reaches_is_constant_arithmetic():
+    def loop(step):
+        ports = "(int64 i, bool c, float[?] s, float q) => (bool d, float[?] t, float r)"
+        body = f"g {ports} {{ t = Neg (s) d = Identity (c) {step} }}"
+        return f'u, a = Loop (rounds, "", x, zero) <body = {body}> f = Floor (a) y = Add (u, f)'
+
+    weights, left = {"rounds": 20, "zero": 0.0, "k": 0.1, "large": 1024.0}, loop("r = Add (q, k)")
+    assert is_proven(left, loop("r = Add (k, q)"), **weights)
+    assert not is_proven(left, loop("h = Add (q, large) g = Add (h, k) r = Sub (g, large)"), **weights)

@@ -21,13 +21,19 @@ class _Invariant:
 
     sizes: tuple[Term | None, ...]  # None for an axis whose size changes.
     finite: bool
+    constant: bool  # No data reaches it, so what it decides is decided as its own type computes it.
     unchanged: bool = False  # The state is its initial value throughout.
+
+    @classmethod
+    def of(cls, value: Value) -> _Invariant:
+        return cls(value.shape or (), value.is_finite, value.is_constant)
 
     def kept_by(self, current: Value, following: Value) -> _Invariant:
         if following.dtype is not current.dtype or following.any_rank or len(following.shape or ()) != len(self.sizes):
             raise Unsupported("a carried value whose type or rank changes")
         sizes = tuple(n if n is m else None for n, m in zip(self.sizes, following.shape or (), strict=True))
-        return replace(self, sizes=sizes, finite=self.finite and following.is_finite)
+        finite, constant = self.finite and following.is_finite, self.constant and following.is_constant
+        return replace(self, sizes=sizes, finite=finite, constant=constant)
 
 
 def analyse_recurrence(
@@ -37,7 +43,7 @@ def analyse_recurrence(
     expect("bool", rounds.start)
     firsts = [_tensor_value(outer, tensor, "an initial state") for tensor in initial]
     origin = outer.fresh_origin()
-    invariants = [_Invariant(value.shape or (), value.is_finite) for value in firsts]
+    invariants = [_Invariant.of(value) for value in firsts]
     stops_early = rounds.limit is None or rounds.start is not TRUE
     while True:
         body = _Round(outer, origin, rounds, stops_early)
@@ -93,12 +99,11 @@ def _any_state(scope: NodeScope, first: Value, invariant: _Invariant, when: str)
     if invariant.unchanged:
         return first
     shape = tuple(scope.unknown_size() if n is None else n for n in invariant.sizes)
-    return _undefined(scope, first, f"{first.name} {when}", shape, finite=invariant.finite)
+    return _undefined(scope, first, f"{first.name} {when}", shape, invariant)
 
 
-def _undefined(scope: NodeScope, like: Value, name: str, shape: tuple[Term, ...], *, finite: bool) -> Value:
-    constant = scope.reads_only_constants
-    origin = scope.fresh_origin()
+def _undefined(scope: NodeScope, like: Value, name: str, shape: tuple[Term, ...], known: _Invariant) -> Value:
+    origin, finite, constant = scope.fresh_origin(), known.finite, known.constant
     return scope.made(symbolic(origin, name, like.dtype, shape, finite=finite, constant=constant, guard=scope.guard))
 
 
@@ -115,7 +120,7 @@ def _finish(
         outer.require(_in_every_round(body, condition))
     finals = [_any_state(outer, *pair, "at the end") for pair in zip(firsts, invariants, strict=True)]
     stacked = [
-        _undefined(outer, each, f"{each.name} of all rounds", (body.rounds, *(each.shape or ())), finite=each.is_finite)
+        _undefined(outer, each, f"{each.name} of all rounds", (body.rounds, *(each.shape or ())), _Invariant.of(each))
         for each in body.emitted
     ]
     states = map(State, firsts, body.current, body.following, finals)
