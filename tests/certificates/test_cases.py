@@ -129,3 +129,28 @@ def test_no_file_can_name_the_assertion():
     proto.graph.node[0].domain = INTERNAL
     proto.opset_import.append(onnx.helper.make_opsetid(INTERNAL, 20))
     assert load_model(proto).graph.nodes[0].domain == ""
+
+
+def choosing(name, condition, then, otherwise):
+    branches = f"t () => (float[?] p) {{ p = {then} }}", f"e () => (float[?] q) {{ q = {otherwise} }}"
+    return f"{name} = If ({condition}) <then_branch = {branches[0]}, else_branch = {branches[1]}> "
+
+
+def kernel_in_case(signature, body, choices):
+    loaded = load_model(model(signature, body, zero=0))
+    return Kernel(in_case(loaded, choices), in_case(loaded, choices), Claim(), built_in(), Solver())
+
+
+def test_an_assertion_inherits_nothing_from_an_earlier_one():
+    signature = "(float[N] x, int64 k, int64 j) => (float[?] y)"
+    body = "c = Greater (k, zero) e = Less (zero, k) d = Greater (j, zero) " + choosing("u", "c", "Relu (x)", "Neg (x)")
+    body += choosing("v", "e", "Sin (u)", "Cos (u)") + choosing("y", "d", "Exp (v)", "Abs (v)")
+    assert kernel_in_case(signature, body, ["then", "known then", "then"]).example_sizes is not None
+    with pytest.raises(BadChoice, match="not known which branch"):
+        kernel_in_case(signature, body, ["then", "known then", "known then"])
+
+
+def test_there_is_no_case_of_a_random_condition():
+    body = "a = RandomUniform <shape = [1]> () c = Less (a, x) " + choosing("y", "c", "Neg (a)", "Abs (a)")
+    with pytest.raises(BadChoice, match="is random"):
+        kernel_in_case("(float[1] x) => (float[?] y)", body, ["then"])

@@ -123,6 +123,12 @@ def test_a_long_float16_sum_earns_no_more_than_storing_it():
         assert is_proven(left, "y = MatMul (x, c)", signature, w=w, v=v, c=(product * factor).astype("e")) == proven
 
 
+def test_a_sine_elsewhere_in_the_goal_earns_no_wider_cap():
+    use, a, _, _ = stored(A * np.float32(1.01))
+    with pytest.raises(Refused, match="more than rounding"):
+        check_rounding(use, a + (a * apply("inv", a) - 1) * 2**18, periodic=True)
+
+
 def test_a_table_of_sines_gets_the_error_of_its_argument():
     places, rates = np.arange(0, 80000, 10000, dtype="f"), np.abs(A)
     left, right = "p = Mul (places, rates) s = Sin (p) y = Mul (x, s)", "y = Mul (x, c)"

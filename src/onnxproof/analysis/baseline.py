@@ -12,12 +12,12 @@ from onnxproof.algebra.scalars import all_of, implies
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.tensors import size_of
 from onnxproof.analysis.assumptions import Claim
-from onnxproof.analysis.branches import BadChoice, CaseFails, CaseGraph
+from onnxproof.analysis.branches import INTERNAL, BadChoice, CaseFails, CaseGraph
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.inputs import Inputs
 from onnxproof.analysis.masks import Masks
 from onnxproof.analysis.nodes import Names, analyse_graph
-from onnxproof.analysis.values import AnalysedNode, Value
+from onnxproof.analysis.values import AnalysedNode, Value, tensors_of
 from onnxproof.model.graph import Graph
 
 # Analysis starts afresh on news about sizes, until it has done this many more than twice the nodes. Such news
@@ -103,6 +103,19 @@ class Baseline:
         if analysed.node in graph.known:
             if analysed.opaque or not all(self.context.sizes.known(one.claim) for one in analysed.conditions):
                 raise BadChoice(f"it is not known which branch {analysed.node.id} takes")
+        elif analysed.node.domain == INTERNAL and _follows_a_draw(analysed):
+            # Each case pairs the draws anew, so they could be paired by how they have fallen.
+            raise BadChoice(f"the condition of {analysed.node.id} is random")
 
     def _note_size(self, value: Value) -> bool:
         return value.shape is not None and self.context.sizes.note_tensor(size_of(value.shape))
+
+
+def _follows_a_draw(analysed: AnalysedNode) -> bool:
+    seen, waiting = {analysed}, [analysed]
+    while waiting:
+        operands = tensors_of(waiting.pop().operands)
+        producers = {value.producer for value in operands if value.producer is not None} - seen
+        seen |= producers
+        waiting += producers
+    return any(node.random for node in seen)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.patterns import Form, Renaming
 from onnxproof.algebra.terms import Symbol
+from onnxproof.analysis.branches import INTERNAL
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.meaning import written_meaning
 from onnxproof.analysis.values import AnalysedNode, Value, symbolic
-from onnxproof.model.graph import Node
+from onnxproof.model.graph import Graph, Node
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Question:
 
     @classmethod
     def of(cls, context: AnalysisContext, node: Node, operands: Sequence[Value | None]) -> Question | None:
+        # The assertion of a branch reads its operand's definition, and a subgraph may hold anything.
+        if node.domain == INTERNAL or any(isinstance(attribute, Graph) for attribute in node.attributes.values()):
+            return None
         form = Form(context.sizes.mentioned)
         for value in operands:
             if value is None:
@@ -46,6 +50,12 @@ def can_be_repeated(analysed: AnalysedNode, question: Question) -> bool:
     if any(not (s.depends_on_data or (s.stored and s.stored.uniform is not None)) for s in analysed.exact):
         return False
     if any(s.stored in analysed.trace.read and s.stored.uniform is None for s in question.symbols if s.stored):
+        return False
+    # Renaming leaves any other symbol as it is, so the next node would inherit this one's.
+    claims = (term for condition in analysed.conditions for term in (condition.claim, *condition.variables))
+    terms = (*claims, *(part for value in analysed.values for part in value.definition))
+    own = {*question.symbols, *analysed.uses}
+    if any(s.kind in ("value", "constant_use") and s not in own for term in terms for s in term.symbols):
         return False
     for value in analysed.values:
         if value in analysed.outputs:

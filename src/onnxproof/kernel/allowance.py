@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -9,13 +10,13 @@ from math import prod
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
-from onnxproof.algebra.exactness import stored_value
+from onnxproof.algebra.exactness import is_constant, stored_value
 from onnxproof.algebra.float64 import certainly_zero, error_bound, is_decidable, is_exact
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import axes, unfolder
 from onnxproof.algebra.running_error import collected, running_error
 from onnxproof.algebra.scalars import is_number
-from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Symbol, Term, read
+from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Symbol, Term, read, subterms
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.stored import Tick, chunks, demand
 from onnxproof.model.dtypes import DType
@@ -54,6 +55,10 @@ def _half_ulp(magnitude: Array, dtype: DType) -> Array:
     return np.ldexp(1.0, exponent - info.nmant - 2)
 
 
+def has_table_of_sines(terms: Iterable[Term]) -> bool:
+    return any(part.op == "apply" and part.data in ("sin", "cos") and is_constant([part]) for part in subterms(terms))
+
+
 def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, *, periodic: bool = False) -> Deviation:
     """Refuses unless the stored tensor is `exact`, but for computing that in float32 or better and storing it."""
     if use.stored is None or exact.sort != "real":
@@ -72,7 +77,7 @@ def _compare(use: Symbol, exact: Term, tick: Tick, *, periodic: bool) -> Deviati
     roundoff = 2.0 ** -max(dtype.precision, DType.FLOAT32.precision)
     relative, absolute = running_error(exact, dtype)
     scale, count = _scale(use.stored), prod(n.data for n in use.shape)
-    cap = _PERIODIC_CAP if periodic else max(CAP, _FEW / max(count, 1)) * roundoff
+    cap = _PERIODIC_CAP if periodic and has_table_of_sines([exact]) else max(CAP, _FEW / max(count, 1)) * roundoff
     is_copy, own_error = is_exact(exact), error_bound(exact)
     most_doubt, tiny = CAP * max(roundoff, _LEAST_ROUNDOFF), float(dtype.float_info.tiny)
     needs_signs = signs(exact) & ~use.signs  # Analysis relied on the stored signs, so the exact value must have them.

@@ -10,10 +10,10 @@ from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.patterns import Form, Renaming
 from onnxproof.algebra.rewriting import Rewriter, unfolder
 from onnxproof.algebra.scope import Condition
-from onnxproof.algebra.terms import Symbol, Term, subterms
+from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.algebra.trace import Trace, tracing
 from onnxproof.algebra.unsimplified import Equations, conjunction, simplifications, written
-from onnxproof.kernel.allowance import Deviation, check_rounding
+from onnxproof.kernel.allowance import Deviation, check_rounding, has_table_of_sines
 from onnxproof.kernel.cuts import Definition
 from onnxproof.kernel.ledger import uses_in
 from onnxproof.kernel.lemmas import Lemmas
@@ -121,8 +121,7 @@ def _show(
 
         stated = [posed(goal) for goal in goals]
         # Whether there is a sine is asked of the models, not of a replacement, which the certificate writes.
-        parts = subterms(unfold(goal.claim) for goal in goals)
-        periodic = any(part.op == "apply" and part.data in ("sin", "cos") for part in parts)
+        periodic = has_table_of_sines(unfold(goal.claim) for goal in goals)
         deviations = _check_replacements(state, replaced, periodic=periodic)
         lemmas = Lemmas(state.context, state.solver, given)
         for lemma in proof.lemmas:
