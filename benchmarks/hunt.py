@@ -54,7 +54,8 @@ OUTCOMES = (
     "crash",
 )
 _SECONDS_FOR_A_CASE = 120
-_MOST_SAVED = 8  # Of one outcome, tool and pass. Each has other operators.
+_MOST_SAVED = 8  # Of one outcome, tool and pass.
+_MOST_ALIKE = 3  # Of those, with the same operators. One pass can have several bugs on one pattern.
 _MOST_BYTES = 6 * 2**30  # Of one process. Folding a large constant must not take the machine down.
 
 
@@ -116,7 +117,7 @@ class Hunt:
         alike = [
             old for old in self.rows if "saved" in old and all(old[k] == row[k] for k in ("outcome", "tool", "passes"))
         ]
-        if len(alike) < _MOST_SAVED and not any(old["operators"] == row["operators"] for old in alike):
+        if len(alike) < _MOST_SAVED and sum(old["operators"] == row["operators"] for old in alike) < _MOST_ALIKE:
             row["saved"] = f"{row['tool']}-{row['number']}"
             (folder := self.folder / row["saved"]).mkdir(exist_ok=True)
             copies = [

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import json
+import math
 import re
 import sys
 from contextlib import redirect_stdout
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxproof.cli.main import main
+from onnxproof.model.rewrite_file import read_rewrites
 
 ROOT = Path(__file__).resolve().parents[1]
 PROOFS = ROOT / "proofs"
@@ -26,6 +28,15 @@ def rule(*words: object) -> dict[str, Any]:
     return json.loads(printed.getvalue())
 
 
+def any_input(file: Path) -> dict[str, Any]:
+    """The counterexample of a rewrite whose result does not even load. Its inputs have fixed sizes."""
+    inputs = {
+        port.name: {"type": port.dtype.label, "shape": port.shape, "values": [0] * math.prod(port.shape)}
+        for port in read_rewrites(file)[0].left.graph.inputs
+    }
+    return {"scope": "model", "inputs": inputs}
+
+
 def regenerate() -> list[str]:
     """What could not be regenerated."""
     failures = []
@@ -33,9 +44,12 @@ def regenerate() -> list[str]:
         summary = rule(file, "--certificate", file.with_suffix(".certificate"))
         if not summary.get("certificate"):
             failures.append(f"{file.name} is not proven: {summary.get('conclusion') or summary}")
-    for file in sorted(PROOFS.glob("wrong/*.onnxtxt")):
+    for file in sorted([*PROOFS.glob("wrong/*.onnxtxt"), *PROOFS.glob("optimizer-bugs/*.onnxtxt")]):
         summary = rule(file)
-        if found := summary.get("counterexample"):
+        found = summary.get("counterexample")
+        if not found and summary.get("conclusion", {}).get("code") == "rejected":
+            found = any_input(file)
+        if found:
             stored = {"schema_version": summary["schema_version"], **found}
             file.with_suffix(".counterexample.json").write_bytes(f"{json.dumps(stored)}\n".encode())
         else:

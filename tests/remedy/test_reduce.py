@@ -94,6 +94,23 @@ def test_a_missing_output_is_reported_on_the_whole_pair(tmp_path):
     assert (operators(outcome), outcome.confirmation, outcome.cut) == ((("Sin", "Cos"), ("Sin",)), "clear", None)
 
 
+def test_a_bad_conversion_is_cut_down_to_its_weight(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    weights = {f"w{n}": normal(n, 4, 4) for n in range(3)}
+    layers = " ".join(f"p{n} = MatMul (h{n}, w{n}) h{n + 1} = Tanh (p{n})" for n in range(3))
+    signature = "(float[n, 4] h0) => (float[n, 4] h3)"
+    onnx.save(model(signature, layers, **weights), "a.onnx")
+    halves = {f"half{n}": weights[f"w{n}"].astype(np.float16) for n in range(3)}
+    halves["half1"] = halves["half1"] * np.float16(1.5)
+    casts = " ".join(f"w{n} = Cast <to = 1> (half{n})" for n in range(3))
+    onnx.save(model(signature, f"{casts} {layers}", **halves), "b.onnx")
+    _, out, _ = cli("diff", "a.onnx", "b.onnx", "--faithful", "--no-report")
+    assert "onnxproof reduce a.onnx b.onnx --output reduced --faithful" in out and "onnxproof repair" not in out
+    status, out, _ = cli("reduce", "a.onnx", "b.onnx", "--output", "reduced", "--faithful", "--json")
+    assert status == 0 and len(json.loads(out)["right"]["operators"]) <= 3
+    assert [tensor.name for tensor in onnx.load("reduced/right.onnx").graph.initializer] == ["half1"]
+
+
 def secret(body, **weights):
     proto = model("(float[secret_axis, 4] secret_input) => (float[secret_axis, 4] secret_output)", body, **weights)
     proto.doc_string = proto.graph.name = proto.graph.node[-1].doc_string = proto.domain = "secret"

@@ -7,7 +7,7 @@ import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from onnxproof.cli import remedy_output
+from onnxproof.cli import options, remedy_output
 from onnxproof.output.commands import command_line
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="replace names, metadata and, where the fault survives it, the weights",
     )
     remedy_output.add_shared_options(parser, certificate=False)
+    options.add_faithful_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -49,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     from onnxproof.report.terminal import progress_bar
     from onnxproof.report.verdict import exit_code
 
-    settings = remedy_output.shared_options(args)
+    settings = remedy_output.shared_options(args) | {"faithful": args.faithful}
     with progress_bar() as progress:
         outcome = reduce(args.left, args.right, args.output, anonymise=args.anonymise, progress=progress, **settings)
     if args.json:

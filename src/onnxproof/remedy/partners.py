@@ -56,7 +56,9 @@ def _two_sided_entries(result: Result) -> Iterator[Boundary]:
     nodes = {node.id: node for node in result.left.graph.nodes}
     for region in result.regions:
         read = {name for one in region.left_node_ids for name in (*nodes[one].inputs, *nodes[one].captures)}
-        yield from (one for one in region.boundary_mapping if one.role == "entry" and one.left in read)
+        entries = [one for one in region.boundary_mapping if one.role == "entry"]
+        read -= {one.left for one in entries if not one.right}
+        yield from (one for one in entries if one.left in read)
 
 
 def places(model: Model, wiring: Wiring, node_ids: Iterable[str]) -> set[int]:

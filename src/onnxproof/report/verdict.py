@@ -140,9 +140,12 @@ def _remedies(report: Json, left: Path, right: Path) -> list[Step]:
     def command(*words: object) -> str:
         return command_line(["onnxproof", *words, *_claim_words(report)])
 
+    reduction = Step("Make a bug report:", command("reduce", left, right, "--output", "reduced"))
+    if report["comparison"]["configuration"].get("faithful"):  # The other two write only equivalent models.
+        return [reduction]
     return [
         Step("Undo what is wrong:", command("repair", left, right, "--output", "repaired.onnx")),
-        Step("Make a bug report:", command("reduce", left, right, "--output", "reduced")),
+        reduction,
         Step("Find the pass:", command("optimize", left, "--with", "TOOL", "--output", "proven.onnx")),
     ]
 

@@ -114,7 +114,7 @@ class Search:
         faint = []
         for region in regions[:_MOST_REGIONS]:
             self.session.announce(f"cutting at region {region.index}")
-            exits = self._differing_exits(region, left, right)
+            exits = self._differing_exits(region, left, right) or self._pairs_after(region, pairs)
             others = [pair for pair in pairs if pair not in exits]
             frontier = Frontier(left, right, others, suspects, self.assumed, self.session.seconds_left)
             found = [pair for exit in exits[:_MOST_EXITS] for pair in self._around(exit, frontier)]
@@ -134,6 +134,20 @@ class Search:
             return exits
         return [one for one in exits if not _are_identical(left, right, one)] if len(exits) > 1 else exits
 
+    def _pairs_after(self, region: Region, pairs: Sequence[Boundary]) -> list[Boundary]:
+        """The nearest ones downstream, for a region that names no exit, as one with a badly converted weight."""
+        tensors = (name for name, port in self.left.outputs.items() if port.type.HasField("tensor_type"))
+        outputs = (Boundary("exit", name, partners.interface_name(self.result, name)) for name in tensors)
+        paired = {pair.right: pair for pair in (*outputs, *pairs)}
+        own = partners.places(self.result.right, self.right, region.right_node_ids)
+        reached, found = set[str](), []
+        for place, node in enumerate(self.right.nodes):
+            if place in own or not reached.isdisjoint(self.right.reads[place]):
+                is_last = place >= max(own)
+                found += [paired[name] for name in node.output if is_last and name in paired]
+                reached.update(name for name in node.output if not (is_last and name in paired))
+        return found
+
     def _around(self, exit: Boundary, frontier: Frontier) -> list[SmallPair]:
         found = list(self._ending_at(exit, frontier))
         if found and all(pair.is_one_sided for pair in found):
@@ -151,6 +165,9 @@ class Search:
                     if rest in (Shown.NOTHING, Shown.SLIGHT):
                         yield pair
             plain = frontier.plain_cut(exit)
+            if self.result.configuration.get("faithful"):  # Values differ anyway, and folding would hide a rounding.
+                yield self._built(plain, frontier)
+                return
             tight, wider = self._built(frontier.tight_cut(plain), frontier), self._built(plain, frontier)
         except (NoCut, NoConversion):
             return
@@ -201,7 +218,7 @@ def _convertible(pairs: Iterable[Boundary], left: Trace, right: Trace) -> Iterat
     converter = Converter(empty_like(right.wiring.proto), str)
     for pair in pairs:
         ours, theirs, way = left.get(pair.left), right.get(pair.right), pair.rearrangement
-        if ours is None:
+        if ours is None or (theirs is not None and (ours.dtype.kind == "f") != (theirs.dtype.kind == "f")):
             continue
         if (
             way is not None

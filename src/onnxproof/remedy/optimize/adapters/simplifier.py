@@ -10,7 +10,7 @@ import onnx
 import onnxsim
 from onnxsim import onnxsim_cpp2py_export as native
 
-VERSION = onnxsim.__version__
+VERSION = onnxsim.__version__.removeprefix("v")
 _ALSO_RUN = "fuse_matmul_add_bias_into_gemm_batched"  # It is not in the list of default passes, but is one.
 _FOLDING, _INFERENCE = "constant_folding", "shape_inference"  # Each has a switch of its own: `skip_...`.
 _ITS_OWN_METADATA = "onnxsim."
