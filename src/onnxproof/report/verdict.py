@@ -109,6 +109,8 @@ def next_steps(report: Json, written: Written) -> list[Step]:
     match outcome(report["conclusion"]["code"]):
         case "rejected" if report.get("conversion") and report["comparison"]["region_status_counts"]["rejected"]:
             steps.append(Step("Convert again with the blamed nodes excluded, or with their cause fixed."))
+            if all(paths):
+                steps += _remedies(report, *map(Path, paths))
         case "proven" | "faithful":
             if written.certificate and all(paths):
                 words = ["onnxproof", "check", written.certificate, *map(Path, paths), *_claim_words(report)]
