@@ -86,9 +86,12 @@ class Flow:
         heap = [(value.serial, 0, value) for value in near]
         heapq.heapify(heap)
         queued, given = set(near), set[Value]()
-        while heap and len(given) < WINDOW:
+        # What closed regions hold does not count, or an input that feeds every layer would fill the window with those.
+        fresh = 0
+        while heap and fresh < WINDOW:
             _, shared_hops, value = heapq.heappop(heap)
             given.add(value)
+            fresh += value not in self.explained and value not in self.shared
             yield value
             for consumer in self._next_consumers(value):
                 hops = shared_hops + (consumer in self.shared)
