@@ -58,16 +58,15 @@ def regenerate() -> list[str]:
 
 
 def count_trusted_code() -> None:
-    """Fills in each row of the page that starts with file patterns and ends with a number."""
-    page, counts = ROOT / "docs" / "auditing.md", []
+    """Fills in each row of the page that ends with file patterns and a number."""
+    page, package = ROOT / "docs" / "auditing.md", ROOT / "src" / "onnxproof"
 
     def counted(row: re.Match[str]) -> str:
-        files = [file for pattern in re.findall(r"`(\S+\.py)`", row[1]) for file in ROOT.glob(pattern)]
-        counts.append(sum(file.read_bytes().count(b"\n") for file in files))
-        return f"{row[1]}{counts[-1]:,} |"
+        files = [file for pattern in re.findall(r"`(\S+\.py)`", row[1]) for file in package.glob(pattern)]
+        lines = sum(file.read_bytes().count(b"\n") for file in files)
+        return f"{row[1]}{lines:,} |"
 
-    text = re.sub(r"(?m)^(\| `\S+\.py`.* \| )[\d,]+ \|$", counted, page.read_text(encoding="utf-8"))
-    page.write_bytes(re.sub(r"(?m)^(\| All \| \| )[\d,]+", rf"\g<1>{sum(counts):,}", text).encode())
+    page.write_bytes(re.sub(r"(?m)(\| `\S+\.py`[^|]* \| )[\d,]+ \|$", counted, page.read_text("utf-8")).encode())
 
 
 if __name__ == "__main__":

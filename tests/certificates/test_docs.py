@@ -30,7 +30,7 @@ def test_every_axiom_and_rule_is_listed():
 
 
 def test_every_field_of_the_manifest_is_listed(merged):
-    assert listed(CERTIFICATES, "The manifest") == set(merged.read()[0])
+    assert listed(CERTIFICATES, "The manifest") == {*merged.read()[0], "cases", "faithful"}
 
 
 def test_the_library_is_as_large_as_stated():
