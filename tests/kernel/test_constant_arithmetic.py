@@ -49,6 +49,21 @@ def test_a_decision_follows_the_type(chain, numbers, in_its_type, over_the_reals
     assert not is_proven(left, "y = Add (x, c)", **weights, c=over_the_reals)
 
 
+@pytest.mark.parametrize(
+    ("chain", "in_its_type", "over_the_reals"),
+    [
+        ("a = Mul (huge, huge) i = IsInf (a) j = Cast <to = 1> (i) s = ReduceSum (j)", 1.0, 0.0),
+        ("a = Exp (hundred) i = IsInf (a) s = Cast <to = 1> (i)", 1.0, 0.0),
+        ("a = Exp (hundred) s = Div (a, a)", np.nan, 1.0),
+        ("a = Mul (tiny, tiny) s = Div (a, a)", np.nan, 1.0),
+    ],
+)
+def test_constants_overflow_and_underflow(chain, in_its_type, over_the_reals):
+    left, weights = f"{chain} y = Add (x, s)", {"huge": [1e30, 2.0], "hundred": 100.0, "tiny": 1e-30}
+    assert not is_proven(left, "y = Add (x, c)", **weights, c=over_the_reals)
+    assert compared(left, "y = Add (x, c)", **weights, c=in_its_type).conclusion.code != "rejected"
+
+
 def test_a_tensor_of_decisions_follows_the_type():
     a, b = np.array([10, 10, 3, 20], "f"), np.array([0.7, 0.9, 0.1, 0.35], "f")
     left = "p = Mul (a, b) s = Floor (p) y = Add (x, s)"

@@ -45,3 +45,9 @@ def test_a_mask_that_data_switches(back, proven):
     right = "m = Where (drop, low, zero) s = Add (x, m) t = Add (s, m) y = Softmax (t)"
     result = compared(left, right, signature, options=SATURATE, low=-10000.0, back=back, zero=0.0)
     assert (result.certificate is not None) == proven
+
+
+def test_a_mask_that_a_table_scales_is_not_clear():
+    weights = {"b": [0, -2e4], "k": [1, 1.5], "a": [-1e4, 0], "shut": [-np.inf, 0]}
+    body = "t = Add (x, b) u = Mul (t, k) s = Add (u, {}) y = Softmax (s)"
+    assert compared(body.format("a"), body.format("shut"), ROWS, options=SATURATE, **weights).certificate is None

@@ -115,7 +115,7 @@ def cast(value: Element, source: DType, target: DType) -> Element:
     x = as_float(value)
     if x.real.op == "read" and f"round_{target.label}" in x.real.data.widened_from:
         return x
-    above, below = overflows(x, target)
+    above, below = _overflows(x, target)
     return Float(scalars.apply(f"round_{target.label}", x.real), x.nan, x.plus_inf | above, x.minus_inf | below)
 
 
@@ -132,12 +132,17 @@ def as_computed(x: Float, dtype: DType) -> Float:
     return Float(real, *x.parts[1:])
 
 
-def overflows(x: Float, target: DType) -> tuple[Term, Term]:
+def overflow_threshold(dtype: DType) -> Fraction:
+    """The least real that a float type rounds to infinity."""
+    info = dtype.float_info
+    return Fraction(float(info.max)) + Fraction(2) ** int(info.maxexp - info.nmant - 2)
+
+
+def _overflows(x: Float, target: DType) -> tuple[Term, Term]:
     """Whether a constant rounds to plus or minus infinity. For a computed value that is outside the claim."""
     if not (x.real.is_const or (x.real.op == "read" and x.real.data.kind != "value")):
         return FALSE, FALSE
-    info = target.float_info
-    limit = Fraction(float(info.max)) + Fraction(2) ** (info.maxexp - info.nmant - 2)
+    limit = overflow_threshold(target)
     if x.real.op == "read":
         stored = x.real.data.stored or x.real.data
         note_read(stored)

@@ -12,24 +12,25 @@ from math import inf, prod
 
 import numpy as np
 
-from onnxproof.algebra.elements import overflows
-from onnxproof.algebra.evaluation import Evaluator, TooLarge, grid, read_stored
+from onnxproof.algebra.elements import overflow_threshold
+from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, grid, read_stored
 from onnxproof.algebra.exactness import at_run_time, exactly
 from onnxproof.algebra.float64 import is_decidable
-from onnxproof.algebra.floats import Float
 from onnxproof.algebra.functions import ROUNDED_TYPES
 from onnxproof.algebra.layout import flatten
 from onnxproof.algebra.origin import Origin
+from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.representable import is_computed_exactly, is_representable
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scalars import apply, to_real
 from onnxproof.algebra.tensors import Tensor
-from onnxproof.algebra.terms import BINDERS, FALSE, Term, const, subterms
+from onnxproof.algebra.terms import BINDERS, FALSE, ZERO, Term, const, subterms
 from onnxproof.analysis.values import Parts
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Weight
 
 _MOST_WORK = 1 << 24  # Elements, times the indices searched for each: a fraction of a second.
+_MOST_CHECKED = 1 << 16  # The like, for overflow. That is checked of every such node, so it must cost next to nothing.
 
 
 def as_its_type_computes(
@@ -47,17 +48,28 @@ def as_its_type_computes(
         is_computed_exactly(real, dtype) and (once or all(is_representable(number, dtype) for number in numbers))
     ):
         return definition, None
-    # Whether it divides by zero is decided as the runtime decides it, and a number can overflow.
-    nan, plus_inf, minus_inf = map(exactly, flags)
-    if not real.free and (number := at_run_time(real)).is_const:
-        above, below = overflows(Float(number), dtype)
-        finite = ~(plus_inf | minus_inf)
-        plus_inf, minus_inf = plus_inf | (finite & above), minus_inf | (finite & below)
     computed = real
     if not (once and dtype.bits >= 32):  # A runtime may keep a narrow float wider from one node to the next.
         node = const(int.from_bytes(origin.id.encode()), "real")
         computed = apply("approximate", real, node, to_real(flatten(axes(result.shape), result.shape)))
-    return (real, nan, plus_inf, minus_inf), apply(f"round_{dtype.label}", computed)
+    computed = apply(f"round_{dtype.label}", computed)
+    nan, plus_inf, minus_inf = map(exactly, flags)  # Whether it divides by zero is decided as the runtime decides it.
+    if not _leaves_its_range(at_run_time(real), result):
+        return (real, nan, plus_inf, minus_inf), computed
+    # An infinity or a zero that comes from constants is inside the claim, so this value has no reading over the reals.
+    limit, finite, value = overflow_threshold(dtype), ~(plus_inf | minus_inf), exactly(real)
+    infinities = plus_inf | (finite & (value >= limit)), minus_inf | (finite & (value <= -limit))
+    return (exactly(computed), nan, *infinities), None
+
+
+def _leaves_its_range(real: Term, result: Tensor) -> bool:
+    """Whether some element overflows, or underflows to 0 though its sign says that it is not 0. False if not known."""
+    array = _evaluated(real, result.shape if real.free else (), _MOST_CHECKED)
+    if array is None:
+        return False
+    least = float(result.dtype.float_info.smallest_subnormal) / 2
+    vanishes = not signs(real) & ZERO and np.any(np.abs(array) <= least)
+    return bool(vanishes or np.any(np.abs(array) > float(result.dtype.float_info.max)))
 
 
 def _is_converted_size(real: Term, dtype: DType) -> bool:
@@ -82,19 +94,24 @@ def folded(dtype: DType, shape: Sequence[Term], definition: Parts, *, fold_alike
     whatever is decided by arithmetic on which runtimes may disagree.
     """
     body, *flags = definition
-    if any(symbol.kind != "stored" for symbol in body.symbols) or not all(n.is_const for n in shape):
-        return None
-    if any(flag is not FALSE for flag in flags):
+    if any(symbol.kind != "stored" for symbol in body.symbols) or any(flag is not FALSE for flag in flags):
         return None
     is_table = not flags and any(part.op in BINDERS for part in subterms([body])) and is_decidable(body)
-    extents = [n.data for n in shape]
     if not (is_table or (fold_alike and is_approximate(body))):
         return None
-    if not 0 < prod(max(n, 0) for n in extents) * _indices_searched(body) <= _MOST_WORK:
+    array = _evaluated(body, shape, _MOST_WORK)
+    return None if array is None else Weight.of(dtype, array.astype(dtype.numpy))
+
+
+def _evaluated(body: Term, shape: Sequence[Term], most_work: int) -> Array | None:
+    """All elements, if they follow from stored tensors alone and that is not too much work."""
+    if any(symbol.kind != "stored" for symbol in body.symbols) or not all(n.is_const for n in shape):
+        return None
+    extents = [n.data for n in shape]
+    if not 0 < prod(max(n, 0) for n in extents) * _indices_searched(body) <= most_work:
         return None
     index = {axis: i for axis, i in zip(axes(shape), grid(extents), strict=True) if axis.op == "var"}
     try:
-        array = np.broadcast_to(Evaluator(read_stored, index)(body), extents)
+        return np.broadcast_to(Evaluator(read_stored, index)(body), extents)
     except TooLarge:
         return None
-    return Weight.of(dtype, array.astype(dtype.numpy))

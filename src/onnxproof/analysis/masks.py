@@ -87,12 +87,17 @@ class Masks:
             for factor, other in (args, args[::-1]):
                 if number := _number(factor):
                     return self._multiple(other, number * scale, depth)
+            if not is_constant([term]) and any(self._holds_a_large_constant(arg, depth) for arg in args):
+                return {_UNKNOWN: TRUE}  # A factor that is not one number may make anything of it.
         if op == "read" and term.data.kind == "value":
             if term.data.definition is None or not depth:
                 return _DATA
             cases = self._cases(term.data.definition, scale, depth - 1)
             return _merged([(total, at(when, term.data.shape, args)) for total, when in cases.items()])
         return self._table(term, scale) if is_constant([term]) else _DATA
+
+    def _holds_a_large_constant(self, term: Term, depth: int) -> bool:
+        return any(total.low or total.high for total in self._cases(term, Fraction(1), depth))
 
     def _multiple(self, other: Term, factor: Fraction, depth: int) -> _Cases:
         if abs(factor) < _LARGE_FACTOR:
