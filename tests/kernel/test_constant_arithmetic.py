@@ -124,6 +124,12 @@ def test_the_assumption_excuses_nothing_that_every_runtime_computes_alike(left):
     assert result.certificate is None
 
 
+def test_our_own_fold_is_no_evidence_against_the_runtime_s():
+    left = "m = CumSum (tenths, axis) h = Floor (m) s = ReduceSum (h) y = Add (x, s)"
+    result = compared(left, "y = Add (x, c)", options=FOLD_ALIKE, tenths=[0.1] * 30, axis=0, c=32.0)
+    assert result.conclusion.code != "rejected"
+
+
 def test_a_value_of_unknown_type_is_no_string():
     signature = "(float[N] x) => (string[?] y)"
     assert not is_proven("u = custom.Op (x) y = Cast <to = 8> (u)", "u = custom.Op (x) y = Identity (u)", signature)

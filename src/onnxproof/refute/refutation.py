@@ -12,7 +12,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from onnxproof.analysis.assumptions import MASKS_SATURATE, tidy
+from onnxproof.analysis.assumptions import CONSTANTS_FOLD_ALIKE, MASKS_SATURATE, tidy
 from onnxproof.goals import limits
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
 from onnxproof.goals.budget import solver_like
@@ -192,11 +192,12 @@ def _saturates(kernel: Kernel) -> bool:
 
 
 def _shows_as_written(runner: DifferentialRunner, trial: Trial) -> bool:
-    """`masks saturate` rewrites both models, but a witness must show in the models as they are."""
+    """`masks saturate` and `constants fold alike` rewrite both models. A witness must show in them as they are."""
     kernel = runner.kernel
-    if not _saturates(kernel):
+    if not (_saturates(kernel) or kernel.context.constants_fold_alike):
         return True
-    claim = replace(kernel.claim, assume=tuple(text for text in kernel.claim.assume if tidy(text) != MASKS_SATURATE))
+    others = (text for text in kernel.claim.assume if tidy(text) not in (MASKS_SATURATE, CONSTANTS_FOLD_ALIKE))
+    claim = replace(kernel.claim, assume=tuple(others))
     written = Kernel(kernel.left, kernel.right, claim, kernel.context.registry, solver_like(kernel.solver))
     plain = DifferentialRunner(written, runner.effort)
     candidate = run_trial(plain, replace(trial, injected={}))
