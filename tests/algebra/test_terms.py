@@ -138,3 +138,14 @@ def test_an_index_comes_back_from_the_blocked_layout(image, block):
     there = reshaped_index(digits, blocks, shape)
     back = [at(digit, shape, there) for digit in reshaped_index(axes(shape), shape, blocks)]
     assert back == digits
+
+
+def test_digits_are_joined_when_a_sum_holds_deeper_digits():
+    c, row, column = axes([lift(96), lift(5), lift(2)])
+    half = c // 2 % 8 + 16 * row + 8 * column
+    quarter = half // 2
+    assert 5 * (half // 10) + quarter % 5 is quarter
+    assert 5 * (half // 15) + quarter % 5 is not quarter
+    assert 4 * (half // 10) + quarter % 5 is not quarter
+    nested = 4 * column + (quarter + c) % 4 + 16 * row
+    assert 10 * (nested // 10) + nested % 10 is nested

@@ -64,6 +64,27 @@ def _with_indices_split(polynomial: Polynomial) -> Polynomial:
     return polynomial
 
 
+def _with_a_number_joined(polynomial: Polynomial) -> Polynomial | None:
+    """Writes `d*(x div (a*d)) + y mod d` as `y`, if `y` is `x div a`, and leaves the digits within it as they are."""
+    digits = sorted((atom for atom in _digits(polynomial) if bounds(atom.args[1])[0] >= 1), key=order)
+    for low, high in permutations(digits, 2):
+        if (low.op, high.op) != ("mod", "div"):
+            continue
+        (y, d), (x, divisor) = low.args, high.args
+        factor = _cofactor(polynomial, low)
+        pair = times(factor, plus(times(expand(d), {(high,): 1}), {(low,): 1}))
+        if pair and all(polynomial.get(monomial) == c for monomial, c in pair.items()):
+            a, left_over = long_division(expand(divisor), expand(d))
+            if not left_over and divide(x, collect(a)) is y:
+                return plus(plus(polynomial, pair, -1), times(factor, expand(y)))
+    return None
+
+
+def _cofactor(polynomial: Polynomial, atom: Term) -> Polynomial:
+    """What the atom is multiplied by, in the monomials that have it once."""
+    return {tuple(a for a in m if a is not atom): c for m, c in polynomial.items() if m.count(atom) == 1}
+
+
 def _with_a_pair_joined(polynomial: Polynomial) -> Polynomial | None:
     """Writes `d*((x div d + y) mod n) + x mod d` as `(x + d*y) mod (d*n)`, however deep the digits within x are."""
     digits = sorted(
@@ -73,9 +94,7 @@ def _with_a_pair_joined(polynomial: Polynomial) -> Polynomial | None:
         (x, d), (above, n) = low.args, high.args
         quotient = divide(x, d)
         y = plus(expand(above), expand(quotient), -1)
-        factor = {
-            tuple(a for a in monomial if a is not low): c for monomial, c in polynomial.items() if low in monomial
-        }
+        factor = _cofactor(polynomial, low)
         pair = times(factor, plus(times(expand(d), {(high,): 1}), {(low,): 1}))
         if _digits(expand(quotient)) & _digits(y) or not _digits(expand(quotient)):
             continue
@@ -97,6 +116,8 @@ def from_polynomial(polynomial: Polynomial) -> Term:
     """The polynomial as a term, with digits joined where they make up a number: `d*(x div d) + x mod d` is `x`."""
     digits = _digits(polynomial)
     if len(digits) > 1 and any(atom.op == "mod" for atom in digits):
+        if (number_joined := _with_a_number_joined(polynomial)) is not None:
+            return from_polynomial(number_joined)
         if (pair_joined := _with_a_pair_joined(polynomial)) is not None:
             return from_polynomial(pair_joined)
         joined = _with_remainders(_without_remainders(polynomial))
