@@ -24,7 +24,7 @@ class Alignment:
         self.flow, self.exact = Flow(kernel), ExactMatches(kernel)
         self.fingerprints = Fingerprints(kernel, self.sizes)
         simulation = SimulationFilter(kernel, self.fingerprints, self.sizes)
-        self.attempts = Attempts(kernel, self.flow, self.sizes, simulation.refutes, unroll=unroll)
+        self.attempts = Attempts(kernel, self.flow, self.sizes, simulation, unroll=unroll)
         self.goals: list[GoalAttempt] = []  # Those that the kernel accepted, and the pairs that were admitted.
         self.suspects: dict[Value, GoalAttempt] = {}  # Right values that seem to equal a left one, without a proof.
         self._failed: dict[tuple[Value, Value, View | None], GoalAttempt] = {}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from onnxproof.algebra.terms import Symbol
 from onnxproof.align.flow import Flow
+from onnxproof.align.simulation_filter import SimulationFilter
 from onnxproof.analysis.values import Value
 from onnxproof.goals.attempt import GoalAttempt, why_opaque
 from onnxproof.goals.effort import Effort
@@ -30,11 +32,11 @@ class Attempts:
         kernel: Kernel,
         flow: Flow,
         sizes: Mapping[Symbol, int],
-        refutes: Callable[[GoalAttempt, Sequence[Value]], bool],
+        simulation: SimulationFilter,
         *,
         unroll: bool,
     ) -> None:
-        self._kernel, self._flow, self._refutes, self._unroll = kernel, flow, refutes, unroll
+        self._kernel, self._flow, self._simulation, self._unroll = kernel, flow, simulation, unroll
         self._prover = Prover(kernel, sizes)
         self._wasted: dict[Value, float] = {}  # The work that failed to give each value a partner.
         self.has_been_stuck = False  # Whether a long search has failed.
@@ -106,9 +108,16 @@ class Attempts:
         exact: Container[Symbol] = self._kernel.cuts.exact
         if attempt.value is not None and attempt.representative is not None:
             exact = self._kernel.exact_in(attempt.value, attempt.representative)
+        nearest, _ = next(self._cones(sides))
+        if self._simulation.has_no_evidence(attempt, nearest) and self._allowance(nearest) == MOST_WORK:
+            brief = Effort(ORDINARY_WORK, self._kernel.solver.check_time)
+            with suppress(NotFound, Refused, RecursionError):  # The full search below says why.
+                attempt.accepted = self._first_accepted(map(step, self._prover.proofs(goals, nearest, exact, brief)))
+                attempt.through = nearest
+                return attempt
         for through, unroll in self._cones(sides):
             effort.limit = min(effort.limit, self._allowance(through))
-            if self._refutes(attempt, through):
+            if self._simulation.refutes(attempt, through):
                 break
             if effort.spent >= effort.limit:
                 attempt.reason = attempt.reason or "it rests on a value for which a long search found no proof"

@@ -50,6 +50,15 @@ class SimulationFilter:
                 attempt.reason = str(refusal)
         return refusal is not None
 
+    def has_no_evidence(self, attempt: GoalAttempt, through: Sequence[Value]) -> bool:
+        """Whether the only cause for doubt is a missing fingerprint. Such values are costly on real inputs too."""
+        value, representative = attempt.value, attempt.representative
+        if value is None or representative is None or attempt.view is not None:
+            return False
+        if self._probe is not None and self._probe.is_downstream_of_a_fault(through):
+            return False
+        return self._fingerprints.of(value) is None or self._fingerprints.of(representative) is None
+
     def _is_risky(self, cone: Sequence[Value]) -> bool:
         """Whether it is large, and has a right node that may refuse some data: such nodes treat rare data their way."""
         if len(cone) < RISKY_CONE:

@@ -148,7 +148,7 @@ class Prover:
         try:
             found = self._find(posed, unfold, exact, effort, unroll)
         except NotFound as cause:
-            self._hard[form.key] += effort.spent - before > ORDINARY_WORK
+            self._hard[form.key] += min(effort.spent, effort.limit) - before > ORDINARY_WORK
             if effort.spent <= effort.limit or effort.limit == MOST_WORK:
                 self._dead_ends[attempt] = str(cause), effort.spent - before
             raise
