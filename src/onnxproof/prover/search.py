@@ -254,7 +254,7 @@ class Search:
         if a.op == b.op == "mul" and all(map(is_data, (*a.args, *b.args))):
             for factors in (b.args, b.args[::-1]):
                 if all(map(case.points.alike, a.args, factors)):
-                    return self.all_hold(map(equal, a.args, factors), case)
+                    return self._factor_by_factor(a.args, factors, case)
         return self._equal_scaled_factors(a, b, case)
 
     def _equal_scaled_factors(self, a: Term, b: Term, case: Case) -> Premises | None:
@@ -264,15 +264,16 @@ class Search:
             return None
         alike = (pair for pair in (other_data, other_data[::-1]) if all(map(case.points.alike, data, pair)))
         ours, theirs = [*data, product(constants)], [*next(alike, ()), product(other_constants)]
-        if len(theirs) != len(ours):
-            return None
+        return self._factor_by_factor(ours, theirs, case) if len(theirs) == len(ours) else None
+
+    def _factor_by_factor(self, ours: Sequence[Term], theirs: Sequence[Term], case: Case) -> Premises | None:
+        """Exchanges one factor at a time, so that the solver is left with nothing but a chain of equations."""
         premises: Premises = ()
         for place, (x, y) in enumerate(zip(ours, theirs, strict=True)):
             found = self.equal(x, y, case)
             if found is None:
                 return None
             if x is not y:
-                # One factor at a time, so that the solver is left with nothing but a chain of equations.
                 rest = product([*theirs[:place], *ours[place + 1 :]])
                 law = self.proof.axiom("multiple", x, y, rest)
                 premises += self.lemma(equal(rest * x, rest * y), case, (*self.lemma(equal(x, y), case, found), law))
