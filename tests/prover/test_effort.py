@@ -48,7 +48,7 @@ def test_a_search_that_failed_is_not_repeated_but_costs_the_same(monkeypatch):
     prover, efforts = Prover(kernel, generic_sizes(kernel)), [Effort(MOST_WORK, lambda: None) for _ in range(2)]
     for effort in efforts:
         with pytest.raises(NotFound):
-            list(prover.proofs(goals, through, (), effort))
+            prover.proof(goals, through, (), effort)
         monkeypatch.setattr(Prover, "_find", lambda *_: pytest.fail("it searched again"))
     assert efforts[0].spent == efforts[1].spent > 0
 

@@ -70,8 +70,9 @@ def as_element(value: Element, dtype: DType) -> Element:
 
 def holds_all_of(wide: DType, narrow: DType) -> bool:
     """Whether every value of one float type is a value of the other."""
-    a, b = wide.float_info, narrow.float_info
-    return wide is narrow or (wide in ROUNDED_TYPES and a.nmant >= b.nmant and float(a.max) >= float(b.max))
+    if wide not in ROUNDED_TYPES or wide.precision < narrow.precision:  # The range of bfloat16 takes a slow import.
+        return wide is narrow
+    return float(wide.float_info.max) >= float(narrow.float_info.max)
 
 
 @cache

@@ -21,7 +21,7 @@ from onnxproof.goals.limits import (
 )
 from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.goals import equality
-from onnxproof.kernel.kernel import Accepted, Kernel
+from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Repeat, Runs, View
 from onnxproof.prover.prove import NotFound, Prover
 
@@ -109,13 +109,17 @@ class Attempts:
         if attempt.value is not None and attempt.representative is not None:
             exact = self._kernel.exact_in(attempt.value, attempt.representative)
         nearest, _ = next(self._cones(sides))
+        if self._repeats(attempt, nearest, step):
+            return attempt
         if self._simulation.has_no_evidence(attempt, nearest) and self._allowance(nearest) == MOST_WORK:
             brief = Effort(ORDINARY_WORK, self._kernel.solver.check_time)
             with suppress(NotFound, Refused, RecursionError):  # The full search below says why.
-                attempt.accepted = self._first_accepted(map(step, self._prover.proofs(goals, nearest, exact, brief)))
+                attempt.accepted = self._kernel.apply(step(self._prover.proof(goals, nearest, exact, brief)))
                 attempt.through = nearest
                 return attempt
         for through, unroll in self._cones(sides):
+            if through != nearest and self._repeats(attempt, through, step):
+                break
             effort.limit = min(effort.limit, self._allowance(through))
             if self._simulation.refutes(attempt, through):
                 break
@@ -123,8 +127,8 @@ class Attempts:
                 attempt.reason = attempt.reason or "it rests on a value for which a long search found no proof"
                 break
             try:
-                proofs = self._prover.proofs(goals, through, exact, effort, unroll=unroll)
-                attempt.accepted = self._first_accepted(map(step, proofs))
+                proof = self._prover.proof(goals, through, exact, effort, unroll=unroll)
+                attempt.accepted = self._kernel.apply(step(proof))
             except (NotFound, Refused, RecursionError) as cause:
                 if isinstance(cause, Refused):
                     attempt.refusals.append(cause)
@@ -138,21 +142,21 @@ class Attempts:
             self.has_been_stuck |= effort.spent > ORDINARY_WORK
         return attempt
 
+    def _repeats(self, attempt: GoalAttempt, through: list[Value], step: Callable[[Repeat], ProofStep]) -> bool:
+        """Whether an earlier proof carries over. That costs less than any search, and than any run on real inputs."""
+        try:
+            attempt.accepted = self._kernel.apply(step(Repeat(tuple(value.id for value in through))))
+        except (Refused, RecursionError):
+            return False
+        attempt.through, attempt.reason = through, ""
+        return True
+
     def _allowance(self, cone: Sequence[Value]) -> float:
         """A goal that unfolds a value on which the search was stuck mostly gets stuck there again, at more cost."""
         wasted = sum(self._wasted.get(value, 0) for value in cone)
         if wasted <= ORDINARY_WORK:
             return MOST_WORK
         return ORDINARY_WORK if wasted <= MOST_WASTED_WORK else 0
-
-    def _first_accepted(self, steps: Iterator[ProofStep]) -> Accepted:
-        refusal = Refused("no step was offered")
-        for step in steps:
-            try:
-                return self._kernel.apply(step)
-            except Refused as cause:
-                refusal = cause
-        raise refusal
 
     def _explain(self, cause: Exception, through: Sequence[Value], sides: tuple[list[Value], list[Value]]) -> str:
         """An operator without an encoding, if one side stops at it; else where the search stopped."""

@@ -20,13 +20,12 @@ from onnxproof.goals.limits import (
     COSTLY_FINGERPRINT_POINTS,
     ELEMENT_WORTH_NOISE,
     FINGERPRINT_POINTS,
-    LARGEST_WEIGHT_SAMPLED,
     MOST_ELEMENTS_HELD,
     MOST_WORK_A_POINT,
     MOST_WORK_A_TENSOR,
     TENSOR_WORTH_NOISE,
 )
-from onnxproof.goals.samples import is_costly, noise, size_value, uniform
+from onnxproof.goals.samples import is_costly, is_large_weight, noise, size_value, uniform
 from onnxproof.kernel.goals import equality, through_view
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused, View
@@ -99,8 +98,7 @@ class Fingerprints:
             inherited = sum(count * self._cost(source) for source, count in reads.items())
             own, elements = max(reads.values(), default=1), prod(self.extents(symbol.shape))
             whole = not inherited and elements <= MOST_ELEMENTS_HELD and elements * own <= MOST_WORK_A_TENSOR
-            weights = (source for source, count in reads.items() if count > 1 and source.kind != "value")
-            whole = whole and all(prod(self.extents(weight.shape)) <= LARGEST_WEIGHT_SAMPLED for weight in weights)
+            whole = whole and not any(count > 1 and is_large_weight(source) for source, count in reads.items())
             self._costs[symbol] = 0 if whole else own + inherited
         return self._costs[symbol]
 

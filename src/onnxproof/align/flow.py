@@ -41,8 +41,9 @@ class Flow:
             value = waiting.pop()
             if value not in seen:
                 seen.add(value)
-                waiting += [*(value.items or ()), *self.operands(value)]
-                for operand in self.operands(value):
+                operands = self.operands(value)
+                waiting += [*(value.items or ()), *operands]
+                for operand in operands:
                     self._consumers.setdefault(operand, []).append(value)
 
     def read_by(self, terms: Iterable[Term]) -> list[Value]:

@@ -10,6 +10,7 @@ from onnxproof.align.fingerprints import Fingerprints
 from onnxproof.analysis.values import Value
 from onnxproof.goals.closeness import largest_size, relative_error
 from onnxproof.goals.limits import RISKY_CONE, ROUNDING_ERROR
+from onnxproof.goals.samples import is_large_weight
 from onnxproof.kernel.kernel import Kernel
 
 if TYPE_CHECKING:
@@ -76,5 +77,7 @@ class SimulationFilter:
             return False
         a, b = self._fingerprints.of(value), self._fingerprints.of(representative)
         if a is None or b is None:
-            return True
+            # With large weights, a run on real inputs takes longer than a proof, and so waits for a first failure.
+            symbols = (symbol for one in attempt.through for part in one.definition for symbol in part.symbols)
+            return self._probe is not None or not any(map(is_large_weight, symbols))
         return relative_error(a, b, largest_size(a)) > ROUNDING_ERROR

@@ -510,6 +510,12 @@ POINTS_KEPT = 48
 They cost no more than one does, and both branches of a clamp come up.
 """
 
+WIDE_POINTS_KEPT = 2
+"""The points at which a reduction over a weight above `LARGEST_WEIGHT_SAMPLED` is evaluated.
+
+One point of a wide attention layer reads millions of elements, and is sampled a hundred times.
+"""
+
 COSTLY_POINTS_KEPT = 5
 """The points at which a term with a reduction is evaluated.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from math import prod
 
 import numpy as np
 
@@ -83,6 +84,11 @@ def is_costly(term: Term) -> bool:
     return result
 
 
+def is_large_weight(symbol: Symbol) -> bool:
+    is_stored = symbol.kind in ("stored", "constant_use")
+    return is_stored and prod(n.data for n in symbol.shape) > limits.LARGEST_WEIGHT_SAMPLED
+
+
 def is_heavy(value: Value) -> bool:
     """Whether it holds a reduction, or has no known values."""
     return not value.definition or is_costly(value.definition[0])
@@ -132,12 +138,14 @@ class Points:
             if not len(points):
                 break
         self.empty = not len(points)
-        kept = (None, limits.POINTS_KEPT, limits.COSTLY_POINTS_KEPT)
-        self._all, self._cheap, self._costly = (_AtPoints(sizes, points[:n], effort) for n in kept)
+        kept = (None, limits.POINTS_KEPT, limits.COSTLY_POINTS_KEPT, limits.WIDE_POINTS_KEPT)
+        self._all, self._cheap, self._costly, self._wide = (_AtPoints(sizes, points[:n], effort) for n in kept)
 
     def values(self, *terms: Term) -> list[Array] | None:
         """Each term at the same few points. None if there are none, or a term is too large to evaluate."""
         evaluate = self._costly if any(map(is_costly, terms)) else self._cheap
+        if evaluate is self._costly and any(is_large_weight(symbol) for term in terms for symbol in term.symbols):
+            evaluate = self._wide
         try:
             return None if self.empty else [np.asarray(evaluate(term)) for term in terms]
         except TooLarge:

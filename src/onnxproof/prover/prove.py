@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from onnxproof.algebra.exactness import stored_value
@@ -18,7 +18,7 @@ from onnxproof.goals.limits import MOST_HARD_FAILURES, MOST_WORK, ORDINARY_WORK
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.ledger import uses_in
 from onnxproof.kernel.proofs import rewritten
-from onnxproof.kernel.steps import Fact, Proof, Repeat
+from onnxproof.kernel.steps import Fact, Proof
 from onnxproof.prover import (
     angles,
     both_sides,
@@ -116,7 +116,7 @@ class Prover:
         self._dead_ends: dict[Hashable, tuple[str, float]] = {}  # Why each search failed, and after how much work.
         self._hard: Counter[Hashable] = Counter()  # Costly failures, by the form of their goals.
 
-    def proofs(
+    def proof(
         self,
         goals: Sequence[Fact],
         through: Collection[Value],
@@ -124,13 +124,12 @@ class Prover:
         effort: Effort,
         *,
         unroll: bool = False,
-    ) -> Iterator[Proof | Repeat]:
-        """Proofs to offer the kernel, until it accepts one. `goals` are as it poses them, before any unfolding.
+    ) -> Proof:
+        """A proof to offer the kernel. `goals` are as it poses them, before any unfolding.
 
         No rounding may be excused in `exact`.
         """
         unfolded = tuple(value.id for value in through)
-        yield Repeat(unfolded)
         cuts = self.kernel.cuts
         unfold = cuts.unfolding(through, exact)
         posed = [rewritten(goal, unfold) for goal in goals]
@@ -152,7 +151,7 @@ class Prover:
             if effort.spent <= effort.limit or effort.limit == MOST_WORK:
                 self._dead_ends[attempt] = str(cause), effort.spent - before
             raise
-        yield replace(found, through=unfolded)
+        return replace(found, through=unfolded)
 
     def _find(
         self, posed: Sequence[Fact], unfold: Rewriter, exact: Container[Symbol], effort: Effort, unroll: bool
