@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
-from onnxproof.algebra.exactness import is_constant, stored_value
+from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.float64 import certainly_zero, error_bound, is_decidable, is_exact
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import axes, unfolder
@@ -56,7 +56,9 @@ def _half_ulp(magnitude: Array, dtype: DType) -> Array:
 
 
 def has_table_of_sines(terms: Iterable[Term]) -> bool:
-    return any(part.op == "apply" and part.data in ("sin", "cos") and is_constant([part]) for part in subterms(terms))
+    """Whether there is a sine of constants and whole numbers alone, such as of a position times a frequency."""
+    sines = (part for part in subterms(terms) if part.op == "apply" and part.data in ("sin", "cos"))
+    return any(not any(s.depends_on_data and s.sort == "real" for s in sine.symbols) for sine in sines)
 
 
 def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, *, periodic: bool = False) -> Deviation:
