@@ -123,6 +123,17 @@ def test_a_long_float16_sum_earns_no_more_than_storing_it():
         assert is_proven(left, "y = MatMul (x, c)", signature, w=w, v=v, c=(product * factor).astype("e")) == proven
 
 
+@pytest.mark.parametrize("left", ["y = MatMul (x, w)", "t = MatMul (x, w) y = Mul (t, k)"])
+def test_a_weight_that_is_stored_in_a_narrower_type_is_a_conversion(left):
+    w, signature = normal(3, 8, 8), "(float[N, 8] x) => (float[N, 8] y)"
+    right, folded = "v = Cast <to = 1> (c) y = MatMul (x, v)", w * np.float32(3 if "Mul (t" in left else 1)
+    assert is_proven(left, right, signature, w=w, k=3.0, c=folded)
+    assert not is_proven(left, right, signature, w=w, k=3.0, c=folded.astype("e"))
+    assert is_proven(
+        "h = Cast <to = 10> (w) v = Cast <to = 1> (h) y = MatMul (x, v)", right, signature, w=w, c=w.astype("e")
+    )
+
+
 def test_a_sine_elsewhere_in_the_goal_earns_no_wider_cap():
     use, a, _, _ = stored(A * np.float32(1.01))
     with pytest.raises(Refused, match="more than rounding"):

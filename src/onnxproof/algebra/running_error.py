@@ -62,8 +62,7 @@ def running_error(term: Term, dtype: DType) -> tuple[float, Term]:
     if op == "const":
         return 0 if is_representable(term.data, dtype) else _FOLDED, _NOUGHT
     if op in ("read", "real"):  # A conversion that can round is a function of its own.
-        stored = term.data.dtype if op == "read" else dtype
-        return int(stored.precision > dtype.precision), _NOUGHT
+        return 0, _NOUGHT
     if op == "mul":
         (first, a), (second, b) = (running_error(arg, dtype) for arg in args)
         own = 0 if is_power_of_two(args[1]) and abs(args[1].data) >= 1 else 1

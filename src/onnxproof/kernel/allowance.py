@@ -20,6 +20,8 @@ from onnxproof.algebra.terms import NEGATIVE, POSITIVE, ZERO, Symbol, Term, read
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.stored import Tick, chunks, demand
 from onnxproof.model.dtypes import DType
+from onnxproof.model.graph import Graph, Weight
+from onnxproof.model.scopes import all_graphs
 
 # Collecting like terms does not see through functions, so an expression could still be padded to earn more. Whatever
 # it says, the error is capped at this many units of roundoff of the tensor's scale. Honest folds have needed 2.4.
@@ -53,6 +55,20 @@ def _half_ulp(magnitude: Array, dtype: DType) -> Array:
     info = dtype.float_info
     _, exponent = np.frexp(np.maximum(magnitude, float(info.smallest_normal)))
     return np.ldexp(1.0, exponent - info.nmant - 2)
+
+
+def least_precision(graph: Graph) -> int:
+    """Of the float types that a model uses, in bits. It is 0 if the model names none."""
+    types: set[DType | None] = set()
+    for inner in all_graphs(graph):
+        used = {name for node in inner.nodes for name in (*node.inputs, *node.captures)}
+        attributes = [item for node in inner.nodes for item in node.attributes.items()]
+        weights = [weight for name, weight in inner.constants.items() if name in used]
+        weights += [value for _, value in attributes if isinstance(value, Weight)]
+        types |= {port.dtype for port in (*inner.inputs, *inner.outputs)} | {weight.dtype for weight in weights}
+        named = [value for name, value in attributes if name in ("to", "dtype", "output_datatype")]
+        types |= {dtype for dtype in DType if dtype in named}
+    return min((dtype.precision for dtype in types if dtype is not None and dtype.is_float), default=0)
 
 
 def has_table_of_sines(terms: Iterable[Term]) -> bool:

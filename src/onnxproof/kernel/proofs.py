@@ -92,6 +92,14 @@ def _check_replacements(
         if question not in state.deviations:
             state.deviations[question] = check_rounding(use, value, state.solver.check_time, periodic=periodic)
         deviations[use] = state.deviations[question]
+        # Storing a constant in a type that the other model never rounds to is a conversion, and no optimization.
+        if (
+            not deviations[use].exact
+            and use.stored
+            and use.stored.dtype
+            and use.stored.dtype.precision < state.precision
+        ):
+            raise Refused(f"{use.label} is rounded to a narrower type than any that the other model has")
     return deviations
 
 

@@ -17,7 +17,7 @@ from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.declarations import Declarations
 from onnxproof.analysis.nodes import Names, declared_types, name_outputs, read_operands
 from onnxproof.analysis.values import AnalysedNode, Recurrence, Value, unknown
-from onnxproof.kernel.allowance import Deviation
+from onnxproof.kernel.allowance import Deviation, least_precision
 from onnxproof.kernel.cuts import Cuts
 from onnxproof.kernel.goals import through_view
 from onnxproof.kernel.interface import Interface
@@ -52,6 +52,7 @@ class ProofState:
         self.left_outputs = {name: baseline.outputs[name] for name in interface.outputs}
         self.output_names = dict(interface.outputs)
         self.right = interface.right.graph
+        self.precision = max(least_precision(self.left), least_precision(self.right))  # The coarsest that both use.
         self.hints = declared_types(self.right)
         self.ledger = RoundingLedger()
         for analysed in dict.fromkeys(self.left_nodes):
