@@ -81,6 +81,36 @@ def test_a_constant_that_is_cast_at_run_time_stays_finite():
     assert "overflows float16" in refusal("y = Mul(x, c)", right, c=65520.0)
 
 
+def test_a_second_rounding_is_judged_on_what_the_first_left():
+    plan = Plan(types={"h": None, "w": None}, exact={("h", "0"): ["left", "c", 0]})
+    right = f"h = {HALF}(b) w = {FULL}(h) y = Mul(x, w)"
+    for exact, holds in ((65300.0, True), (65500.0, False)):  # In bfloat16 the second is 65536, beyond float16.
+        found = reading("y = Mul(x, c)", right, plan=plan, c=exact, b=ml_dtypes.bfloat16(exact))
+        assert (not found.obligations()) == holds
+
+
+@pytest.mark.parametrize(("largest", "expected"), [(60000, "faithful"), (70000, "rejected")])
+def test_codes_that_are_decoded_into_float16_stay_finite(largest, expected):
+    weight = W * np.float32(largest / np.abs(W).max())
+    codes, scale = quantised(weight)
+    right = f"d = DequantizeLinear(codes, scale) w = {FULL}(d) y = MatMul(x, w)"
+    assert code(PRODUCT, right, W=weight, codes=codes, scale=scale.astype("e")) == expected
+
+
+@pytest.mark.parametrize(("last", "expected"), [(8, "faithful"), (np.inf, "unresolved")])
+def test_a_dynamic_scale_comes_from_finite_numbers(last, expected):
+    right = "q, s, z = DynamicQuantizeLinear(c) w = DequantizeLinear(q, s, z) y = Min(x, w)"
+    assert code("y = Min(x, c)", right, c=np.array([*range(7), last], "f")) == expected
+
+
+@pytest.mark.parametrize(("step", "expected"), [(0.01, "faithful"), (1e-6, "unresolved")])
+def test_a_pooling_has_steps_with_which_it_runs(step, expected):
+    right = """q = QuantizeLinear(x, s, z) p = com.microsoft.QLinearGlobalAveragePool(q, s, z, step, z)
+        y = DequantizeLinear(p, step, z)"""
+    signature = "(float[1, 2, 5, 5] x) => (float[1, 2, 1, 1] y)"
+    assert code("y = GlobalAveragePool(x)", right, signature, s=0.1, z=np.uint8(9), step=step) == expected
+
+
 def test_blocks_of_four_bits():
     scale = (np.abs(W).reshape(2, 4, 8).max(1) / 7).astype("f")
     codes = np.rint(W / np.repeat(scale, 4, 0)).astype(ml_dtypes.int4)

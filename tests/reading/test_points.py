@@ -106,6 +106,31 @@ def test_no_quantiser_reads_a_mask(mask, holds):
     assert code(left, f"{mask} {pair('x', 'a')} t2 = Add(a, m) y = Softmax(t2)", MASKED, **numbers) == "faithful"
 
 
+SELECTED = "m = Where(keep, nought, c) t = Add(x, m)"
+
+
+@pytest.mark.parametrize(
+    ("scores", "holds"),
+    [
+        (f"n = Shape(x) c = ConstantOfShape<value = float[1] {{-10000}}>(n) {SELECTED}", False),
+        (f"n = Shape(x) c = ConstantOfShape<value = float[1] {{-100}}>(n) {SELECTED}", True),
+        (f"c = Cast<to = 1>(whole) {SELECTED}", False),
+        (f"c = Pow(ten, five) {SELECTED}", False),
+        (f"a = Abs(large) c = Sqrt(a) {SELECTED}", True),
+        ("m = Where(keep, nought, large) t = Gemm(x, W, m)", False),
+        ("m = Where(keep, nought, large) t = Gemm(m, W, x)", True),
+        ("t = Min(x, large)", False),
+        ("t = Max(x, large)", True),
+        ("t = Slice(x, start, end)", True),
+    ],
+)
+def test_a_mask_is_found_however_it_is_written(scores, holds):
+    numbers = {"nought": 0.0, "large": -1e4, "whole": -10000, "ten": -10.0, "five": 5.0, "start": [0], "end": [2**62]}
+    left, right = f"{scores} y = Softmax(t)", f"{scores} {pair('t', 'r')} y = Softmax(r)"
+    result = verdict(left, right, MASKED, W=W, s=0.1, z=np.uint8(128), **numbers)
+    assert result.holds if holds else "the mask of" in result.conclusion.detail
+
+
 def test_a_table_of_codes_holds_no_mask():
     table = np.array([0.3, -0.2, 0, 1, 2, 0.5, -12700, -12700], "f")
     codes, scale = quantised(table)
@@ -138,6 +163,21 @@ def test_no_point_reaches_a_discontinuity_but_through_a_sum(jump):
     numbers = {"one": 1.0, "W": W}
     assert "reaches" in refusal(f"v = Neg(x) {jump}", f"{ROUNDED} v = Neg(a) {jump}", **numbers)
     assert code(f"v = MatMul(x, W) {jump}", f"{ROUNDED} v = MatMul(a, W) {jump}", **numbers) == "faithful"
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("y = Unique(a)", "rejected"),
+        ('v = Einsum<equation = "ij,ij->ij">(a, a) y = Floor(v)', "rejected"),
+        ('v = Einsum<equation = "ij,ij->i">(a, a) y = Floor(v)', "faithful"),
+        ("v = ReduceSum<noop_with_empty_axes = 1>(a) y = Floor(v)", "rejected"),
+        ("v = ReduceSum<noop_with_empty_axes = 1>(a, axes) y = Floor(v)", "faithful"),
+    ],
+)
+def test_only_a_real_sum_hides_a_rounding(rest, expected):
+    signature = "(float[N, 8] x) => (float[] y)"
+    assert code(f"a = Identity(x) {rest}", f"{ROUNDED} {rest}", signature, axes=[1]) == expected
 
 
 def test_a_value_may_be_rounded_on_one_path_and_compared_on_another():

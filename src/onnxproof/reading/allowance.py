@@ -38,6 +38,7 @@ class Numbers:
     zero: Array | float = 0.0
     scale_type: DType = DType.FLOAT32
     uncapped: Array | float = 0.0  # An error that the cap does not cut: for a bias, half the step of the products.
+    result_type: DType = DType.FLOAT32  # Codes are decoded into it, so a narrow one rounds them, and may overflow.
 
     def part(self, index: Any) -> Numbers:
         def taken(array: Any) -> Any:
@@ -48,7 +49,13 @@ class Numbers:
 
     def decoded(self) -> Array:
         held = self.held.astype(np.float64)
-        return np.asarray(held if self.scale is None else (held - self.zero) * self.scale)
+        return np.asarray(held if self.scale is None else self.as_result((held - self.zero) * self.scale))
+
+    def as_result(self, products: Array) -> Array:
+        if self.result_type.bits >= 32:
+            return products
+        with np.errstate(over="ignore"):
+            return products.astype(self.result_type.numpy).astype(products.dtype)
 
     def allowance(self, exact: Array, largest: float) -> Array:
         """For each element. `exact` is in float64, and `largest` is the greatest magnitude in its whole tensor."""
@@ -67,6 +74,8 @@ class Numbers:
         allowed = np.where(is_beyond, step, step / 2) + _QUANTISER_ROUNDOFF * largest
         if self.scale_type.bits < 32:  # The scale itself was rounded, perhaps after the codes were chosen.
             allowed = allowed + np.abs(held - self.zero) * half_ulp(step, self.scale_type)
+        if self.result_type.bits < 32:
+            allowed = allowed + half_ulp(np.abs(self.decoded()), self.result_type)
         return np.asarray(np.minimum(allowed, self.cap(largest)))
 
     def cap(self, largest: float) -> Array:
@@ -128,7 +137,7 @@ def _screened(numbers: Numbers, exact: Array, largest: float) -> tuple[Array, Ar
     else:
         # Decoding in float32 errs by less than the half of the quantiser's roundoff that is left unused here.
         scale = numbers.scale.astype(np.float32, copy=False)
-        have = (held.astype(np.float32) - np.asarray(numbers.zero, np.float32)) * scale
+        have = numbers.as_result((held.astype(np.float32) - np.asarray(numbers.zero, np.float32)) * scale)
         half_step = np.abs(scale) / 2 + np.float32(_QUANTISER_ROUNDOFF / 2 * largest)
         bound = np.minimum(half_step, np.float32(0.99 * numbers.cap(largest).min()))
     return np.asarray(have), ~(np.abs(have - exact) <= bound) | np.isinf(bound)

@@ -55,8 +55,10 @@ class Scope:
 class Builder:
     """Every name is unique in the whole model, subgraphs included."""
 
-    def __init__(self, plan: Plan, recipes: Recipes, types: Mapping[str, Type], opset: int) -> None:
-        self.plan, self.recipes, self.types, self.opset = plan, recipes, types, opset
+    def __init__(
+        self, plan: Plan, recipes: Recipes, types: Mapping[str, Type], opset: int, evaluate: Callable[[str], Array]
+    ) -> None:
+        self.plan, self.recipes, self.types, self.opset, self.evaluate = plan, recipes, types, opset, evaluate
         self.fresh = FreshNames(types)
         self.scope = Scope()
         self.held: dict[str, Any] = {}  # What a right name is read as, unless that is the value of the same name.
@@ -73,7 +75,6 @@ class Builder:
         self.conditions: list[SizeCondition] = []
         self.mismatches: list[Mismatch] = []
         self.breaches: list[Breach] = []
-        self.evaluate: Callable[[str], Array] = lambda name: self.weights[name].read()
         self._restored: dict[Hashable, tuple[str, Weight, Constant]] = {}
 
     def float_type(self, name: str) -> DType | None:
@@ -100,6 +101,10 @@ class Builder:
 
     def is_constant(self, value: Real) -> bool:
         return isinstance(value, Stored) or value in self.weights or value in self.folded
+
+    def value_of(self, constant: Real) -> Array:
+        """A low-precision constant gives what it holds, which may lie further out than its exact value."""
+        return constant.numbers().decoded() if isinstance(constant, Stored) else self.evaluate(constant)
 
     def add_constant(self, name: str, weight: Weight, home: dict[str, Weight] | None = None) -> str:
         (self.scope.constants if home is None else home)[name] = self.weights[name] = weight
@@ -153,12 +158,12 @@ class Builder:
             return written
         return Weight(wide, stored.shape, cache(lambda: stored.numbers().decoded().astype(wide.numpy)))
 
-    def round_constant(self, node: Node, value: Real, rounded: Callable[[Array], Numbers]) -> tuple[str, Constant]:
+    def round_constant(self, node: Node, value: Real, rounded: Callable[[Array], Numbers]) -> str:
         """A constant that the model rounds at run time is held to the same allowance as one that it stores."""
         name = self.named(value, node, (node.outputs[0], "0"))
-        exact = cache(lambda: self.evaluate(name))
+        exact = cache(lambda: self.value_of(value))
         self.constants.append(Constant(node.outputs[0], (node.id,), lambda: rounded(exact()), exact, []))
-        return name, self.constants[-1]
+        return name
 
 
 def placeholder(shape: tuple[int, ...]) -> Weight:

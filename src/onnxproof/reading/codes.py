@@ -43,6 +43,7 @@ class Grid:
     axis: int = 0
     block: int = 0
     scale_type: DType = DType.FLOAT32
+    result_type: DType = DType.FLOAT32
 
     @property
     def is_single(self) -> bool:
@@ -76,7 +77,7 @@ class Grid:
             raise Unread(f"its scales have the shape {list(self.scale.shape)}, and axis {axis} needs {list(wanted)}")
 
     def numbers(self, codes: Array) -> Numbers:
-        return Numbers(self.dtype, codes, *self.spread(codes.shape), self.scale_type)
+        return Numbers(self.dtype, codes, *self.spread(codes.shape), self.scale_type, result_type=self.result_type)
 
     def quantised(self, values: Array) -> Array:
         """As a runtime does it: a division in float32, rounded to the nearest even."""
@@ -112,7 +113,7 @@ def grid_of(builder: Builder, codes: str, scale: str, zero: str, axis: int = 0, 
         raise Unread("its scale and zero point do not have the shapes that the operator takes")
     if not scales.size or (dtype is DType.INT32 and zeros.any()):
         raise Unread("its scale or zero point is not one that the operator takes")
-    return Grid(dtype, scales, zeros, axis, block, builder.raw[scale].dtype)
+    return Grid(dtype, scales, zeros, axis, block, builder.raw[scale].dtype, builder.float_type(scale) or DType.FLOAT32)
 
 
 def _grid_by_attributes(builder: Builder, node: Node, codes: str, given: dict[str, int]) -> Grid:
@@ -153,7 +154,7 @@ def steps_of(builder: Builder, value: Real, grid: Grid) -> Array:
     """The steps by which a bias is judged. One above all weights would only be a way to erase the bias."""
     if not builder.is_constant(value):
         return np.asarray(np.abs(grid.scale))
-    largest = largest_of(value.numbers().decoded() if isinstance(value, Stored) else builder.evaluate(value))
+    largest = largest_of(builder.value_of(value))
     return np.asarray(np.minimum(np.abs(grid.scale), largest or 1.0))
 
 
@@ -165,7 +166,7 @@ def write(builder: Builder, node: Node, value: Real, grid: Grid) -> None:
     if builder.is_constant(value):
         if not np.all((grid.scale > 0) & (grid.scale < inf)):
             raise Unread("its scale is not positive")
-        read, _ = builder.round_constant(node, value, lambda exact: grid.numbers(grid.quantised(exact)))
+        read = builder.round_constant(node, value, lambda exact: grid.numbers(grid.quantised(exact)))
     else:
         assert isinstance(value, str)
         read = _at_point(builder, node, value, grid)

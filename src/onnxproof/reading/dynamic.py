@@ -76,6 +76,8 @@ def quantize(builder: Builder, node: Node) -> None:
 
 def _at_point(builder: Builder, node: Node, x: str) -> str:
     value = builder.named(builder.real(x), node, (node.outputs[0], "input"))
+    if value in builder.weights and not np.isfinite(builder.weights[value].extremes).all():
+        raise Unread("it takes its scale from a constant that is not finite")
     builder.points.append(Point("dynamic quantiser", node.id, node.outputs[0], value, DType.UINT8))
     return value
 

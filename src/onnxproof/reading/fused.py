@@ -58,6 +58,8 @@ def unary(builder: Builder, node: Node) -> None:
         raise Unread("with both ceil_mode and count_include_pad, it divides otherwise than AveragePool")
     rank = len(given["kernel_shape"]) + 2 if "kernel_shape" in given else len(builder.types[inputs[0]].shape or "nhwc")
     x = _operand(builder, node, *inputs[:3])
+    if op_type.endswith("Pool") and np.any(builder.parameter(inputs[1]) >= 256 * builder.parameter(inputs[3])):
+        raise Unread("its result has so fine a step that onnxruntime may refuse to run it")
     y = _in_layout(builder, node, x, rank, last, lambda v: builder.compute(node, op_type, [v], _result(node), **given))
     _finish(builder, node, y, *inputs[3:])
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from math import inf, prod
+from math import inf, prod, sqrt
 
 import numpy as np
 
@@ -32,24 +32,35 @@ _SUMS = {
 # Float operators that jump, with the operands in which they do. None stands for all.
 _JUMPS: dict[str, tuple[int, ...] | None] = {
     **dict.fromkeys(("Floor", "Ceil", "Round", "Sign", "Mod", "ThresholdedRelu", "Shrink")),
+    **dict.fromkeys(("Binarizer", "Imputer", "LabelEncoder", "OneHotEncoder", "TreeEnsemble", "TreeEnsembleRegressor")),
     "MaxRoiPool": (1,),
 }
-_SIZES: dict[str, tuple[int, ...] | None] = {"Range": None, "Resize": (1, 2), "Upsample": (1,), "OneHot": (0, 1)}
+_SIZES: dict[str, tuple[int, ...] | None] = {
+    **dict.fromkeys(("Range", "Unique")),
+    "Resize": (1, 2),
+    "Upsample": (1,),
+    "OneHot": (0, 1),
+}
 # These choose among many elements. A near tie may go either way in the left model too, as in any maximum.
 SELECTIONS = {"ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression", "MaxPool"}
 _OF_SHAPE_ALONE = {"Shape", "Size", "SequenceLength", "EyeLike", "RandomNormalLike", "RandomUniformLike"}
 _SOFTMAXES = {
-    "Exp",
-    "Softmax",
-    "LogSoftmax",
-    "QLinearSoftmax",
-    "Attention",
-    "MultiHeadAttention",
-    "GroupQueryAttention",
+    *("Exp", "Softmax", "LogSoftmax", "ReduceLogSumExp", "SoftmaxCrossEntropyLoss", "QLinearSoftmax", "BiasSoftmax"),
+    *("Attention", "MultiHeadAttention", "GroupQueryAttention"),
 }
 _BOUNDED = {"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "HardSigmoid", "Softsign", "Sign", "Log", "QLinearSigmoid"}
 _CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 _COPIES = {*MOVERS, *_CONVERTERS, "Neg", "Abs", "Relu", "Clip", "ConstantOfShape", "If", "Trilu"} - {"Resize"}
+_OPERANDS: dict[str, tuple[int, ...] | None] = {
+    **MOVERS,
+    **dict.fromkeys((*_CONVERTERS, "Clip", "QLinearLeakyRelu"), (0,)),
+    "BatchNormalization": (0, 2),
+    "QLinearAdd": (0, 3),
+    "QLinearMul": (0, 3),
+    "QLinearWhere": (1, 4),
+    "ConstantOfShape": (),
+}
+_ADDENDS = {"Gemm": (2,), "QGemm": (6,)}  # What a sum adds to each of its results.
 MASK = 1000  # As for `masks saturate`: from this magnitude on, a constant on a score is no longer a bias.
 
 
@@ -110,9 +121,9 @@ class Reach:
         is_data = not self.data.isdisjoint(inputs)
         if is_data:
             self.data.update(node.outputs)
-        self._check_jumps(node, point, attribute)
-        is_sum = op_type in _SUMS and is_data
-        self._follow_masks(node, inputs, outputs, point, is_sum=is_sum)
+        self._check_jumps(node, attribute)
+        is_sum = is_data and _sums(node)
+        self._follow_masks(node, inputs, point, is_sum=is_sum)
         # A sum hides only what it sums: a further output may be an operand that is passed on.
         carried = outputs[1:] if is_sum else outputs
         rounded = _first(self.rounded, inputs) or attribute
@@ -133,16 +144,13 @@ class Reach:
             else:
                 self.converted.discard(name)
 
-    def _check_jumps(self, node: Node, point: Point | None, attribute: Cause | None) -> None:
+    def _check_jumps(self, node: Node, attribute: Cause | None) -> None:
         op_type = node.op_type
-        is_selection = op_type in SELECTIONS
-        if is_selection or (op_type in _SUMS and node.outputs and self._is_real(node.outputs[0])):
-            if (
-                is_selection
-                and op_type != "MaxPool"
-                and (_first(self.rounded, node.inputs) or _first(self.narrow, node.inputs))
-            ):
+        if op_type in SELECTIONS:
+            if op_type != "MaxPool" and (_first(self.rounded, node.inputs) or _first(self.narrow, node.inputs)):
                 self.selections[node.id] = node
+            return
+        if op_type in _SUMS and node.outputs and self._is_real(node.outputs[0]):
             return
         labels = [self.builder.types[name].label for name in node.outputs if name and not self._is_real(name)]
         if op_type in _SIZES:
@@ -167,54 +175,69 @@ class Reach:
             nodes = tuple(dict.fromkeys(filter(None, (cause.node, node.id))))
             self.breaches.setdefault(("discontinuity", node.id), Breach("discontinuity", nodes, text))
 
-    def _follow_masks(
-        self, node: Node, inputs: list[str], outputs: list[str], point: Point | None, *, is_sum: bool
-    ) -> None:
+    def _follow_masks(self, node: Node, inputs: list[str], point: Point | None, *, is_sum: bool) -> None:
         """A mask is a large constant that is added to or selected into the input of a Softmax."""
-        op_type = node.op_type.removeprefix("QLinear")
-        causes = {cause: None for name in inputs for cause in self.masks.get(name, ())}
         if node.op_type in _SOFTMAXES:
-            for cause in causes:
+            for cause in (cause for name in inputs for cause in self.masks.get(name, ())):
                 text = f"{cause.text} the mask of {quote(node.id)}, which its codes cannot hold beside the scores"
                 self.breaches.setdefault(("mask", cause.node), Breach("mask", (cause.node,), text))
-        if point and point.quantises:
-            causes[Cause(node.id, f"the quantiser {quote(node.id)} is given")] = None
-        if is_sum or node.op_type in _BOUNDED:
+        outputs = [name for name in node.outputs if name and self.builder.types[name].label != "bool"]
+        if not outputs or node.op_type in _BOUNDED:
             return
-        operands = _operands(node)
-        sizes = [self.magnitudes.get(name, 0.0) for name in operands]
-        if op_type in ("Add", "Sub", "Sum"):
-            magnitude = sum(sizes)
-        elif op_type == "Mul":
-            known = [size for size, name in zip(sizes, operands, strict=True) if size or name in self.builder.raw]
-            magnitude = prod(known) if known and all(known) else 0.0
-        elif op_type in ("Div", "Reciprocal"):
-            *dividend, _ = sizes
-            magnitude = (sum(dividend) or 1.0) / sizes[-1] if sizes[-1] and operands[-1] not in self.data else sizes[0]
-        elif op_type == "Clip":  # Its limits only ever make a value smaller.
-            magnitude = sizes[0]
-        else:
-            magnitude = max(sizes, default=0.0)
-        for name in outputs:
+        # An integer may become a mask by a Cast. To any other float result it is an index or a size.
+        is_real = self._is_real(outputs[0])
+        operands = _operands(node, is_sum=is_sum)
+        if node.op_type not in ("Cast", "CastLike"):
+            operands = [name for name in operands if self._is_real(name) == is_real]
+        causes = {cause: None for name in operands for cause in self.masks.get(name, ())}
+        if point and point.quantises and not (is_sum and point.kind == "dynamic quantiser"):
+            causes[Cause(node.id, f"the quantiser {quote(node.id)} is given")] = None
+        magnitude = self._magnitude(node, operands)
+        for name in (name for name in outputs if self._is_real(name) == is_real):
             self.magnitudes[name] = max(magnitude if magnitude == magnitude else inf, self.magnitudes.get(name, 0.0))
             if self.magnitudes[name] >= MASK and causes:
                 self.masks.setdefault(name, {}).update(causes)
 
+    def _magnitude(self, node: Node, operands: list[str]) -> float:
+        """Of the constants in a node's result."""
+        op_type, raw = node.op_type.removeprefix("QLinear"), self.builder.raw
+        if op_type in ("Min", "Max"):  # A limit on the far side of zero only ever makes a value smaller.
+            end, sign = (0, 1) if op_type == "Min" else (1, -1)
+            limits = {name for name in operands if name in raw and sign * float(raw[name].extremes[end]) >= 0}
+            operands = [name for name in operands if name not in limits or name in self.builder.stand_for_reals]
+        sizes = [self.magnitudes.get(name, 0.0) for name in operands]
+        if isinstance(filling := node.attributes.get("value"), float | Weight):  # Of ConstantOfShape, or of Pad.
+            sizes.append(magnitude_of(filling) if isinstance(filling, Weight) else abs(filling))
+        if not any(sizes):
+            return 0.0
+        if op_type in ("Add", "Sub", "Sum"):
+            return sum(sizes)
+        if op_type == "Mul":
+            return prod(size for size, name in zip(sizes, operands, strict=False) if size or name in raw)
+        if op_type in ("Div", "Reciprocal") and sizes[-1] and operands[-1] not in self.data:
+            return (sum(sizes[:-1]) or 1.0) / sizes[-1]
+        if op_type == "Sqrt":
+            return sqrt(sizes[0])
+        if op_type == "Pow" and node.inputs[1] in raw and (base := self.magnitudes.get(node.inputs[0])):
+            with np.errstate(over="ignore"):
+                return float(np.max(base ** np.array(raw[node.inputs[1]].extremes, np.float64)))
+        return sizes[0] if op_type == "Div" else max(sizes)
 
-def _operands(node: Node) -> list[str]:
-    """Without scales and zero points."""
-    if node.op_type in _CONVERTERS:
-        return list(node.inputs[:1])
-    positions = {
-        "BatchNormalization": (0, 2),
-        "QLinearAdd": (0, 3),
-        "QLinearMul": (0, 3),
-        "QLinearWhere": (1, 4),
-        "QLinearLeakyRelu": (0,),
-    }
-    if node.op_type in positions:
-        return [node.inputs[slot] for slot in positions[node.op_type]]
-    return list(node.inputs[2::3] if node.op_type == "QLinearConcat" else filter(None, node.inputs))
+
+def _operands(node: Node, *, is_sum: bool) -> list[str]:
+    """The inputs whose constants are still in the result: no scale, index or limit, and nothing that is summed."""
+    slots = _ADDENDS.get(node.op_type, ()) if is_sum else _OPERANDS.get(node.op_type)
+    names = node.inputs[2::3] if node.op_type == "QLinearConcat" else node.inputs
+    return [name for slot, name in enumerate(names) if name and (slots is None or slot in slots)]
+
+
+def _sums(node: Node) -> bool:
+    """Some forms of these operators work element by element."""
+    if node.op_type == "Einsum":
+        given, arrow, kept = str(node.attributes.get("equation")).partition("->")
+        labels = [label for label in given if label.isalpha()]
+        return any(label not in kept if arrow else labels.count(label) > 1 for label in labels)
+    return node.op_type in _SUMS and (any(node.inputs[1:]) or not node.attributes.get("noop_with_empty_axes"))
 
 
 def _first(causes: Mapping[str, Cause], names: Collection[str]) -> Cause | None:

@@ -26,6 +26,7 @@ from onnxproof.errors import quote
 from onnxproof.kernel.interface import all_nodes
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model import opsets
+from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Model, Node, Port, Weight
 from onnxproof.model.runtime.facts import UNKNOWN, Misfit, Type
 from onnxproof.model.runtime.resolve import resolve
@@ -95,9 +96,8 @@ class Reading:
     def __init__(self, pair: Pair, plan: Plan) -> None:
         self.pair, self.plan = pair, plan
         left = pair.left.graph
-        self.builder = builder = Builder(plan, pair.recipes, pair.types, pair.right.opsets.get("", 1))
-        builder.evaluate = self._evaluate
-        rewrite = Rewrite(builder, left, pair.partners(left.inputs), pair.partners(left.outputs))
+        self.builder = Builder(plan, pair.recipes, pair.types, pair.right.opsets.get("", 1), self._evaluate)
+        rewrite = Rewrite(self.builder, left, pair.partners(left.inputs), pair.partners(left.outputs))
         self.model = replace(pair.right, graph=rewrite.main_graph(pair.graph))
         self.sources = rewrite.sources
         self.unread_nodes = rewrite.unread
@@ -143,8 +143,9 @@ class Reading:
         builder, read_types = self.builder, types_of(self.model.graph)
         magnitudes = {
             name: magnitude_of(w)
-            for name, w in builder.raw.items()
-            if w.dtype in FLOATS.values() and name not in builder.held
+            for name, w in (*builder.raw.items(), *self.pair.graph.defaults.items())
+            if name not in builder.held and name not in builder.stand_for_reals
+            if w.dtype in (*FLOATS.values(), DType.INT16, DType.INT32, DType.INT64)
         }
         rounded, coded, attributes = {}, {}, {}
         for constant, found in self.measures.items():

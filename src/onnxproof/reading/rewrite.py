@@ -63,10 +63,9 @@ def with_unique_names(graph: Graph) -> Graph:
 
 
 def is_narrower(dtype: DType | None, than: DType | None) -> bool:
-    floats = FLOATS.values()
-    return (
-        dtype is not than and dtype in floats and than in floats and bool(dtype and than and holds_all_of(than, dtype))
-    )
+    if dtype is None or than is None or dtype is than:
+        return False
+    return dtype in FLOATS.values() and than in FLOATS.values() and holds_all_of(than, dtype)
 
 
 class Rewrite:
@@ -242,17 +241,14 @@ class Rewrite:
     def _cast(self, node: Node) -> None:
         """A Cast to a float type."""
         builder, name = self.builder, node.outputs[0]
-        value, source, target = (
-            builder.real(node.inputs[0]),
-            builder.float_type(node.inputs[0]),
-            builder.float_type(name),
-        )
+        value = builder.real(node.inputs[0])
+        source, target = builder.float_type(node.inputs[0]), builder.float_type(name)
         assert target is not None
         # CastLike must not follow its second operand into a wider type, since it would round unlisted.
         cast = replace(node, op_type="Cast", attributes={**node.attributes, "to": int(target)})
         read_as = builder.plan.types.get(name, target)
         if read_as is target:
-            builder.emit(node if node.op_type == "Cast" else cast, [value])
+            builder.emit(cast, [value])
             return
         if read_as is not None and not is_narrower(target, read_as):
             raise Refused(f"{quote(node.id)} is read as rounding more than it does")
@@ -264,7 +260,7 @@ class Rewrite:
             return
         if not holds_all_of(target, source) and not (isinstance(value, Stored) and value.dtype is target):
             if builder.is_constant(value):
-                value, _ = builder.round_constant(node, value, lambda exact: _narrowed(exact, target))
+                value = builder.round_constant(node, value, lambda exact: _narrowed(exact, target))
             else:
                 builder.points.append(Point("cast", node.id, name, str(value), target))
         elif read_as is None:
