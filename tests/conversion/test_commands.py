@@ -106,6 +106,47 @@ def test_a_changed_plan_is_refused(proof, cli, change):
     assert (status, out[:8]) == (1, "Refused:")
 
 
+def tree():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "diff float.onnx int8.onnx --report int8.onnx",
+        "diff float.onnx int8.onnx --report broken.onnx",
+        "diff float.onnx missing.onnx --report r",
+        f"check {CERTIFICATE} float.onnx int8.onnx --proof-objects float.onnx",
+    ],
+)
+def test_a_run_that_is_refused_changes_no_file(proof, cli, words):
+    before = tree()
+    status, _, err = cli(*words.split(), "--faithful")
+    assert (status, err.count("\n")) == (2, 1) and tree() == before
+
+
+def test_a_users_file_in_a_certificate_survives(proof, cli):
+    edited(lambda manifest: manifest.update(release="0.0.1"))
+    Path(f"{CERTIFICATE}.upgraded").mkdir()
+    for folder in (CERTIFICATE, f"{CERTIFICATE}.upgraded"):
+        Path(folder, "notes.txt").write_text("mine")
+    before = tree()
+    cli("check", CERTIFICATE, "float.onnx", "int8.onnx", "--faithful", "--upgrade")
+    assert before.items() <= tree().items()
+    for right, status in (("int8.onnx", 0), ("broken.onnx", 1)):
+        assert cli("diff", "float.onnx", right, "--faithful", "--report", "r")[0] == status
+        assert all(path.read_bytes() == data for path, data in before.items() if path.suffix in (".onnx", ".txt"))
+
+
+@pytest.mark.parametrize("command", ["diff --no-report", f"check {CERTIFICATE}"])
+def test_the_time_limit_leaves_the_claim_undecided(proof, cli, command):
+    words = [*command.split(), "float.onnx", "int8.onnx", "--faithful", "--time-limit"]
+    before = tree()
+    status, out, _ = cli(*words, "1e-9")
+    assert (status, "time limit" in out) == (3, True) and tree() == before
+    assert cli(*words, 600)[0] == 0
+
+
 def test_without_the_option_the_message_points_to_it(files, cli):
     status, out, _ = cli("diff", "float.onnx", "int8.onnx", "--no-report")
     assert status != 0

@@ -41,6 +41,7 @@ class SolverBackend:
 
     name: str
     ask: Callable[[str], str]
+    deadline: float | None = None  # By time.monotonic(). After it, a replay raises OutOfTime.
 
     def confirm(self, text: str) -> None:
         answer = self.ask(text)
@@ -50,8 +51,8 @@ class SolverBackend:
             raise Unconfirmed(f"{self.name} reached its limit, or was killed, on the query {query_name(text)}")
 
 
-def z3_answers() -> Callable[[str], str]:
-    return partial(Solver().answer, effort=_EFFORT)
+def z3_answers(deadline: float | None = None) -> Callable[[str], str]:
+    return partial(Solver(deadline).answer, effort=_EFFORT)
 
 
 def check(
@@ -157,7 +158,8 @@ def _replay(
     stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: SolverBackend
 ) -> Certificate:
     _check_assumptions(stored, [Interface(left, right, claim)], encodings)
-    kernel = _replayed_kernel(stored.manifest, left, right, claim, encodings, ReplaySolver(stored, judge.confirm))
+    solver = ReplaySolver(stored, judge.confirm, deadline=judge.deadline)
+    kernel = _replayed_kernel(stored.manifest, left, right, claim, encodings, solver)
     regenerated = certify(kernel, encodings.digest, encodings.assumptions)
     _require_same_steps(stored.manifest, regenerated.manifest, kernel)
     return regenerated
@@ -167,10 +169,11 @@ def _replay_faithful(
     stored: Certificate, left: Model, right: Model, claim: Claim, encodings: LoadedEncodings, judge: SolverBackend
 ) -> Certificate:
     from onnxproof.certificate.faithful import certify_faithful, stored_reading
+    from onnxproof.reading.reading import Pair
 
-    reading = stored_reading(stored, left, right, claim, encodings.registry)
+    solver = ReplaySolver(stored, judge.confirm, deadline=judge.deadline)
+    reading = stored_reading(stored, Pair(left, right, claim, encodings.registry, solver.check_time))
     _check_assumptions(stored, [Interface(left, reading.model, claim)], encodings)
-    solver = ReplaySolver(stored, judge.confirm)
     kernel = _replayed_kernel(stored.manifest, left, reading.model, claim, encodings, solver)
     regenerated = certify_faithful(reading, kernel, encodings.digest, encodings.assumptions)
     _require_same_steps(stored.manifest, regenerated.manifest, kernel)
@@ -192,7 +195,7 @@ def _replay_cases(
     _check_assumptions(stored, interfaces, encodings)
     replayed: list[Kernel | ImpossibleCase] = []
     for number, (pair, case) in enumerate(zip(pairs, stored.cases, strict=True)):
-        solver = ReplaySolver(stored, judge.confirm, number)
+        solver = ReplaySolver(stored, judge.confirm, number, judge.deadline)
         try:
             if "steps" in case:
                 replayed.append(_replayed_kernel(case, *pair, claim, encodings, solver))
@@ -219,6 +222,7 @@ def _replayed_kernel(
     except (Refused, Unconfirmed) as cause:
         raise _with_place("a fact about sizes", cause) from None
     for number, step in enumerate(case["steps"]):
+        solver.check_time()
         try:
             kernel.apply(decode(step, kernel.context.symbols))
         except (Refused, Unconfirmed) as cause:

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from onnxproof.analysis.assumptions import Claim
-from onnxproof.analysis.registry import Registry
 from onnxproof.certificate.certificate import FAITHFUL, Certificate, certify
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused
-from onnxproof.model.graph import Model
 from onnxproof.reading.plan import Plan
 from onnxproof.reading.reading import Pair, Reading
 
@@ -28,9 +25,8 @@ def certify_faithful(
     return replace(certificate, manifest=manifest)
 
 
-def stored_reading(stored: Certificate, left: Model, right: Model, claim: Claim, registry: Registry) -> Reading:
+def stored_reading(stored: Certificate, pair: Pair) -> Reading:
     """Refuses if the certificate's plan is malformed, or breaks a rule that needs no kernel."""
-    pair = Pair(left, right, claim, registry)
     if misfit := next((one for one in pair.misfits if one.is_certain and one.is_standard), None):
         raise Refused(misfit.text)
     reading = Reading(pair, Plan.from_json(stored.manifest[FAITHFUL]))

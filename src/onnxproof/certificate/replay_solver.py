@@ -27,8 +27,10 @@ class NotListed(Refused):
 class ReplaySolver(Solver):
     """`confirm` raises unless a solver answers `unsat` to the query. `case` is which of the certificate's cases."""
 
-    def __init__(self, stored: Certificate, confirm: Callable[[str], None], case: int = 0) -> None:
-        super().__init__()
+    def __init__(
+        self, stored: Certificate, confirm: Callable[[str], None], case: int = 0, deadline: float | None = None
+    ) -> None:
+        super().__init__(deadline)
         self._stored, self._confirm = stored, confirm
         self._example_sizes = stored.cases[case].get("example_sizes", {})
         self._about_sizes = frozenset(stored.cases[case]["size_queries"])
@@ -39,6 +41,7 @@ class ReplaySolver(Solver):
         if query_name(text) not in self._listed:
             raise NotListed("it needs a query that the certificate does not hold")
         if text not in self._confirmed:
+            self.check_time()
             self._confirm(text)
             self._confirmed.add(text)
         return "unsat"

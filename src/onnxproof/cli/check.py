@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import time
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,7 @@ HELP = "Re-check a certificate against the two models, with no search."
 
 SCHEMA_VERSION = 1
 _EXIT_CODES = {"valid": 0, "refused": 1, "outdated": 3, "unconfirmed": 3}
+_OUT_OF_TIME = "the time limit was reached"
 _EPILOG = """\
 examples:
   onnxproof check reports/a__vs__b.certificate a.onnx b.onnx
@@ -32,7 +34,7 @@ examples:
   onnxproof check reports/a__vs__b.certificate a.onnx b.onnx --solver cvc5 --proof-objects cpc
   onnxproof check fusion.certificate fusion.onnxtxt                            of `onnxproof rule`
 
-exit codes: 0 valid, 1 refused, 2 bad usage or input, 3 from another release, or the solver reached its limit"""
+exit codes: 0 valid, 1 refused, 2 bad usage or input, 3 from another release, or a limit was reached"""
 
 
 @dataclass
@@ -82,6 +84,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="for a certificate of another release: prove its claim again, and write CERTIFICATE.upgraded",
     )
+    parser.add_argument(
+        "--time-limit", type=options.seconds_argument, metavar="SECONDS", help="then stop, and report it unconfirmed"
+    )
     parser.add_argument("--json", action="store_true", help="print the outcome as one JSON object")
     options.add_claim_options(parser)
     options.add_faithful_option(parser)
@@ -90,6 +95,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from onnxproof.smt.process import Z3
 
+    deadline = None if args.time_limit is None else time.monotonic() + args.time_limit
     uses_cvc5 = args.solver == "cvc5" or args.proof_objects
     if not uses_cvc5:
         Z3.start()  # It gets ready while the kernel and the models load.
@@ -97,17 +103,20 @@ def run(args: argparse.Namespace) -> int:
     from onnxproof.certificate.check import Outdated
     from onnxproof.certificate.replay_solver import Unconfirmed
     from onnxproof.kernel.steps import Refused
+    from onnxproof.smt.solver import OutOfTime
 
     if args.proof_objects and args.solver == "z3":
         raise InputError("--proof-objects writes the proofs of cvc5: use it with --solver cvc5")
     if args.proof_objects and os.path.exists(args.proof_objects) and not os.path.isdir(args.proof_objects):
         raise InputError(f"{printable(args.proof_objects)}: cannot be written: it is a file, not a folder")
     try:
-        outcome = _check_with_cvc5(args) if uses_cvc5 else _check_with_z3(args)
+        outcome = _check_with_cvc5(args, deadline) if uses_cvc5 else _check_with_z3(args, deadline)
     except Refused as refusal:
         outcome = _Outcome("refused", str(refusal))
     except Unconfirmed as cause:
         outcome = _Outcome("unconfirmed", str(cause))
+    except OutOfTime:
+        outcome = _Outcome("unconfirmed", _OUT_OF_TIME)
     except Outdated as cause:
         outcome = _Outcome("outdated", str(cause))
     if args.json:
@@ -180,14 +189,14 @@ def _checked(pair: _Pair, args: argparse.Namespace, encodings: LoadedEncodings, 
         raise
 
 
-def _check_with_z3(args: argparse.Namespace) -> _Outcome:
+def _check_with_z3(args: argparse.Namespace, deadline: float | None) -> _Outcome:
     from onnxproof.certificate.check import SolverBackend, z3_answers
     from onnxproof.smt.solver import z3_name
 
-    return _check(args, SolverBackend(z3_name(), z3_answers()))
+    return _check(args, SolverBackend(z3_name(), z3_answers(deadline), deadline))
 
 
-def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
+def _check_with_cvc5(args: argparse.Namespace, deadline: float | None) -> _Outcome:
     from onnxproof.certificate.check import SolverBackend
     from onnxproof.smt.second_solver import ask_cvc5, cvc5_version
     from onnxproof.smt.solver import query_name
@@ -200,7 +209,7 @@ def _check_with_cvc5(args: argparse.Namespace) -> _Outcome:
         proofs[query_name(text)] = reply.proof
         return reply.answer
 
-    outcome = _check(args, SolverBackend(name, ask))
+    outcome = _check(args, SolverBackend(name, ask, deadline))
     if folder is not None:
         from onnxproof.output.kinds import PROOF_OBJECT
         from onnxproof.output.writer import Writer
@@ -255,6 +264,8 @@ def _prove_again(pair: _Pair, args: argparse.Namespace, judge: SolverBackend) ->
 
     require_unsat(pair.stored, judge)
     settings = options.claim_options(args) | {"faithful": args.faithful}
+    if judge.deadline is not None:
+        settings["time_limit"] = max(judge.deadline - time.monotonic(), 1e-9)
     result = prove_rewrite(pair.rewrite, **settings) if pair.rewrite else compare(args.left, args.right, **settings)
     if result.certificate is None:
         failure = Refused if result.conclusion.code == "rejected" else Outdated
@@ -280,7 +291,8 @@ def _lines(outcome: _Outcome, args: argparse.Namespace) -> list[str]:
         if outcome.status == "outdated" and not args.upgrade:
             lines.append("Add --upgrade to solve its stored queries and prove its claim with this release.")
         if outcome.status == "unconfirmed":
-            lines.append("That refutes nothing. Try the other --solver.")
+            remedy = "a longer --time-limit" if outcome.reason == _OUT_OF_TIME else "the other --solver"
+            lines.append(f"That refutes nothing. Try {remedy}.")
         return lines
     claim = f"the rewrite {args.left} holds" if args.right is None else f"{args.right} computes what {args.left} does"
     if outcome.members:
