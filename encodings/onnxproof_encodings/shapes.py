@@ -94,6 +94,8 @@ def reshape_(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
         elif not known(implies(copied, equal(x.shape[axis], 0))):
             entry = where(copied, x.shape[axis], entry)
         sizes.append(entry)
+    if (settled := _with_one_size_settled(x, sizes, inferred)) is not None:
+        return reshape(x, settled)
     require(sum((where(flag, 1, 0) for flag in inferred), lift(0)) <= 1, "at most one size is inferred")
     others = simplify(size_of([where(flag, 1, n) for flag, n in zip(inferred, sizes, strict=True)]))
     missing, ambiguous = quotient(simplify(size_of(x.shape)), others), any_of(inferred) & (others <= 0)
@@ -102,6 +104,20 @@ def reshape_(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
         have, want = (size_of([maximum(n, 1) for n in shape]) for shape in (x.shape, sizes))
         missing = where(ambiguous, have // want, missing)
     return reshape(x, [where(flag, missing, n) for flag, n in zip(inferred, sizes, strict=True)])
+
+
+def _with_one_size_settled(x: Tensor, sizes: Sequence[Term], inferred: Sequence[Term]) -> list[Term] | None:
+    """If only one size may be -1, as one that went through int32 may, the number of elements leaves it one value."""
+    unsure = [axis for axis, flag in enumerate(inferred) if flag is not FALSE]
+    if len(unsure) != 1 or inferred[unsure[0]].is_const:
+        return None
+    (axis,) = unsure
+    others = size_of([*sizes[:axis], *sizes[axis + 1 :]])
+    size = exact_quotient(size_of(x.shape), others)
+    if size is None or not known(others >= 1):  # Next to an empty axis, any size would keep the number of elements.
+        return None
+    require(inferred[axis] | equal(sizes[axis], size), "a reshape keeps the number of elements")
+    return [*sizes[:axis], size, *sizes[axis + 1 :]]
 
 
 @encoding("Flatten", until=10)
