@@ -179,3 +179,18 @@ def test_a_threshold_is_moved_through_an_increasing_function():
     right = "c = {} (x, zero) y = Cast <to = 1> (c)"
     assert holds(ROWS, left, right.format("Greater"), half=0.5, zero=0.0)
     assert not holds(ROWS, left, right.format("GreaterOrEqual"), half=0.5, zero=0.0)
+
+
+def test_the_sign_of_an_infinity_follows_from_a_reshaped_copy_of_a_weight():
+    signature = "(float[N, 8, T] x, float[N, 8, T] z) => (float[] y)"
+    norm = (
+        "m = ReduceMean (t, {0}) s = Sub (t, m) p = Mul (s, s) v = ReduceMean (p, {0}) e = Add (v, epsilon) "
+        "r = Sqrt (e) d = Div (s, r) "
+    )
+    turn = "Transpose <perm = [0, 2, 1]>"
+    left = f"q = Div (x, z) t = {turn} (q) {norm.format('two')} u = Mul (d, g) y = {turn} (u)"
+    right = f"t = Div (x, z) {norm.format('one')} y = Mul (d, h)"
+    g = normal(0, 8)
+    weights = {"one": [1], "two": [2], "epsilon": 1e-5, "g": g}
+    assert holds(signature, left, right, h=g.reshape(8, 1), **weights)
+    assert not holds(signature, left, right, h=-g.reshape(8, 1), **weights)

@@ -10,7 +10,7 @@ from onnxproof.algebra.float64 import is_decidable
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.rewriting import parts_at, substitute
 from onnxproof.algebra.scalars import all_of, equal, implies
-from onnxproof.algebra.terms import BINDERS, NEGATIVE, Term, lift, subterms
+from onnxproof.algebra.terms import BINDERS, NEGATIVE, TRUE, Term, lift, subterms
 from onnxproof.goals.limits import (
     FEWEST_DIVISIONS_TO_EVALUATE,
     LONGEST_ENUMERATED_RANGE,
@@ -18,6 +18,7 @@ from onnxproof.goals.limits import (
     MOST_PAIRED,
 )
 from onnxproof.kernel.axioms import AXIOMS
+from onnxproof.kernel.rules import replace
 from onnxproof.prover import indices
 from onnxproof.prover.argmax import nested_comparisons, pairwise_comparisons, visible
 from onnxproof.prover.congruence import closed_parts, equal_pairs
@@ -38,6 +39,8 @@ def finish(search: Search, claim: Term, case: Case) -> Premises | None:
     if not compares_reals and False in case.points.truths(claim):
         return None
     if (found := _by_evaluation(search, claim, case)) is not None:
+        return found
+    if (found := _by_equal_weights(search, claim, case)) is not None:
         return found
     tried: list[Premises] = []
     for premises in _growing_premises(search, claim, case):
@@ -62,6 +65,18 @@ def _by_evaluation(search: Search, claim: Term, case: Case) -> Premises | None:
     if not is_decidable(fact) or False in search.anywhere.points.truths(fact):
         return None
     return (search.proof.add("stored", fact),)
+
+
+def _by_equal_weights(search: Search, claim: Term, case: Case) -> Premises | None:
+    """A claim whose sides differ only in copies of a stored tensor. Products around them defeat the solver."""
+    weights = [p for p in visible([claim]) if p.op == "read" and p.sort == "real" and p.data.kind != "value"]
+    if len(weights) < 2 or not is_data(claim):
+        return None
+    premises, rest = Premises(), claim
+    for weight, (other, why) in equal_pairs(search, weights, case).items():
+        premises += (*why, search.proof.add("substitution", weight, other, rest))
+        rest = replace(rest, weight, other)
+    return search.lemma(claim, case, premises) if rest is TRUE else None
 
 
 def _growing_premises(search: Search, claim: Term, case: Case) -> Iterator[Premises]:
