@@ -26,6 +26,7 @@ from onnxproof.encoding import (
     equal,
     exp,
     floor,
+    known,
     lift,
     literal,
     log,
@@ -40,7 +41,7 @@ from onnxproof.encoding import (
     truncated_quotient,
     where,
 )
-from onnxproof_encodings.casts import float_to_integer, is_of_sizes, through_float64, truncated
+from onnxproof_encodings.casts import float_to_integer, through_float64, truncated
 from onnxproof_encodings.operand_checks import is_positive
 
 _LARGEST_WRITTEN_POWER = 16
@@ -217,7 +218,7 @@ def power(x: Float, y: Float) -> Float:
 def _integer_power(x: Term, times: int, multiplies: Term, dtype: DType) -> Element:
     """onnxruntime multiplies to square or cube several elements. Otherwise it calls C's pow, which takes doubles."""
     product = lift(_repeated(x, times, 1))
-    if multiplies is TRUE or is_of_sizes(x):
+    if multiplies is TRUE or known(absolute(product) <= min(dtype.limits[1], 2**53)):
         return product
     return where(multiplies, product, float_to_integer(as_float(through_float64(product)), dtype))
 

@@ -31,10 +31,10 @@ def through_float64(value: Term) -> Term:
 
     Arithmetic on sizes is taken to stay exact, since no memory holds a tensor of 2^53 elements.
     """
-    return value if is_of_sizes(value) else floor(cast(value, DType.INT64, DType.FLOAT64))
+    return value if _is_of_sizes(value) else floor(cast(value, DType.INT64, DType.FLOAT64))
 
 
-def is_of_sizes(value: Term) -> bool:
+def _is_of_sizes(value: Term) -> bool:
     return bool(value.symbols) and all(symbol.kind == "size" for symbol in value.symbols)
 
 

@@ -13,6 +13,7 @@ from onnxproof.encoding import (
     Tensor,
     Term,
     all_of,
+    as_computed,
     as_float,
     encoding,
     f32,
@@ -36,7 +37,6 @@ from onnxproof_encodings.operand_checks import (
     flag,
     in_any_order,
     inverse_of_count,
-    is_constant,
     is_finite,
     require_shape,
 )
@@ -172,15 +172,21 @@ def roi_align(
     require_each(batches.shape, lambda r: in_range(batches[r], x.shape[0]), "batch indices are in range")
     bins, shift = (output_height, output_width), _HALF if transformation == "half_pixel" else 0
     shape = [rois.shape[0], x.shape[1], *map(lift, bins)]
-    # Of constant regions, the last bits of the kernel's arithmetic would decide how many samples count.
-    if not is_finite(rois) or is_constant(rois) or spatial_scale.finite is not TRUE:
+    if not is_finite(rois) or spatial_scale.finite is not TRUE:
         return Tensor(x.dtype, shape)
 
     def span(r: Term, axis: int) -> tuple[Float, Float, Term]:
         """Where a region starts, how long a bin is, and how many samples it gets."""
         start, stop = (rois[r, column - axis] * spatial_scale - shift for column in (1, 3))
         step = (stop - start if shift else maximum(stop - start, 1)) / bins[axis]
-        return start, step, lift(sampling_ratio) if sampling_ratio else maximum(-floor(-step), 0)
+        return start, step, lift(sampling_ratio) if sampling_ratio else samples(r, axis)
+
+    def samples(r: Term, axis: int) -> Term:
+        """Of constant regions, the last bit of each of the kernel's operations can decide how many samples count."""
+        scaled = (as_computed(rois[r, column - axis] * spatial_scale, x.dtype) for column in (1, 3))
+        start, stop = (as_computed(end - shift, x.dtype) for end in scaled)
+        length = as_computed(stop - start, x.dtype)
+        return maximum(-floor(-as_computed((length if shift else maximum(length, 1)) / bins[axis], x.dtype)), 0)  # type: ignore[no-any-return]
 
     if not sampling_ratio and shift:
         require_each(

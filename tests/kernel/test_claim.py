@@ -156,3 +156,24 @@ def test_a_placeholder_is_no_name_and_does_not_make_two_axes_equal(name, code):
     for axis in (axis for side in pair for axis in side.graph.input[0].type.tensor_type.shape.dim):
         axis.dim_param = name
     assert compare(*pair).conclusion.code == code
+
+
+def test_a_power_of_a_size_is_not_taken_to_wrap_around():
+    size, signature = "s = Shape (x) t = Cast <to = 6> (s) ", "(float[N] x) => (int32[1] y)"
+    pair = size + "y = Pow (t, two)", size + "y = Mul (t, t)", signature
+    assert compared(*pair, two=np.int32(2)).certificate is None
+    assert compared(*pair, options={"assume": ["N <= 1000"]}, two=np.int32(2)).certificate
+
+
+def test_an_empty_part_of_another_shape_takes_no_room():
+    left = "c = Concat <axis = 1> (e, x) y = Slice (c, three, five, one)"
+    signature, options = "(float[M, 3] e, float[2, 2] x) => (float[?, ?] y)", {"assume": ["M >= 0"]}
+    result = compared(left, "y = Identity (x)", signature, options=options, one=[1], three=[3], five=[5])
+    assert result.certificate is None
+
+
+def test_an_empty_default_is_inside_the_claim():
+    signature = "(float[N] w) => (int64[1] y)"
+    pair = "s = Shape (w) y = Min (s, one)", "y = Identity (one)", signature
+    assert compared(*pair, one=[1], w=np.zeros(2, "f")).certificate
+    assert compared(*pair, one=[1], w=np.zeros(0, "f")).certificate is None

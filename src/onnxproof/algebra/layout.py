@@ -8,7 +8,7 @@ from onnxproof.algebra.elements import Element, where
 from onnxproof.algebra.polynomials import collect, expand, long_division
 from onnxproof.algebra.reductions import unflatten
 from onnxproof.algebra.scalars import all_of, equal, is_number
-from onnxproof.algebra.scope import Unsupported, known, require, simplify
+from onnxproof.algebra.scope import Unsupported, given, known, require, simplify
 from onnxproof.algebra.tensors import Shape, Tensor, size_of
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.model.dtypes import DType
@@ -87,6 +87,10 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
         for part in parts:
             agree = all_of(map(equal, replaced(first.shape, axis, 0), replaced(part.shape, axis, 0)))
             is_needed = part in solid and not any(is_number(n, 0) for n in (*part.shape, *first.shape))
+            if not is_needed:
+                # It also leaves out the room that such a part has along the axis, and writes nothing to the rest.
+                is_solid_across = all_of(n >= 1 for n in replaced(part.shape, axis, 1))
+                given(agree | is_solid_across | equal(part.shape[axis], 0), "an empty part of another shape")
             require(agree, "concatenated parts agree on their other axes", necessary=is_needed)
     filled = [part for part in parts if not is_number(part.shape[axis], 0)] or [first]
 
