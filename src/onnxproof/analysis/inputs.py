@@ -49,13 +49,9 @@ class Inputs:
     def __post_init__(self) -> None:
         names = list(dict.fromkeys(n for port in self.ports for n in port.shape or () if isinstance(n, str)))
         self.assumptions = read_assumptions(self.claim, {port.name for port in self.ports}, set(names))
-        for (
-            name,
-            default,
-        ) in self.defaults.items():  # A model runs with its defaults, so an empty one is inside the claim.
-            self.assumptions.may_be_empty.update(
-                axis_label(name, axis) for axis, n in enumerate(default.shape) if not n
-            )
+        for name, default in self.defaults.items():  # A model runs with its defaults, even with an empty one.
+            empty = (axis for axis, n in enumerate(default.shape) if not n)
+            self.assumptions.may_be_empty.update(axis_label(name, axis) for axis in empty)
         for place, name in enumerate(names):
             labels = {label for label, declared in self._declared_axes() if declared == name}
             least = int(self.assumptions.may_be_empty.isdisjoint({name, *labels}))
