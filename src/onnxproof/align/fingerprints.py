@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import inf, prod
@@ -21,9 +22,11 @@ from onnxproof.goals.limits import (
     ELEMENT_WORTH_NOISE,
     FINGERPRINT_POINTS,
     MOST_ELEMENTS_HELD,
+    MOST_PARTIAL_READS,
     MOST_WORK_A_POINT,
     MOST_WORK_A_TENSOR,
     TENSOR_WORTH_NOISE,
+    TENSOR_WORTH_PARTIAL_READS,
 )
 from onnxproof.goals.samples import is_costly, is_large_weight, noise, size_value, uniform
 from onnxproof.kernel.goals import equality, through_view
@@ -49,6 +52,8 @@ class Fingerprints:
         self._kernel, self._sizes = kernel, sizes
         self._noisy: set[Symbol] = set()
         self._arrays: dict[Symbol, Array] = {}
+        self._being_filled = 0  # The tensors that are just being computed whole.
+        self._partial_reads: Counter[Symbol] = Counter()
         self._work_upstream: dict[Symbol, tuple[int, int]] = {}
         self._supposed: dict[Symbol, Term] = {}
         self._reads: dict[Term, dict[Symbol, int]] = {}
@@ -117,14 +122,31 @@ class Fingerprints:
             body = self._body(symbol)
             if body is None:
                 return noise(symbol, index)
-            if self._cost(symbol):
+            if self._cost(symbol) or self._is_cheaper_in_part(symbol, index):
                 inside = [np.clip(i, 0, n - 1) for i, n in zip(index, self.extents(symbol.shape), strict=True)]
                 if max(map(np.ndim, inside), default=0) > _HIGHEST_RANK:
                     raise TooLarge
                 return self._at(symbol.shape, [body], inside)[0]
             extents = self.extents(symbol.shape)
-            self._arrays[symbol] = np.broadcast_to(self._at(symbol.shape, [body], grid(extents))[0], extents)
+            self._being_filled += 1
+            try:
+                self._arrays[symbol] = np.broadcast_to(self._at(symbol.shape, [body], grid(extents))[0], extents)
+            finally:
+                self._being_filled -= 1
         return gather(self._arrays[symbol], index)
+
+    def _is_cheaper_in_part(self, symbol: Symbol, index: Sequence[Array]) -> bool:
+        """Whether a few elements are wanted of a tensor that would take long to compute whole."""
+        # What a kept tensor reads must be kept too, or noise could later stand for it, and the two would not fit.
+        if self._being_filled or self._partial_reads[symbol] >= MOST_PARTIAL_READS:
+            return False
+        wanted = prod(np.broadcast_shapes(*map(np.shape, index)))
+        if wanted * MOST_PARTIAL_READS > prod(self.extents(symbol.shape)):
+            return False
+        if self._still_to_compute(symbol, CHAIN_WORTH_NOISE)[0] <= TENSOR_WORTH_PARTIAL_READS:
+            return False
+        self._partial_reads[symbol] += 1
+        return True
 
     def _is_counter(self, symbol: Symbol) -> bool:
         around = symbol.origin.loops if symbol.origin else ()

@@ -226,6 +226,18 @@ MOST_WORK_A_TENSOR = 40_000_000
 numpy does that many in a fraction of a second.
 """
 
+TENSOR_WORTH_PARTIAL_READS = 1_000_000
+"""The reads for a reduction upstream of such a tensor above which only the elements that are wanted are computed.
+
+Most fingerprints need six elements of a convolution, which then becomes a cut and is never read again.
+"""
+
+MOST_PARTIAL_READS = 16
+"""How often a tensor is computed in part, each time no more than that share of it, before it is computed whole.
+
+All the parts together then cost no more than the whole.
+"""
+
 LARGEST_WEIGHT_SAMPLED = 1 << 23
 """The elements of a weight that such a tensor may sum over.
 
