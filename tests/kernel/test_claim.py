@@ -177,3 +177,22 @@ def test_an_empty_default_is_inside_the_claim():
     pair = "s = Shape (w) y = Min (s, one)", "y = Identity (one)", signature
     assert compared(*pair, one=[1], w=np.zeros(2, "f")).certificate
     assert compared(*pair, one=[1], w=np.zeros(0, "f")).certificate is None
+
+
+def test_a_declaration_is_not_inherited_from_another_subgraph():
+    def branches(x, y, size):
+        then = f"t () => (float[{size}] a) {{ a = Reshape ({x}, h) }}"
+        otherwise = f"e () => (float[{size}] b) {{ u = Neg ({x}) b = Reshape (u, h) }}"
+        return f"{y} = If (c) <then_branch = {then}, else_branch = {otherwise}> "
+
+    signature = "(float[3] x, float[M] w, bool c, int64[1] h) => (float[?] y, float[?] z)"
+    left = branches("x", "y", 3) + branches("w", "z", "?")
+    assert compared(left, left, signature).certificate
+    assert compared(left, branches("x", "y", 3) + branches("w", "z", 3), signature).certificate is None
+
+
+def test_a_witness_meets_the_assumption_on_a_mask():
+    signature, options = "(int64[B, S] m) => (int64[?, ?] y)", {"assume": ["m is right-padded"]}
+    pair = "y = Gather <axis = 1> (m, last)", "y = Gather <axis = 1> (m, first)"
+    mask = compared(*pair, signature, options=options, last=[-1], first=[0]).witness.arrays["m"]
+    assert mask[:, 0].all() and not mask[:, -1].all()

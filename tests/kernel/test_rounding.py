@@ -218,6 +218,14 @@ def test_no_rounding_before_a_discontinuity(sharp):
     assert not proven(sharp)
 
 
+@pytest.mark.parametrize(
+    "tail", ["s = Squeeze (h) y = Floor (s)", "n = Shape (x) i = NonZero (n) s = Reshape (h, i) y = Floor (s)"]
+)
+def test_no_rounding_before_a_discontinuity_behind_an_opaque_node(tail):
+    signature = "(float[N] x) => (float[] y)"
+    assert not is_proven(f"h = Div (x, k) {tail}", f"h = Mul (x, r) {tail}", signature, **RECIPROCAL)
+
+
 def test_a_sum_lies_between_a_constant_and_a_discontinuity():
     w = normal(2, 8, 8)
     left, right = "h = MatMul (x, w) g = Mul (h, a) y = Floor (g)", "g = MatMul (x, v) y = Floor (g)"

@@ -6,6 +6,7 @@ lets values of one shape share a buffer, and a run fails if the later value does
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -55,7 +56,13 @@ class Declarations:
         self.inner: dict[Node | None, Sequence[AnalysedNode]] = {}
         self.entered = {originals.get(n.node, n.node) for outer in analysed.values() for n in outer.inner}
         self._has_a_meaning: set[Node] = set()
+        # For each node within a matched one, the left nodes from which alone it can inherit a declaration.
+        self._counterparts: dict[Node | None, set[Node]] = {}
+        left_originals = left.originals if isinstance(left, CaseGraph) else {}
         for place, outer in analysed.items():
+            if outer.origin.side == "left" and any(subgraphs(outer.node.attributes)):
+                within = {left_originals.get(n, n) for n in nodes_within(outer.node)}
+                self._counterparts.update((originals.get(n, n), within) for n in nodes_within(right.nodes[place]))
             if outer.inner and not outer.opaque:
                 self._has_a_meaning.update(originals.get(n, n) for n in nodes_within(right.nodes[place]))
             if outer.inner:
@@ -67,19 +74,32 @@ class Declarations:
         unchecked = unchecked_nodes(*self._graphs, self.entered.union(self._lifted), excused=self._dropped)
         return [*unchecked, *self._unconfirmed_beliefs(), *self._empty_results()]
 
+    def _inherits(self, node: Node | None, declaring: Collection[Node | None], on_the_right: int) -> bool:
+        """Whether one of the left nodes that declare the same is in the right node's place, as far as that is known."""
+        within = self._counterparts.get(node)
+        if within is None:
+            return len(declaring) >= on_the_right
+        return any(other is None or other in within for other in declaring)
+
     def _empty_results(self) -> Iterator[str]:
         """A loop with scan outputs has a meaning only if it is known to run a round. Any other may run none."""
         for shape, loops in self.right.empty_results.items():
             for loop in loops:
-                if not (shape in self.left.empty_results or loop in self._has_a_meaning or loop in self._dropped):
+                is_inherited = self._inherits(loop, self.left.empty_results.get(shape, ()), len(loops))
+                if not (is_inherited or loop in self._has_a_meaning or loop in self._dropped):
                     text = f"if the right loop {quote(loop.id)} runs no round, what its body declares gives a result"
                     yield f"{text} the shape {shown(shape or ())}, which no left loop gives"
 
     def _unconfirmed_beliefs(self) -> Iterator[str]:
-        inherited = {(belief.site, belief.axis, belief.declared) for belief in self.left.beliefs if belief.site}
+        on_the_right = Counter((belief.site, belief.axis, belief.declared) for belief in self.right.beliefs)
+        on_the_left: dict[Hashable, list[Node | None]] = {}
+        for belief in self.left.beliefs:
+            if belief.site:
+                on_the_left.setdefault((belief.site, belief.axis, belief.declared), []).append(belief.node)
         first_named: dict[str, tuple[Belief, Size]] = {}
         for belief in self.right.beliefs:
-            if (belief.site, belief.axis, belief.declared) in inherited or belief.node in self._dropped:
+            key = belief.site, belief.axis, belief.declared
+            if self._inherits(belief.node, on_the_left.get(key, ()), on_the_right[key]) or belief.node in self._dropped:
                 continue
             if belief.site is None and belief.value in self._own_inputs:
                 continue

@@ -18,7 +18,7 @@ from onnxproof.algebra.terms import TRUE, Symbol, Term
 from onnxproof.algebra.trace import Trace, traced, tracing
 from onnxproof.analysis.branches import ASSERTION, INTERNAL
 from onnxproof.analysis.context import AnalysisContext
-from onnxproof.analysis.meaning import may_draw, written_meaning
+from onnxproof.analysis.meaning import may_draw, nodes_within, written_meaning
 from onnxproof.analysis.node_scope import NodeScope
 from onnxproof.analysis.recurrences import analyse_recurrence
 from onnxproof.analysis.registry import Encoding
@@ -166,8 +166,10 @@ def _opaque(
         for slot, name in enumerate(node.outputs)
     )
     values = tuple(filter(None, outputs))
-    # A short list of floats may be the scales or the thresholds that made the encoding give up.
-    lists = (value for value in tensors_of(operands) if len(value.shape or ()) <= 1 and is_small(value.shape or ()))
+    # A short list of floats may be the scales or the thresholds that made the encoding give up. Any float may reach
+    # a discontinuity unseen, if the node holds a subgraph or has an output that no float symbol stands for.
+    is_hidden = len(list(nodes_within(node))) > 1 or not all(len(value.element) > 1 for value in values)
+    deciding = (v for v in tensors_of(operands) if is_hidden or (len(v.shape or ()) <= 1 and is_small(v.shape or ())))
     return AnalysedNode(
         origin,
         node,
@@ -179,7 +181,7 @@ def _opaque(
         random=random,
         values=values,
         sizes=tuple(n.data for value in values for n in value.shape or ()),
-        exact=_floats(lists) if is_known else (),
+        exact=_floats(deciding) if is_known else (),
     )
 
 

@@ -83,6 +83,8 @@ class RoundingLedger:
         """Raises Amplified, with all else recorded, if the node makes a rounding matter that a step has excused."""
         operands = (value for node in (analysed, *analysed.inner) for value in tensors_of(node.operands))
         self._inlined.update(v.identity for v in operands if len(v.element) > 1 and v.element[0].op != "read")
+        if analysed.opaque:  # It may be elementwise, or only move elements.
+            self._feed(_floats(*tensors_of(analysed.outputs)), _floats(*tensors_of(analysed.operands)))
         for loop in analysed.recurrences:
             for state in loop.states:
                 self._feed(_floats(state.current, state.final), _floats(state.initial, state.following))

@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.analysis.execution import Execution, Unknowable
@@ -82,6 +83,10 @@ class ReferenceRunner:
         assumed = self.as_assumed(run.trial.feeds)
         if not all(np.array_equal(assumed[value.name], run.trial.feeds[value.name]) for value in self._determined):
             return False
+        # A run reads only the length of each row of such a mask, and takes it to be at least 1.
+        narrowed = self.kernel.baseline.declared.assumptions.inputs
+        if not all(_is_right_padded(run.trial.feeds[name]) for name, of in narrowed.items() if of.right_padded):
+            return False
         is_known = not self.unchecked
         for condition in self._on_data:
             try:
@@ -129,3 +134,8 @@ def _is_same_input(a: Trial, b: Trial) -> bool:
     if a.focus != b.focus:
         return False
     return all(array is b.feeds[name] or np.array_equal(array, b.feeds[name]) for name, array in a.feeds.items())
+
+
+def _is_right_padded(mask: Array) -> bool:
+    lengths = np.maximum(np.count_nonzero(mask, axis=-1, keepdims=True), 1)
+    return bool(np.array_equal(mask, np.arange(mask.shape[-1]) < lengths))
