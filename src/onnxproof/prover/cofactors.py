@@ -45,7 +45,7 @@ def divide(ring: Ring, dividend: Poly, divisors: Sequence[Poly]) -> tuple[list[P
 def _replace_factors(ring: Ring, poly: Poly, rules: Sequence[tuple[Poly, Poly]]) -> tuple[list[Poly], Poly]:
     """The same where each relation only puts one product for another, as in `s·inv(s) = 1`.
 
-    The scales of GELU and attention need no more, and are not worth the time that sympy takes to import.
+    The scales in the usual fusions need no more, and are not worth the time that sympy takes to import.
     """
     quotients = []
     for old, new in rules:
