@@ -9,6 +9,7 @@ from onnxproof.algebra.lifetime import exclusive
 from onnxproof.algebra.terms import const
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import load_registry
+from onnxproof.analysis.size_samples import SizeSamples
 from onnxproof.certificate.certificate import certify
 from onnxproof.certificate.codec import decode
 from onnxproof.kernel import allowance
@@ -185,13 +186,15 @@ def test_an_assumption_that_is_used_but_not_listed(assuming):
     assert "does not list this assumption" in refusal(assuming, "--assume", "x >= 0")
 
 
-def test_a_false_fact_about_sizes(tmp_path):
+def test_a_false_fact_about_sizes(tmp_path, monkeypatch):
     """The proof that a Slice keeps all of a short input is offered for any input."""
     signature = "(float[N] x) => (float[?] y)"
     ends = "a = Constant <value_ints = [0]> () b = Constant <value_ints = [5]> ()"
     left, right = model(signature, f"{ends} s = Slice (x, a, b) y = Relu (s)"), model(signature, "y = Relu (x)")
     pair = Proven.of(tmp_path, left, right, assume=["N <= 5"])
-    rewrite_with(pair, Credulous())
+    with monkeypatch.context() as patch:
+        patch.setattr(SizeSamples, "refute", lambda *_: False)
+        rewrite_with(pair, Credulous())
     assert refusal(pair).startswith("a fact about sizes: Z3")
 
 

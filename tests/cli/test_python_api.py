@@ -15,7 +15,8 @@ def test_public_surface():
     results = "Boundary Conclusion CrossCheck Difference ExactPair LlmCall LlmUsage ProofDetails Region Result Rounding"
     others = "Witness InputError RejectedError UndecidedError compare assert_equivalent"
     remedies = "optimize Optimization ToolRun Blame repair Repair reduce Reduction Rearrangement"
-    names = f"{results} {others} {remedies}".split()
+    conversions = "Conversion RoundedWeight RoundingPoint"
+    names = f"{results} {others} {remedies} {conversions}".split()
     assert sorted(onnxproof.__all__) == sorted([*names, "__version__"])
     assert [getattr(onnxproof, name).__name__ for name in names] == names
     assert not hasattr(onnxproof, "Model")

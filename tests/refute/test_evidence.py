@@ -90,3 +90,15 @@ def test_a_fault_in_what_a_loop_carries_shows_in_the_second_round():
     signature = "(float[4] x, int64 n) => (float[4] y)"
     result = rejected(*pair(signature, loop.format("s"), loop.format("x"), always=True, half=0.5))
     assert result.witness.arrays["n"] == 2
+
+
+@pytest.mark.parametrize(
+    "logarithm", ["p = Softmax (x) y = Log (p)", "p = Softmax (x) r = Reciprocal (p) n = Log (r) y = Neg (n)"]
+)
+def test_the_logarithm_of_a_number_that_underflows_is_no_evidence(logarithm):
+    large = "k = Constant <value_float = 10000.0> () x = Mul (z, k)"
+    signature = ROW.replace(" x)", " z)")
+    left, right = pair(
+        signature, f"{large} {logarithm}", f"{large} s = ReduceLogSumExp (x, axes) y = Sub (x, s)", axes=np.array([1])
+    )
+    assert compared(left, right).conclusion.code != "rejected"

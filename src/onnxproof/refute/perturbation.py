@@ -72,10 +72,11 @@ class CountingEvaluator(Evaluator):
     """Charges its work, and raises TooLarge before it would make a large array, so that its caller takes less."""
 
     def __init__(
-        self, reader: Reader, variables: Mapping[Term, Array], effort: Effort, on_zero_divisor: Callable[[], None]
+        self, reader: Reader, variables: Mapping[Term, Array], effort: Effort, on_zero: Callable[[Term], None]
     ) -> None:
+        """`on_zero` is told of each reciprocal and logarithm that is taken of a zero."""
         super().__init__(reader, variables)
-        self._effort, self._on_zero_divisor = effort, on_zero_divisor
+        self._effort, self._on_zero = effort, on_zero
         self._points = prod(np.size(places) for places in variables.values())
         if self._points > limits.POINTS_AT_ONCE:
             raise TooLarge
@@ -97,10 +98,10 @@ class CountingEvaluator(Evaluator):
             self._check_size(term)
         result = super()._compute(term)
         self._effort.spent += 1 + getattr(result, "size", 1) / _ELEMENTS_A_UNIT
-        if term.op == "apply" and term.data == "inv":
-            divisor = self._get_scaled(term.args[0])
-            if not np.all(divisor.factor if isinstance(divisor, LogScaled) else divisor):
-                self._on_zero_divisor()
+        if term.op == "apply" and term.data in ("inv", "log"):
+            operand = self._get_scaled(term.args[0])
+            if not np.all(operand.factor if isinstance(operand, LogScaled) else operand):
+                self._on_zero(term)
         return result
 
     def _check_size(self, term: Term) -> None:

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge
 from onnxproof.algebra.functions import FUNCTIONS, ROUNDED_TYPES
-from onnxproof.algebra.terms import Symbol, Term, subterms
+from onnxproof.algebra.ranges import signs
+from onnxproof.algebra.terms import ZERO, Symbol, Term, subterms
 from onnxproof.analysis.constant_arithmetic import is_approximate
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.execution import Execution, Unknowable
@@ -239,10 +240,15 @@ class Run(ConeExecution):
         self.effort.check()
         if self.reading.perturbation is not None:
             return PerturbingEvaluator(self.read, variables, self.effort, self.reading.perturbation, self._subject)
-        return CountingEvaluator(self.read, variables, self.effort, partial(self._note_zero_divisor, self._symbol))
+        return CountingEvaluator(self.read, variables, self.effort, partial(self._note_zero, self._symbol))
 
-    def _note_zero_divisor(self, symbol: Symbol | None) -> None:
-        if symbol is not None:
+    def _note_zero(self, symbol: Symbol | None, function: Term) -> None:
+        if symbol is None:
+            return
+        if not signs(function.args[0]) & ZERO:
+            # Over the reals this operand is never zero, so it underflowed, and the result is out of range.
+            self.hazards.overflowed.add(symbol)
+        elif function.data == "inv":
             self.hazards.zero_divisors.add(symbol)
 
 
