@@ -195,7 +195,8 @@ def test_a_false_fact_about_sizes(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(SizeSamples, "refute", lambda *_: False)
         rewrite_with(pair, Credulous())
-    assert refusal(pair).startswith("a fact about sizes: Z3")
+        assert refusal(pair).startswith("a fact about sizes: Z3")
+    assert "x is not known to equal s" in refusal(pair)  # A sample size refutes the fact before a solver is asked.
 
 
 def test_an_allowance_widened_by_the_writer(folded, monkeypatch):

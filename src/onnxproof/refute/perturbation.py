@@ -141,7 +141,7 @@ class PerturbingEvaluator(CountingEvaluator):
         perturbation: Perturbation,
         subject: Value | None,
     ) -> None:
-        super().__init__(reader, variables, effort, lambda: None)
+        super().__init__(reader, variables, effort, lambda _: None)
         self._perturbation, self._random = perturbation, perturbation.random(subject)
         # No proof excuses an operand of constant arithmetic, but only the rounding of that arithmetic itself.
         self._is_folding = subject is not None and any(symbol.computed is not None for symbol in subject.symbols)
