@@ -1,0 +1,13 @@
+; What was simplified in the meaning of Div.
+; `unsat` shows: (deviation[i0] = 0) = false
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 n1)))
+(declare-fun x1 (Int) Real)
+(define-fun t1 () Real (x1 i1))
+(assert (> t1 0.0))
+(assert (not (= (= t1 0.0) false)))
+(check-sat)

@@ -1,0 +1,15 @@
+; What was simplified in the meaning of Conv.
+; `unsat` shows: 2 = (2*1) + 0 and (0 = 0) = true and (1 = 1) = true and (2 = 2) = true and (0 <= D0 - 2) = true and (1 <= 2) = true and (2 <= 0) = false and D0 - 2 = ((D0 - 2)*1) + 0 and 0*-1 = 0 and 1*-1 = -1 and 1*1 = 1 and 1*2 = 2 and 2*-1 = -2 and _k0*1 = _k0 and i2*1 = i2 and 2*0 = 0 and 2*1 = 2 and 2 + -1 = 1 and (D0 - 2) + 1 = D0 - 1 and (_k0 + i2) + 0 = _k0 + i2 and D0 + -2 = D0 - 2 and D0 + 0 = D0 and i2 + _k0 = _k0 + i2 and 0 <= 0 and 0 + 1 <= 1
+(set-logic ALL)
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 2)))
+(declare-fun n1 () Int)
+(assert (>= n1 2))
+(assert (<= n1 9223372036854775807))
+(define-fun t1 () Int (+ (- 1) n1))
+(declare-fun i2 () Int)
+(assert (and (<= 0 i2) (< i2 t1)))
+(define-fun t2 () Int (+ (- 2) n1))
+(define-fun t3 () Int (+ i1 i2))
+(assert (not (and (and (and (and (= 2 (+ (* 2 1) 0)) (and (= (= 0 0) true) (= (= 1 1) true))) (and (= (= 2 2) true) (and (= (<= 0 t2) true) (= (<= 1 2) true)))) (and (and (= (<= 2 0) false) (and (= t2 (+ (* t2 1) 0)) (= (* 0 (- 1)) 0))) (and (= (* 1 (- 1)) (- 1)) (and (= (* 1 1) 1) (= (* 1 2) 2))))) (and (and (and (= (* 2 (- 1)) (- 2)) (and (= (* i1 1) i1) (= (* i2 1) i2))) (and (= (* 2 0) 0) (and (= (* 2 1) 2) (= (+ 2 (- 1)) 1)))) (and (and (= (+ t2 1) t1) (and (= (+ t3 0) t3) (= (+ n1 (- 2)) t2))) (and (and (= (+ n1 0) n1) (= (+ i2 i1) t3)) (and (<= 0 0) (<= (+ 0 1) 1))))))))
+(check-sat)

@@ -1,0 +1,18 @@
+; Part of the proof that y (right model) equals y (left model).
+; `unsat` shows: b[i0, 0] + sum[k<K] x[i0, k]*w[k, i1] = sum[k<K] x[i0, k]*w[k, i1] + b[i0, 0]
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 n1)))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(declare-fun i2 () Int)
+(assert (and (<= 0 i2) (< i2 n2)))
+(declare-fun x1 (Int Int) Real)
+(define-fun t1 () Real (x1 i1 0))
+(declare-fun sum1 () Real)
+(assert (not (= (+ t1 sum1) (+ sum1 t1))))
+(check-sat)

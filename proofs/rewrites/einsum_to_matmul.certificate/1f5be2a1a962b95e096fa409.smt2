@@ -1,0 +1,17 @@
+; What was simplified in the meaning of Einsum.
+; `unsat` shows: (B = B) = true and (M = M) = true and (K = K) = true and (N = N) = true and (K <= 0) = false
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(declare-fun n3 () Int)
+(assert (>= n3 1))
+(assert (<= n3 9223372036854775807))
+(declare-fun n4 () Int)
+(assert (>= n4 1))
+(assert (<= n4 9223372036854775807))
+(assert (not (and (and (= (= n1 n1) true) (= (= n2 n2) true)) (and (= (= n3 n3) true) (and (= (= n4 n4) true) (= (<= n3 0) false))))))
+(check-sat)

@@ -1,0 +1,7 @@
+; What was simplified in the meaning of LayerNormalization.
+; `unsat` shows: (u0 = 0) = false
+(set-logic ALL)
+(declare-fun x1 () Real)
+(assert (> x1 0.0))
+(assert (not (= (= x1 0.0) false)))
+(check-sat)

@@ -1,0 +1,18 @@
+; Part of the proof that y (right model) equals y (left model).
+; `unsat` shows: (sqrt(sum[k<N] x[i0, k]*x[i0, k]) = sqrt(sum[k<N] x[i0, k]*x[i0, k])) = true and (N <= 0) = false
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 n1)))
+(declare-fun sum1 () Real)
+(assert (>= sum1 0.0))
+(declare-fun sqrt_1 (Real) Real)
+(define-fun t1 () Real (sqrt_1 sum1))
+(assert (>= t1 0.0))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(assert (not (and (= (= t1 t1) true) (= (<= n2 0) false))))
+(check-sat)

@@ -1,0 +1,16 @@
+; What was simplified in the meaning of ReduceL2.
+; `unsat` shows: (0 <= sum[k<N] x[i0, k]*x[i0, k]) = true and (N <= 0) = false and 1*1 = 1 and wrap(-1) = -1
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 n1)))
+(declare-fun sum1 () Real)
+(assert (>= sum1 0.0))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(define-fun t1 () Int (- 1))
+(assert (not (and (and (= (<= 0.0 sum1) true) (= (<= n2 0) false)) (and (= (* 1 1) 1) (= (ite (and (<= (- 9223372036854775808) t1) (<= t1 9223372036854775807)) t1 (+ (- 9223372036854775808) (mod (- t1 (- 9223372036854775808)) 18446744073709551616))) t1)))))
+(check-sat)

@@ -1,0 +1,18 @@
+; What was simplified in the meaning of Flatten.
+; `unsat` shows: 0*(u0*u1) = 0 and 0*A = 0 and 1*A = A and 1*B = B and (u0*u1)*u2 = u0*u1*u2 and u0*(u1*u2) = u0*u1*u2 and 0 + i0 = i0 and 0 + u0 = u0
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 n1)))
+(declare-fun x1 () Int)
+(declare-fun x2 () Int)
+(define-fun t1 () Int (* x1 x2))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(declare-fun x3 () Int)
+(define-fun t2 () Int (* x1 x2 x3))
+(assert (not (and (and (and (= (* 0 t1) 0) (= (* 0 n1) 0)) (and (= (* 1 n1) n1) (= (* 1 n2) n2))) (and (and (= (* t1 x3) t2) (= (* x1 (* x2 x3)) t2)) (and (= (+ 0 i1) i1) (= (+ 0 x1) x1))))))
+(check-sat)

@@ -1,0 +1,15 @@
+; What was simplified in the meaning of Reshape.
+; `unsat` shows: (u0*u1*u2 = u0*u1*u2) = true
+(set-logic ALL)
+(declare-fun x1 () Int)
+(assert (>= x1 1))
+(assert (<= x1 9223372036854775807))
+(declare-fun x2 () Int)
+(assert (>= x2 1))
+(assert (<= x2 9223372036854775807))
+(declare-fun x3 () Int)
+(assert (>= x3 1))
+(assert (<= x3 9223372036854775807))
+(define-fun t1 () Int (* x1 x2 x3))
+(assert (not (= (= t1 t1) true)))
+(check-sat)

@@ -1,0 +1,17 @@
+; Part of the proof that y (right model) equals y (left model).
+; `unsat` shows: (x[i0 + 1, i1 + 1] = x[i0 + 1, i1 + 1]) = true
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 (+ (- 1) (ite (<= 5 n1) 5 n1)))))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(declare-fun i2 () Int)
+(assert (and (<= 0 i2) (< i2 (+ (- 1) (ite (<= 5 n2) 5 n2)))))
+(declare-fun x1 (Int Int) Real)
+(define-fun t1 () Real (x1 (+ 1 i1) (+ 1 i2)))
+(assert (not (= (= t1 t1) true)))
+(check-sat)

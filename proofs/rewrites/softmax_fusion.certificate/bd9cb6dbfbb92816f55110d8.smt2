@@ -1,0 +1,9 @@
+; What was simplified in the meaning of Div.
+; `unsat` shows: 0 <= u0*u1
+(set-logic ALL)
+(declare-fun x1 () Real)
+(assert (> x1 0.0))
+(declare-fun x2 () Real)
+(assert (> x2 0.0))
+(assert (not (<= 0.0 (* x1 x2))))
+(check-sat)

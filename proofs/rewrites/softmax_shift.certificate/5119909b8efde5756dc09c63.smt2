@@ -1,0 +1,15 @@
+; What was simplified in the meaning of Softmax.
+; `unsat` shows: (sum[k<N] exp(s[i0, k]) = 0) = false and (N <= 0) = false
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 n1)))
+(declare-fun sum1 () Real)
+(assert (> sum1 0.0))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(assert (not (and (= (= sum1 0.0) false) (= (<= n2 0) false))))
+(check-sat)

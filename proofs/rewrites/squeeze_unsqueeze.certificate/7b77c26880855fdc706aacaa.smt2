@@ -1,0 +1,15 @@
+; What was simplified in the meaning of Unsqueeze.
+; `unsat` shows: 0*1 = 0 and 0*M = 0 and 0*N = 0 and 1*1 = 1 and 1*M = M and M*1 = M and 2*0 = 0 and 0 + i0 = i0 and 0 + i2 = i2 and wrap(1) = 1
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun i1 () Int)
+(assert (and (<= 0 i1) (< i1 n1)))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(declare-fun i2 () Int)
+(assert (and (<= 0 i2) (< i2 n2)))
+(assert (not (and (and (and (= (* 0 1) 0) (= (* 0 n1) 0)) (and (= (* 0 n2) 0) (and (= (* 1 1) 1) (= (* 1 n1) n1)))) (and (and (= (* n1 1) n1) (= (* 2 0) 0)) (and (= (+ 0 i1) i1) (and (= (+ 0 i2) i2) (= (ite (and (<= (- 9223372036854775808) 1) (<= 1 9223372036854775807)) 1 (+ (- 9223372036854775808) (mod (- 1 (- 9223372036854775808)) 18446744073709551616))) 1)))))))
+(check-sat)

@@ -1,0 +1,11 @@
+; Part of the proof that y (right model) equals y (left model).
+; `unsat` shows: (B <= 0) = false and (C <= 0) = false
+(set-logic ALL)
+(declare-fun n1 () Int)
+(assert (>= n1 1))
+(assert (<= n1 9223372036854775807))
+(declare-fun n2 () Int)
+(assert (>= n2 1))
+(assert (<= n2 9223372036854775807))
+(assert (not (and (= (<= n1 0) false) (= (<= n2 0) false))))
+(check-sat)
