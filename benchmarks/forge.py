@@ -11,17 +11,19 @@ from __future__ import annotations
 import argparse
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from random import Random
 
 from forging.edits import EDITS, Step
-from forging.targets import Target, targets
+from forging.targets import targets
 
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.analysis.assumptions import Claim
+from onnxproof.analysis.branches import BadChoice, CaseFails, in_case
 from onnxproof.analysis.custom import load_registry
+from onnxproof.certificate.cases import certify_cases
 from onnxproof.certificate.certificate import Certificate, certify
 from onnxproof.certificate.check import Outdated, SolverBackend, check
 from onnxproof.certificate.codec import decode
@@ -43,33 +45,45 @@ class Credulous(Solver):
         return "unsat" if effort == FULL_EFFORT else super().answer(text, effort)
 
 
-def forged(target: Target, left: Model, wrong: Model, steps: list[Step], solver: Solver) -> tuple[Certificate, bool]:
-    """A certificate with these steps, and whether its queries could be written to match them."""
-    encodings = load_registry()
+def _kernel_after(steps: list[Step], left: Model, wrong: Model, solver: Solver) -> Kernel:
     solver.size_queries = {}
-    with exclusive(), suppress(Refused, RecursionError):
-        kernel = Kernel(left, wrong, Claim(), encodings.registry, solver)
-        for step in steps:
-            with suppress(Refused):  # A forger leaves out what the kernel does not take.
-                kernel.apply(decode(step, kernel.context.symbols))
-        return certify(kernel, encodings.digest, ()), True
-    manifest = {**target.certificate.manifest, "right": dict(wrong.digests), "steps": steps}
-    return Certificate(manifest, target.certificate.queries), False
+    kernel = Kernel(left, wrong, Claim(), load_registry().registry, solver)
+    for step in steps:
+        with suppress(Refused):  # A forger leaves out what the kernel does not take.
+            kernel.apply(decode(step, kernel.context.symbols))
+    return kernel
+
+
+def forged(edited: Certificate, left: Model, wrong: Model, solvers: Sequence[Solver]) -> tuple[Certificate, bool]:
+    """A certificate with the edited steps, and whether its queries could be written to match them."""
+    digest = load_registry().digest
+    with exclusive(), suppress(Refused, RecursionError, BadChoice, CaseFails):
+        if "cases" not in edited.manifest:
+            return certify(_kernel_after(edited.steps, left, wrong, solvers[0]), digest, ()), True
+        kernels = [
+            _kernel_after(case["steps"], in_case(left, case["left"]), in_case(wrong, case["right"]), solver)
+            for case, solver in zip(edited.cases, solvers, strict=False)
+        ]
+        return certify_cases(kernels, digest, ()), True
+    return Certificate({**edited.manifest, "right": dict(wrong.digests)}, edited.queries), False
 
 
 def outcomes(seed: int) -> Iterator[tuple[str, str]]:
     """Of each forgery: how it was refused, or that it was accepted; and the edits that made it."""
     random, target = Random(seed), next(targets(seed))
-    credulous, judge = Credulous(), SolverBackend("z3", Solver().answer)
+    credulous, judge = [Credulous() for _ in target.certificate.cases], SolverBackend("z3", Solver().answer)
     for number in range(FORGERIES_A_SEED):
-        steps = deepcopy(target.certificate.manifest["steps"])
+        edited = Certificate(deepcopy(target.certificate.manifest), target.certificate.queries)
+        steps = random.choice(edited.cases)["steps"]
         edits = random.choices(EDITS, k=min(number, random.randint(1, 3)))
         for edit in edits:
             if steps:
                 edit(random, steps)
+        if "cases" in edited.manifest and number % 4 == 3:  # The fault may lie in the case that is left out.
+            edited.manifest["cases"].remove(random.choice(edited.cases))
         try:
             left, wrong = load_model(target.left), load_model(target.wrong)
-            certificate, is_consistent = forged(target, left, wrong, steps, credulous)
+            certificate, is_consistent = forged(edited, left, wrong, credulous)
             check(certificate, left, wrong, Claim(), load_registry(), judge)
         except InputError:
             outcome = "refused as a malformed model"

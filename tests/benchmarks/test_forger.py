@@ -19,7 +19,7 @@ import mutate
 from fuzzing.runtime import RUNTIME
 
 BENCHMARKS = mutate.ROOT / "benchmarks"
-SEEDS = range(6)
+SEEDS = range(7)  # The last is a proof by cases.
 
 
 @pytest.fixture(autouse=True)
