@@ -4,6 +4,7 @@ import json
 from importlib.resources import files
 
 import jsonschema
+import numpy as np
 import onnx
 import pytest
 from branch_samples import FUSED, PLAIN, SIGNATURE, SIZES, SQUEEZE, SQUEEZING, WEIGHTS, if_
@@ -34,7 +35,18 @@ def squeezed(tmp_path):
     return Proven.of(tmp_path, *(model(SQUEEZING, body, **WEIGHTS, **SIZES) for body in bodies))
 
 
-@pytest.mark.parametrize("name", ["split", "squeezed"])
+@pytest.fixture
+def joined(tmp_path):
+    """Its proof holds a polynomial, the offset into the second weight."""
+    a, b = WEIGHTS["w"], WEIGHTS["w"].T + 1
+    left = if_("p = MatMul (x, a) q = MatMul (x, b) z = Concat <axis = 1> (p, q)", "z = Neg (x)")
+    right = if_("z = MatMul (x, both)", "z = Neg (x)")
+    pair = Proven.of(tmp_path, model(SIGNATURE, left, a=a, b=b), model(SIGNATURE, right, both=np.hstack([a, b])))
+    assert '"poly"' in json.dumps(pair.read()[0]["cases"])
+    return pair
+
+
+@pytest.mark.parametrize("name", ["split", "squeezed", "joined"])
 def test_a_proof_by_cases_is_valid(name, request):
     pair = request.getfixturevalue(name)
     status, outcome = pair.check()

@@ -6,7 +6,6 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -24,6 +23,7 @@ from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.vacuity import NeverRuns
 from onnxproof.model.graph import Model
+from onnxproof.smt.process import Z3
 from onnxproof.smt.solver import FULL_EFFORT, Solver, query_name
 
 _NOT_COMPARED = ("release", "encodings")  # What a certificate proves does not depend on who wrote it.
@@ -52,7 +52,14 @@ class SolverBackend:
 
 
 def z3_answers(deadline: float | None = None) -> Callable[[str], str]:
-    return partial(Solver(deadline).answer, effort=_EFFORT)
+    solver = Solver(deadline)
+
+    def ask(text: str) -> str:
+        if solver.answer(text) == "unknown":
+            Z3.stop()  # Z3's search depends on the queries that it had before, so a new process may do better.
+        return solver.answer(text, _EFFORT)
+
+    return ask
 
 
 def check(
@@ -245,9 +252,15 @@ def _require_same_steps(stored: Mapping[str, Any], regenerated: Mapping[str, Any
                     raise Refused(f"{_title(kernel, number, step)}: its field {key!r} is not what the kernel derives")
 
 
+def _canonical(field: object) -> str:
+    """As JSON holds it, where a tuple is a list."""
+    return json.dumps(field, sort_keys=True)
+
+
 def _require_same(stored: Certificate, regenerated: Certificate, *, same_writer: bool) -> None:
     for key, own in regenerated.manifest.items():
-        if key != "steps" and (same_writer or key not in _NOT_COMPARED) and stored.manifest[key] != own:
+        compared = key != "steps" and (same_writer or key not in _NOT_COMPARED)
+        if compared and _canonical(stored.manifest[key]) != _canonical(own):
             raise Refused(f"the manifest's field {key!r} is not what the kernel derives")
     for name in sorted({*stored.queries, *regenerated.queries}):
         theirs, own = stored.queries.get(name, ""), regenerated.queries.get(name, "absent")
