@@ -8,15 +8,14 @@ agrees to anything. So a forgery is consistent, and only the kernel's rules and 
 
 from __future__ import annotations
 
-import argparse
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from random import Random
 
 from forging.edits import EDITS, Step
+from forging.tally import tally
 from forging.targets import targets
 
 from onnxproof.algebra.lifetime import exclusive
@@ -94,22 +93,5 @@ def outcomes(seed: int) -> Iterator[tuple[str, str]]:
         yield outcome, f"{target.kind}: {', '.join(edit.__name__ for edit in edits)}"
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("first", type=int, help="the first seed")
-    parser.add_argument("end", type=int, help="the seed after the last")
-    args = parser.parse_args()
-    counts: Counter[str] = Counter()
-    for seed in range(args.first, args.end):
-        for outcome, how in outcomes(seed):
-            counts[outcome] += 1
-            if outcome == "ACCEPTED":
-                print(f"seed {seed}: accepted: {how}", flush=True)
-    for outcome, count in sorted(counts.items()):
-        print(f"{outcome:30} {count:6}")
-    print(f"{counts.total()} forgeries, {counts['ACCEPTED']} accepted")
-    return int(counts["ACCEPTED"] > 0)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(tally(__doc__, outcomes))

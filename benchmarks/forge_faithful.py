@@ -9,15 +9,14 @@ against the forgery.
 
 from __future__ import annotations
 
-import argparse
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import inf
 from random import Random
 
 from converting.cases import case_of
+from forging.tally import tally
 
 import onnxproof
 from onnxproof.algebra.lifetime import exclusive
@@ -122,21 +121,5 @@ def outcomes(seed: int) -> Iterator[tuple[str, str]]:
             yield "ACCEPTED", f"{case.kind} with the bug {case.bug}"
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("first", type=int, help="the first seed")
-    parser.add_argument("end", type=int, help="the seed after the last")
-    args = parser.parse_args()
-    counts: Counter[str] = Counter()
-    for seed in range(args.first, args.end):
-        for outcome, said in outcomes(seed):
-            counts[outcome] += 1
-            if outcome == "ACCEPTED":
-                print(f"seed {seed}: accepted: {said}", flush=True)
-    for outcome, count in sorted(counts.items()):
-        print(f"{outcome:32} {count:6}")
-    return 1 if counts["ACCEPTED"] else 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(tally(__doc__, outcomes))
