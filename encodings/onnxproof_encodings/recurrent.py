@@ -26,7 +26,7 @@ from onnxproof.encoding import (
 )
 from onnxproof_encodings import activations as functions
 from onnxproof_encodings.control import iterate
-from onnxproof_encodings.operand_checks import expect, expect_floats, flag, is_positive, require_shape
+from onnxproof_encodings.operand_checks import expect, expect_floats, flag, is_finite, is_positive, require_shape
 from onnxproof_encodings.sequences import stack
 
 Activation = Callable[[Tensor], Tensor]
@@ -211,6 +211,8 @@ def rnn(
 ) -> tuple[Tensor, ...]:
     names = activations[:1] if direction != "bidirectional" and len(activations) == 2 else activations
     by_way = _per_way(names, ["Tanh"], direction, activation_alpha, activation_beta)
+    # Without an initial state, onnxruntime skips the first product with R, which would give NaN for an infinity.
+    expect(is_finite(r), "recurrent weights that may be infinite")
     # Here onnxruntime takes a parameter by the direction's position, and has no default for it.
     for key, given in (("alpha", activation_alpha), ("beta", activation_beta)):
         takers = [way for way, name in enumerate(names) if key in _ACTIVATIONS[name.lower()][1]]

@@ -144,3 +144,37 @@ def test_a_state_that_no_data_reaches_is_constant_arithmetic():
     weights, left = {"rounds": 20, "zero": 0.0, "k": 0.1, "large": 1024.0}, loop("r = Add (q, k)")
     assert is_proven(left, loop("r = Add (k, q)"), **weights)
     assert not is_proven(left, loop("h = Add (q, large) g = Add (h, k) r = Sub (g, large)"), **weights)
+
+
+@pytest.mark.parametrize(
+    "joined",
+    [
+        "j = Concat <axis = 0> (ten, x)",
+        "j = Pad (x, pads, scalar)",
+        "i = Cast <to = 7> (x) w = Concat <axis = 0> (whole, i) j = Cast <to = 1> (w)",
+    ],
+)
+def test_a_constant_beside_data_is_not_read_over_the_reals(joined):
+    signature, weights = "(float[3] x) => (float[?] y)", {"ten": [10.0], "scalar": 10.0, "whole": [10], "pads": [1, 0]}
+    left = f"{joined} h = Mul (j, k) f = Floor (h) s = Slice (f, start, end) y = Add (x, s)"
+    weights |= {"start": [0], "end": [1]}
+    assert not is_proven(left, "y = Add (x, c)", signature, **weights, k=0.7, c=[6.0])
+    assert compared(left, "y = Add (x, c)", signature, **weights, k=0.7, c=[7.0]).conclusion.code != "rejected"
+    assert is_proven(left, "y = Add (x, c)", signature, **weights, k=0.75, c=[7.0])
+
+
+@pytest.mark.parametrize(
+    "node", ["Mean (a, a, a, a, a, a, a)", "BatchNormalization <epsilon = 0.0> (b, one, zero, zero, square)"]
+)
+@pytest.mark.parametrize("c", [3.0, 4.0])
+def test_a_kernel_may_multiply_by_a_reciprocal(node, c):
+    weights = {"a": [[3.0]], "b": [[21.0]], "one": [1.0], "zero": [0.0], "square": [49.0], "c": [[c]]}
+    result = compared(f"p = {node} s = Ceil (p) y = Add (x, s)", "y = Add (x, c)", WIDE, **weights)
+    assert result.conclusion.code in ("structural", "unresolved")
+
+
+def test_the_constant_state_of_a_loop_may_overflow():
+    body = "g (int64 i, bool c, float q) => (bool d, float r) { d = Identity (c) r = Mul (q, k) }"
+    left = f'a = Loop (rounds, "", k) <body = {body}> b = IsInf (a) s = Cast <to = 1> (b) y = Add (x, s)'
+    assert not is_proven(left, "y = Add (x, e)", rounds=20, k=1e20, e=0.0)
+    assert compared(left, "y = Add (x, e)", rounds=20, k=1e20, e=1.0).conclusion.code != "rejected"

@@ -51,3 +51,14 @@ def test_a_mask_that_a_table_scales_is_not_clear():
     weights = {"b": [0, -2e4], "k": [1, 1.5], "a": [-1e4, 0], "shut": [-np.inf, 0]}
     body = "t = Add (x, b) u = Mul (t, k) s = Add (u, {}) y = Softmax (s)"
     assert compared(body.format("a"), body.format("shut"), ROWS, options=SATURATE, **weights).certificate is None
+
+
+@pytest.mark.parametrize("total", ["ReduceSum (column, last)", "ReduceMean (column, last)"])
+def test_a_mask_that_a_sum_takes_back(total):
+    signature = "(float[N, 2, 1] x, bool[N, 2, 1] drop) => (float[?, ?, ?] y)"
+    kept = "d = And (drop, second) "
+    body = kept + "column = Where (d, high, zero) b = {} m = Where (d, {}, zero) h = Add (x, m) s = Add (h, b) "
+    left, right = (body.format(total, mask) + "y = Softmax <axis = 1> (s)" for mask in ("low", "lower"))
+    weights = {"low": -1e4, "lower": -1e9, "high": 1e4, "zero": 0.0, "last": [-1], "second": [[False], [True]]}
+    assert compared(left, right, signature, options=SATURATE, **weights).certificate is None
+    assert compared(left, right, signature, options=SATURATE, **weights | {"high": 1.0}).certificate is not None

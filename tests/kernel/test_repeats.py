@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from proof_samples import compared, kernel_for, normal
+from proof_samples import compared, is_proven, kernel_for, normal
 
 from onnxproof.analysis import nodes
 from onnxproof.kernel.steps import Enter, Equal, Proof, Refused, Repeat
@@ -89,3 +89,13 @@ def test_a_repeat_checks_its_own_constant_facts():
     assert compared(left, stack(layer), signature, zero=0.0, **weights).certificate
     weights[f"t{LAYERS - 1}"] = mask ^ (np.arange(25).reshape(5, 5) == 3)
     assert compared(left, stack(layer), signature, zero=0.0, **weights).certificate is None
+
+
+@pytest.mark.parametrize("node", ["Slice (x, start, {})", "Range (zero, {}, one)"])
+def test_a_node_does_not_inherit_a_shape_that_an_operand_s_value_decides(node):
+    shape = "[1]" if "Slice" in node else ""
+    signature = f"(float[N] x, int64{shape} a, int64{shape} b) => (int64[1] y)"
+    left = f"p = {node.format('a')} q = {node.format('b')} y = Shape (q)"
+    weights = {"start": [0], "zero": 0, "one": 1}
+    assert not is_proven(left, f"p = {node.format('a')} y = Shape (p)", signature, **weights)
+    assert is_proven(left, f"p = {node.format('b')} y = Shape (p)", signature, **weights)

@@ -95,6 +95,10 @@ MASKED = "(float[N, 8] x, bool[N, 8] keep) => (float[N, 8] y)"
         ("m = Where(keep, nought, minus_inf)", False),
         ("k = Cast<to = 1>(keep) t = Mul(k, hundred) m = Mul(t, hundred)", False),
         ("m = Where(keep, nought, hundred)", True),
+        ("k = Cast<to = 1>(keep) m = Log(k)", False),
+        ("k = Where(keep, hundred, nought) t = Div(hundred, k) m = Neg(t)", False),
+        ("m = Log(nought)", False),
+        ("k = Abs(x) t = Add(k, hundred) m = Log(t)", True),
     ],
 )
 def test_no_quantiser_reads_a_mask(mask, holds):

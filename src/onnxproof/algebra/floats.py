@@ -107,20 +107,21 @@ def _is_negative(x: Float) -> Term:
     return x.minus_inf | (~x.infinite & (x.real < 0))
 
 
-def _noted(real: Term) -> Term:
+def _noted(real: Term, *operands: Term) -> Term:
     if real.is_const:
-        current().note_folded(real.data)
+        current().note_folded(tuple(term.data for term in (real, *operands) if term.is_const))
     return real
 
 
 def add(a: Float, b: Float) -> Float:
     clash = (a.plus_inf & b.minus_inf) | (a.minus_inf & b.plus_inf)
-    return Float(_noted(a.real + b.real), a.nan | b.nan | clash, a.plus_inf | b.plus_inf, a.minus_inf | b.minus_inf)
+    real = _noted(a.real + b.real, a.real, b.real)
+    return Float(real, a.nan | b.nan | clash, a.plus_inf | b.plus_inf, a.minus_inf | b.minus_inf)
 
 
 def multiply(a: Float, b: Float) -> Float:
     infinite = a.infinite | b.infinite
-    real = _noted(a.real * b.real)
+    real = _noted(a.real * b.real, a.real, b.real)
     if infinite is FALSE:
         return Float(real, a.nan | b.nan)
     nan = a.nan | b.nan | (a.infinite & _is_zero(b)) | (b.infinite & _is_zero(a))
@@ -130,7 +131,7 @@ def multiply(a: Float, b: Float) -> Float:
 
 
 def reciprocal(x: Float) -> Float:
-    return Float(ite(x.infinite, 0, apply("inv", x.real)), x.nan, _is_zero(x))
+    return Float(ite(x.infinite, 0, _noted(apply("inv", x.real), x.real)), x.nan, _is_zero(x))
 
 
 def sqrt(x: Float) -> Float:

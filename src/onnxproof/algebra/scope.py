@@ -71,8 +71,8 @@ class Scope:
     def require_exact(self, symbols: Iterable[Symbol]) -> None:
         """Told of the floats that reach a discontinuous function."""
 
-    def note_folded(self, number: Fraction) -> None:
-        """Told of each sum or product of two numbers, since the term that results no longer shows it."""
+    def note_folded(self, numbers: tuple[Fraction, ...]) -> None:
+        """Told the result and the operands of each operation on numbers, since the term no longer shows them."""
 
     def index_name(self) -> str:
         """A name for the index of a reduction, which no other index that is in use has."""

@@ -21,6 +21,7 @@ from onnxproof.errors import InputError
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Attribute, Graph, Model, Node, Port, Weight
 from onnxproof.model.places import places
+from onnxproof.model.runtime.aliasing import shared_result
 from onnxproof.model.scopes import FreshNames, captures_of, defined_names
 
 # What becomes of an If. `known then` says that the other branch needs no case, which the analysis must confirm.
@@ -80,6 +81,8 @@ ASSERTION = Encoding(INTERNAL, "If", 1, 1, _assertion, any_rank=False)
 def is_if(node: Node) -> bool:
     """Whether it is an If that means what is assumed here: one condition, and two branches without inputs."""
     if (node.domain, node.op_type, len(node.inputs)) != ("", "If", 1) or node.opset > NEWEST_REVIEWED[""]:
+        return False
+    if shared_result(node) or not all(node.outputs):
         return False
     return node.attributes.keys() == {"then_branch", "else_branch"} and all(
         isinstance(branch, Graph) and not branch.inputs and len(branch.outputs) == len(node.outputs)
@@ -165,7 +168,7 @@ class Inliner:
         if node.opset >= _JOINS_BRANCHES_SINCE:
             self._dropped.update(self._originals.get(n, n) for outer in unused.nodes for n in nodes_within(outer))
         # A value that the branch computes and returns takes the name of the If's output. Any other gets an Identity.
-        returned = [(port.name, name) for port, name in zip(branch.outputs, node.outputs, strict=True) if name]
+        returned = [(port.name, name) for port, name in zip(branch.outputs, node.outputs, strict=True)]
         computed = {name for inner in branch.nodes for name in inner.outputs}
         direct = {own: name for own, name in returned if own in computed}
         names = self._unique_names(branch) | direct

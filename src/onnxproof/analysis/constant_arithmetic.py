@@ -34,19 +34,17 @@ _MOST_CHECKED = 1 << 16  # The like, for overflow. That is checked of every such
 
 
 def as_its_type_computes(
-    definition: Parts, result: Tensor, origin: Origin, numbers: Sequence[Fraction], *, once: bool
+    definition: Parts, result: Tensor, origin: Origin, steps: Sequence[Sequence[Fraction]], *, once: bool
 ) -> tuple[Parts, Term | None]:
     """A constant float's definition, and the real that a runtime computes for it. None if nothing is rounded.
 
-    `numbers` are those that the encoding computed on the way. `once` says that the operator is correctly rounded.
+    `steps` has the result and the operands of each operation that the encoding did on numbers. `once` says that the operator is correctly rounded.
     """
     (real, *flags), dtype = definition, result.dtype
     if dtype.bits >= 32 and _is_converted_size(real, dtype):
         # A mean converts its count just so. It is rounding at run time, unless it decides something or is widened.
         return (real.args[0], *flags), real
-    if dtype not in ROUNDED_TYPES or (
-        is_computed_exactly(real, dtype) and (once or all(is_representable(number, dtype) for number in numbers))
-    ):
+    if dtype not in ROUNDED_TYPES or (is_computed_exactly(real, dtype) and (once or _in_any_order(steps, dtype))):
         return definition, None
     computed = real
     if not (once and dtype.bits >= 32):  # A runtime may keep a narrow float wider from one node to the next.
@@ -62,8 +60,23 @@ def as_its_type_computes(
     return (exactly(computed), nan, *infinities), None
 
 
+def _in_any_order(steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
+    """Whether the operations round nothing, even in a kernel that regroups them or multiplies by a reciprocal."""
+    numbers = [number for step in steps for number in step]
+    if len(steps) > 1:  # The type then has to hold a product of any three of the numbers, and sums of those.
+        largest = max(abs(number) for number in numbers) * max(number.denominator for number in numbers)
+        if largest**3 * len(steps) > 2**dtype.precision:
+            return False
+    return all(is_representable(number, dtype) for number in numbers)
+
+
 def _leaves_its_range(real: Term, result: Tensor) -> bool:
-    """Whether some element overflows, or underflows to 0 though its sign says that it is not 0. False if not known."""
+    """Whether some element overflows, or underflows to 0 though its sign says that it is not 0.
+
+    The state of a loop may do so in any round. Of any other value, False if it is not known.
+    """
+    if any(s.sort == "real" and s.kind == "value" and s.origin and s.origin.loops for s in real.symbols):
+        return True
     array = _evaluated(real, result.shape if real.free else (), _MOST_CHECKED)
     if array is None:
         return False

@@ -38,10 +38,11 @@ _UNKNOWN = _Sum(-inf, inf)
 
 
 class Masks:
-    """No mask is seen through a reduction or a function of data."""
+    """No mask is seen through a function of data. What a sum makes of one is unknown."""
 
     def __init__(self) -> None:
         self._found: dict[tuple[Term, Fraction], tuple[_Cases, tuple[Symbol, ...]]] = {}
+        self._magnitudes: dict[Term, float] = {}
         self._compared: list[Symbol] = []
 
     @traced(None)
@@ -94,7 +95,24 @@ class Masks:
                 return _DATA
             cases = self._cases(term.data.definition, scale, depth - 1)
             return _merged([(total, at(when, term.data.shape, args)) for total, when in cases.items()])
-        return self._table(term, scale) if is_constant([term]) else _DATA
+        if is_constant([term]):
+            return self._table(term, scale)
+        return {_UNKNOWN: TRUE} if self._magnitude(term, depth) * abs(scale) >= -_CLEAR_FROM else _DATA
+
+    def _magnitude(self, term: Term, depth: int) -> float:
+        """Of the largest number that reaches a term through arithmetic, choices and sums. Weights do not count."""
+        if term not in self._magnitudes:
+            if (number := _number(term)) is not None:
+                found = float(min(abs(number), 2**64))
+            elif term.op == "read":
+                body = term.data.definition
+                found = self._magnitude(body, depth - 1) if body is not None and depth else 0.0
+            elif term.op in ("add", "mul", "max", "min", "ite", "sum"):
+                found = max(self._magnitude(arg, depth) for arg in term.args if arg.sort == "real")
+            else:
+                found = 0.0
+            self._magnitudes[term] = found
+        return self._magnitudes[term]
 
     def _holds_a_large_constant(self, term: Term, depth: int) -> bool:
         return any(total.low or total.high for total in self._cases(term, Fraction(1), depth))

@@ -30,7 +30,7 @@ class _Shared:
 
     given: dict[Tensor, Value] = field(default_factory=dict)
     exact: dict[Symbol, None] = field(default_factory=dict)
-    folded: list[Fraction] = field(default_factory=list)
+    folded: list[tuple[Fraction, ...]] = field(default_factory=list)
     numbers: Iterator[int] = field(default_factory=lambda: count(1))
     indices: Iterator[int] = field(default_factory=count)
     reads_masks: bool = False
@@ -76,8 +76,8 @@ class NodeScope(Scope):
     def require_exact(self, symbols: Iterable[Symbol]) -> None:
         self.shared.exact |= dict.fromkeys(symbols)
 
-    def note_folded(self, number: Fraction) -> None:
-        self.shared.folded.append(number)
+    def note_folded(self, numbers: tuple[Fraction, ...]) -> None:
+        self.shared.folded.append(numbers)
 
     def unknown_size(self) -> Term:
         size = new_size(self.origin.part(f"#{len(self.sizes)}"), f"size{len(self.sizes)}({self.node.id})")

@@ -36,6 +36,7 @@ from onnxproof.analysis.values import (
 )
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Node, Port, Weight
+from onnxproof.model.runtime.aliasing import shared_result
 
 Names = dict[str, Value | Weight]  # What each name of a graph holds.
 
@@ -192,6 +193,8 @@ class _Scope(NodeScope):
 
 def _apply(scope: NodeScope, encoding: Encoding) -> tuple[Value | None, ...]:
     node = scope.node
+    if cause := shared_result(node):
+        raise Unsupported(cause)
     inputs = scope.operands[: len(node.inputs)]
     unranked = _common_unknown_rank(inputs, encoding)
     arguments = [scope.as_argument(value) for value in inputs]

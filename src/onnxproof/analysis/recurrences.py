@@ -49,6 +49,9 @@ def analyse_recurrence(
         body = _Round(outer, origin, rounds, stops_early)
         body.analyse(firsts, invariants, step)
         kept = [old.kept_by(*values) for old, *values in zip(invariants, body.current, body.following, strict=True)]
+        if any(new.constant != old.constant for new, old in zip(kept, invariants, strict=True)):
+            # A state was read as a constant, which may overflow, and data reaches it after all.
+            kept = [replace(new, finite=old.finite) for new, old in zip(kept, invariants, strict=True)]
         if kept == invariants and (stops_early or body.again is TRUE):
             # Only now that the invariants hold does a state that this round passes on stay as it is in all rounds.
             passed_on = (after is before for before, after in zip(body.current, body.following, strict=True))

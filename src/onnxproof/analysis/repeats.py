@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from onnxproof.algebra.origin import Origin
@@ -21,13 +21,15 @@ class Question:
 
     key: Hashable
     symbols: Sequence[Symbol]
+    fixed: Container[Symbol]  # Those that are the same in any question with this key.
 
     @classmethod
     def of(cls, context: AnalysisContext, node: Node, operands: Sequence[Value | None]) -> Question | None:
         # The assertion of a branch reads its operand's definition, and a subgraph may hold anything.
         if node.domain == INTERNAL or any(isinstance(attribute, Graph) for attribute in node.attributes.values()):
             return None
-        form = Form(context.sizes.mentioned)
+        fixed = context.sizes.mentioned
+        form = Form(fixed)
         for value in operands:
             if value is None:
                 form.rows.append(None)
@@ -39,7 +41,7 @@ class Question:
                 form.add(term)
         # An encoding may ask whether a constant is a certain number, and sees a stored tensor that is no use as it is.
         held = (s if s.kind == "stored" else s.stored and s.stored.uniform for s in form.symbols)
-        return cls((written_meaning(node), node.opset, len(node.inputs), form.key, *held), form.symbols)
+        return cls((written_meaning(node), node.opset, len(node.inputs), form.key, *held), form.symbols, fixed)
 
 
 def can_be_repeated(analysed: AnalysedNode, question: Question) -> bool:
@@ -58,6 +60,9 @@ def can_be_repeated(analysed: AnalysedNode, question: Question) -> bool:
     if any(s.kind in ("value", "constant_use") and s not in own for term in terms for s in term.symbols):
         return False
     for value in analysed.values:
+        # A shape is carried over as it is, so it must not depend on which tensors the operands are.
+        if any(s.kind != "size" and s not in question.fixed for n in value.shape or () for s in n.symbols):
+            return False
         if value in analysed.outputs:
             # Constant arithmetic reads values too. Without floats, a result follows from sizes and integers alone.
             is_plain = bool(value.symbols) and not value.is_constant

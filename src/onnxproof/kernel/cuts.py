@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass
 
+from onnxproof.algebra.constant_elements import rounds_constant_elements
 from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.rewriting import Rewriter, unfolder
 from onnxproof.algebra.terms import Symbol, Term
@@ -41,7 +42,8 @@ class Cuts:
             if symbol.computed is not None and symbol in exact:
                 return self.rebound.get(symbol, symbol.computed)
             if symbol.definition is not None and symbol in unfolded:
-                return symbol.definition
+                if not (symbol in exact and rounds_constant_elements(symbol)):
+                    return symbol.definition
             return self.rebound.get(symbol)
 
         return definition

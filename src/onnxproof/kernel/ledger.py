@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from types import MappingProxyType
 
+from onnxproof.algebra.constant_elements import rounds_constant_elements
 from onnxproof.algebra.exactness import direct_symbols
 from onnxproof.algebra.terms import Symbol, Term, subterms
 from onnxproof.analysis.values import AnalysedNode, Value, tensors_of
@@ -39,6 +40,11 @@ def _operands(symbol: Symbol) -> Iterable[Symbol]:
     if symbol.is_constant:
         return (operand for operand in body.symbols if operand.sort == "real")
     return () if any(term.op == "sum" for term in subterms([body], under_binders=False)) else direct_symbols([body])
+
+
+def _may_round(symbol: Symbol) -> bool:
+    """To read arithmetic on data over the reals is what the claim asks for, so that rounds nothing."""
+    return symbol.stored is not None or symbol.computed is not None or rounds_constant_elements(symbol)
 
 
 class RoundingLedger:
@@ -71,6 +77,7 @@ class RoundingLedger:
         """Refuses if a symbol that is to be exact has been rounded, or is among those about to be."""
         clashes = [symbol for symbol in exact if symbol in self._rounded or symbol in rounded]
         clashes += [symbol for symbol in rounded if symbol in self._exact]
+        clashes = [symbol for symbol in clashes if _may_round(symbol)]
         if clashes:
             raise Amplified(min(clashes, key=lambda symbol: symbol.name))
 

@@ -75,7 +75,7 @@ def check_proof(
         for fact in (rewritten(fact, rename) for fact in shown.stored_facts):
             check_fact(fact.variables, fact.claim, state.solver.check_time)
     rounded = {use for use, deviation in deviations.items() if not deviation.exact}
-    rounded.update(s for value in through for s in value.symbols if s.computed is not None and s not in exact)
+    rounded.update(s for value in through for s in value.symbols if s not in exact)
     return Checked(
         key, shown, MappingProxyType(deviations), [*map(rename.symbol, shown.read)], MappingProxyType(replaced), rounded
     )

@@ -51,6 +51,8 @@ _SOFTMAXES = {
 _BOUNDED = {"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "HardSigmoid", "Softsign", "Sign", "Log", "QLinearSigmoid"}
 _CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 _COPIES = {*MOVERS, *_CONVERTERS, "Neg", "Abs", "Relu", "Clip", "ConstantOfShape", "If", "Trilu"} - {"Resize"}
+_SWITCHING = {*_COPIES, "Where", "Add", "Sub", "Mul"}
+_POLES = {"Log", "Reciprocal", "Div"}  # Infinite where their last operand is 0.
 _OPERANDS: dict[str, tuple[int, ...] | None] = {
     **MOVERS,
     **dict.fromkeys((*_CONVERTERS, "Clip", "QLinearLeakyRelu"), (0,)),
@@ -81,6 +83,7 @@ class Reach:
     narrow: dict[str, Cause] = field(default_factory=dict)  # By narrow arithmetic.
     converted: set[str] = field(default_factory=set)  # Rounded by nothing but a Cast, and only copied since.
     data: set[str] = field(default_factory=set)
+    switches: set[str] = field(default_factory=set)  # Floats that integers or booleans in the data set to a constant.
     masks: dict[str, dict[Cause, None]] = field(default_factory=dict)  # The quantisers that have read a large constant.
     breaches: dict[tuple[str, str], Breach] = field(default_factory=dict)
     selections: dict[str, Node] = field(default_factory=dict)
@@ -106,7 +109,8 @@ class Reach:
 
     def _progress(self) -> tuple[int, ...]:
         large = sum(magnitude >= MASK for magnitude in self.magnitudes.values())
-        return len(self.rounded), len(self.narrow), len(self.converted), sum(map(len, self.masks.values())), large
+        sets = self.rounded, self.narrow, self.converted, self.switches
+        return *map(len, sets), sum(map(len, self.masks.values())), large
 
     def _is_real(self, name: str) -> bool:
         label = self.builder.types[name].label
@@ -182,7 +186,10 @@ class Reach:
                 text = f"{cause.text} the mask of {quote(node.id)}, which its codes cannot hold beside the scores"
                 self.breaches.setdefault(("mask", cause.node), Breach("mask", (cause.node,), text))
         outputs = [name for name in node.outputs if name and self.builder.types[name].label != "bool"]
-        if not outputs or node.op_type in _BOUNDED:
+        if not outputs:
+            return
+        is_pole = self._follow_switches(node, inputs, outputs)
+        if node.op_type in _BOUNDED and not is_pole:
             return
         # An integer may become a mask by a Cast. To any other float result it is an index or a size.
         is_real = self._is_real(outputs[0])
@@ -192,11 +199,22 @@ class Reach:
         causes = {cause: None for name in operands for cause in self.masks.get(name, ())}
         if point and point.quantises and not (is_sum and point.kind == "dynamic quantiser"):
             causes[Cause(node.id, f"the quantiser {quote(node.id)} is given")] = None
-        magnitude = self._magnitude(node, operands)
+        magnitude = inf if is_pole else self._magnitude(node, operands)
         for name in (name for name in outputs if self._is_real(name) == is_real):
             self.magnitudes[name] = max(magnitude if magnitude == magnitude else inf, self.magnitudes.get(name, 0.0))
             if self.magnitudes[name] >= MASK and causes:
                 self.masks.setdefault(name, {}).update(causes)
+
+    def _follow_switches(self, node: Node, inputs: list[str], outputs: list[str]) -> bool:
+        """Whether the node makes a mask with no large constant, as the logarithm or reciprocal of zeros and ones."""
+        varying = [name for name in inputs if name in self.data]
+        if varying and all(name in self.switches or not self._is_real(name) for name in varying):
+            if node.op_type in _SWITCHING:
+                self.switches.update(outputs)
+        if node.op_type not in _POLES:
+            return False
+        operand, raw = inputs[-1], self.builder.raw
+        return operand in self.switches or (operand in raw and not np.all(raw[operand].read() != 0))
 
     def _magnitude(self, node: Node, operands: list[str]) -> float:
         """Of the constants in a node's result."""

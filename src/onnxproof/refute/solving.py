@@ -60,7 +60,7 @@ def _over_the_inputs(kernel: Kernel, attempt: GoalAttempt) -> Term | None:
         computed = {value for value in read_values if value and value.producer}
         if not computed:
             return unfolder(stored_value)(unfolded)
-        if any(map(is_heavy, computed)):
+        if computed <= through or any(map(is_heavy, computed)):
             break
         through |= computed
     return None

@@ -192,6 +192,8 @@ class _Resolver:
         return Type(given.label or label, merged(given.shape, shape))
 
     def if_(self, node: Node, operands: Sequence[Operand | None], scope: _Scope) -> list[Type]:
+        if not all(node.outputs):
+            raise Conflict("it omits one of its results")
         taken = _only_element(operands[0])
         results = []
         for name, runs_on in (("then_branch", True), ("else_branch", False)):
@@ -266,6 +268,9 @@ class _Resolver:
             fed.append(x)
         inputs, outputs = self.subgraph(node, body, fed, scope)
         _check_count(outputs, len(node.outputs))
+        if any(x.shape is None for x in outputs):  # The runtime may infer a rank that these rules do not.
+            text = f"{subject_of(node)} needs the rank of each result of its body"
+            self.note(Misfit(text, is_certain=False, is_standard=False), node)
         for slot, (port, believed, x) in enumerate(zip(body.inputs, inputs, fed, strict=False)):
             self.believe(port.name, x.shape, believed.shape, ("round", slot))
         results = [self.receive_state(before, after) for before, after in zip(given[:held], outputs, strict=False)]

@@ -1,0 +1,54 @@
+"""onnxruntime gives wrong values, or fails, for some results of a subgraph that are right as ONNX defines them."""
+
+import pytest
+from proof_samples import compared, is_proven
+
+SCANNED = "(float[N, 2] x, float[2] z) => (float[2] y, float[?, 2] all)"
+
+
+def scan(results, nodes):
+    ports = ", ".join(f"float[2] {name}" if name != "unranked" else f"float[] {name}" for name in results.split())
+    body = f"g (float[2] s, float[2] e) => ({ports}) {{ t = Add (s, e) {nodes} }}"
+    return f"y, all = Scan <num_scan_inputs = 1, body = {body}> (z, x)"
+
+
+@pytest.mark.parametrize("returned", ["t", "s", "e"])
+def test_each_result_of_a_scan_needs_a_node_of_its_own(returned):
+    copied = scan("t o", f"o = Identity ({returned})")
+    assert is_proven(copied, scan("t o", f"p = Neg ({returned}) o = Neg (p)"), SCANNED)
+    assert not is_proven(copied, scan(f"t {returned}", ""), SCANNED)
+    assert not is_proven(scan(f"t {returned}", ""), copied, SCANNED)
+
+
+def test_each_result_of_a_scan_needs_a_rank():
+    nodes = "a = Neg (axis) p = Unsqueeze (t, a) {} = Squeeze (p, a)"
+    left = scan("t o", "o = Identity (t)")
+    assert is_proven(left, scan("t o", nodes.format("o")), SCANNED, axis=[0])
+    assert not is_proven(left, scan("t unranked", nodes.format("unranked")), SCANNED, axis=[0])
+
+
+def test_a_loop_that_returns_its_counter_needs_a_copy():
+    def loop(result, nodes):
+        body = f"g (int64 i, bool c) => (bool d, int64 {result}) {{ d = Identity (c) {nodes} }}"
+        return f'y = Loop (rounds, "") <body = {body}>'
+
+    signature, copied = "(float[N] x) => (int64[?] y)", loop("t", "t = Identity (i)")
+    assert is_proven(copied, loop("t", "t = Abs (i)"), signature, rounds=3)
+    assert not is_proven(copied, loop("i", ""), signature, rounds=3)
+
+
+def branches(outputs, second, nodes):
+    taken = f"g () => (float[?] p, float[?] {second}) {{ p = Relu (x) {nodes} }}"
+    other = "h () => (float[?] u, float[?] v) { u = Neg (x) v = Abs (x) }"
+    return f"{outputs} = If <then_branch = {taken}, else_branch = {other}> (c)"
+
+
+def test_a_branch_that_returns_one_value_twice_needs_a_copy():
+    signature, copied = "(float[N] x, bool c) => (float[?] y, float[?] w)", branches("y, w", "q", "q = Identity (p)")
+    assert is_proven(copied, branches("y, w", "q", "q = Relu (x)"), signature)
+    assert not is_proven(copied, branches("y, w", "p", ""), signature)
+
+
+def test_an_if_that_omits_a_result_does_not_load():
+    left, right = (branches(outputs, "q", "q = Sin (x)") for outputs in ("y, w", 'y, ""'))
+    assert compared(left, right, "(float[N] x, bool c) => (float[?] y)").conclusion.code == "rejected"
