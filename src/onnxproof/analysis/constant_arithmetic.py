@@ -38,7 +38,8 @@ def as_its_type_computes(
 ) -> tuple[Parts, Term | None]:
     """A constant float's definition, and the real that a runtime computes for it. None if nothing is rounded.
 
-    `steps` has the result and the operands of each operation that the encoding did on numbers. `once` says that the operator is correctly rounded.
+    `steps` has the result and the operands of each operation that the encoding did on numbers.
+    `once` says that the operator is correctly rounded.
     """
     (real, *flags), dtype = definition, result.dtype
     if dtype.bits >= 32 and _is_converted_size(real, dtype):
