@@ -103,7 +103,7 @@ class Masks:
         """Of the largest number that reaches a term through arithmetic, choices and sums. Weights do not count."""
         if term not in self._magnitudes:
             if (number := _number(term)) is not None:
-                found = float(min(abs(number), 2**64))
+                found = float(min(abs(number), Fraction(2**64)))
             elif term.op == "read":
                 body = term.data.definition
                 found = self._magnitude(body, depth - 1) if body is not None and depth else 0.0
