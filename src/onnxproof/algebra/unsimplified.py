@@ -43,13 +43,13 @@ def conjunction(claims: Sequence[Term]) -> Term:
 
 def simplifications(trace: Trace) -> list[Term]:
     """For each call that a constructor simplified, the claim that its result is what was asked for."""
-    claims: set[Term] = set()
+    claims: list[Term] = []  # Not a set: a loop that is analysed twice has two symbols of one name, which sort alike.
     for (op, operands), result in trace.calls.items():
         if op == "div":
-            claims.update(_division(*map(with_open_binders, (*operands, *result))))
+            claims += _division(*map(with_open_binders, (*operands, *result)))
             continue
         if op in ("signs", "bounds"):
-            claims.update(_range(op, operands[0], result))
+            claims += _range(op, operands[0], result)
             continue
         if op == "wrap":
             asked = make("wrap", "int", (with_open_binders(operands[0]),), tuple(operands[1:]))
@@ -58,8 +58,8 @@ def simplifications(trace: Trace) -> list[Term]:
         else:
             asked = written(op, *map(with_open_binders, alike(*operands) if len(operands) == 2 else operands))
         if not _is_rewording(asked, result := with_open_binders(result)):
-            claims.add(written("eq", asked, result))
-    return sorted(claims, key=order)
+            claims.append(written("eq", asked, result))
+    return sorted(dict.fromkeys(claims), key=order)
 
 
 def _is_rewording(asked: Term, result: Term) -> bool:
