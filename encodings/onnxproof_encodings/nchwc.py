@@ -2,6 +2,7 @@
 
 A blocked image declares the shape [N, C, H, W], with C padded to whole blocks, but its elements lie in the order
 of [N, C / block, H, W, block]. Each operator is the ordinary one, between taking the blocks apart and forming them.
+Its plain operands and result are values of their own, so that no proof meets a window's offsets within a blocked index.
 """
 
 from __future__ import annotations
@@ -12,14 +13,11 @@ from math import prod
 
 from onnxproof.encoding import (
     DType,
-    Element,
     Float,
     Tensor,
-    Term,
     encoding,
     equal,
-    maximum,
-    minimum,
+    intermediate,
     narrow,
     replaced,
     require,
@@ -57,18 +55,15 @@ def _blocked(x: Tensor, block: int) -> Tensor:
 def _plain(x: Tensor, block: int) -> Tensor:
     blocks = _blocks(x, 1, block)
     laid_out = reshape(x, [x.shape[0], blocks, *x.shape[2:], block])
-    return _clamped(reshape(transpose(laid_out, [0, 1, 4, 2, 3]), x.shape))
+    return reshape(transpose(laid_out, [0, 1, 4, 2, 3]), x.shape)
 
 
-def _clamped(image: Tensor) -> Tensor:
-    """The same image, read at places that visibly lie within it. Only then do the digits of a blocked index cancel."""
+def _operand(x: Tensor, block: int) -> Tensor:
+    return intermediate(_plain(x, block))
 
-    def element(n: Term, c: Term, *place: Term) -> Element:
-        return image[
-            [n, c, *(minimum(maximum(i, 0), size - 1) for i, size in zip(place, image.shape[2:], strict=True))]
-        ]
 
-    return Tensor(image.dtype, image.shape, element)
+def _result(y: Tensor, block: int) -> Tensor:
+    return _blocked(intermediate(y), block)
 
 
 def _plain_filter(w: Tensor, block: int) -> Tensor:
@@ -123,10 +118,10 @@ def conv(
     in_whole_blocks = group >= 1 and depth >= block_size and filters % (group * block_size) == 0
     expect(group == 1 or is_depthwise or in_whole_blocks, "groups that cut through blocks")
     y = fused_conv(
-        x if depth * group < block_size else _plain(x, block_size),
+        x if depth * group < block_size else _operand(x, block_size),
         _plain_filter(w, block_size),
         bias,
-        None if addend is None else _plain(addend, block_size),
+        None if addend is None else _operand(addend, block_size),
         activation=activation,
         activation_params=activation_params,
         auto_pad=auto_pad,
@@ -136,12 +131,12 @@ def conv(
         pads=pads,
         strides=strides,
     )
-    return _blocked(y, block_size)
+    return _result(y, block_size)
 
 
 def _pooled(y: Tensor, block: int) -> Tensor:
     require(size_of(y.shape[2:]) >= 1, "a pooled image is not empty")  # The kernel would divide by zero.
-    return _blocked(y, block)
+    return _result(y, block)
 
 
 @encoding("MaxPool", domain=NCHWC)
@@ -158,7 +153,7 @@ def max_pool(
     block_size: int,
 ) -> Tensor:
     y, _ = pooling.max_pool(
-        _plain(x, block_size),
+        _operand(x, block_size),
         kernel_shape=kernel_shape,
         auto_pad=auto_pad,
         ceil_mode=ceil_mode,
@@ -184,7 +179,7 @@ def average_pool(
     block_size: int,
 ) -> Tensor:
     """Unlike the standard operator, it counts the taps beyond the padding as padding too."""
-    image = _plain(x, block_size)
+    image = _operand(x, block_size)
     axes, shape = pooling.layout(image, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     if flag(count_include_pad):
         return _pooled(pooling.window_sums(image, axes, shape) / prod(kernel_shape), block_size)
@@ -193,12 +188,12 @@ def average_pool(
 
 @encoding("GlobalAveragePool", domain=NCHWC)
 def global_average_pool(x: Tensor, *, block_size: int) -> Tensor:
-    return _blocked(pooling.global_average_pool(_plain(x, block_size)), block_size)
+    return _result(pooling.global_average_pool(_operand(x, block_size)), block_size)
 
 
 @encoding("GlobalMaxPool", domain=NCHWC)
 def global_max_pool(x: Tensor, *, block_size: int) -> Tensor:
-    return _blocked(pooling.global_max_pool(_plain(x, block_size)), block_size)
+    return _result(pooling.global_max_pool(_operand(x, block_size)), block_size)
 
 
 @encoding("Upsample", domain=NCHWC)
@@ -213,6 +208,6 @@ def upsample(
     expect(len(scales) == 4 and scales[0] == scales[1] == 1 <= min(scales), f"the scales {scales}")
     allowed = {"nearest": ["asymmetric"], "linear": ["asymmetric", "align_corners", "half_pixel"]}
     expect(coordinate_transformation_mode in allowed.get(mode, ()), "these modes")
-    image = _plain(x, block_size)
+    image = _operand(x, block_size)
     stretches = [Stretch.by(size, Fraction(scale)) for size, scale in zip(x.shape, scales, strict=True)]
-    return _blocked(resampled(image, stretches, Method(mode, coordinate_transformation_mode, "floor")), block_size)
+    return _result(resampled(image, stretches, Method(mode, coordinate_transformation_mode, "floor")), block_size)

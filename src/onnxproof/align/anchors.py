@@ -109,6 +109,13 @@ class Anchors:
                 if other is not twin and alignment.seem_equal(value, other):
                     yield other
 
+    def relate_in_blocks(self, value: Value) -> None:
+        """Makes a cut of a value of an operator on blocks, if it is a left value padded or laid out in blocks."""
+        encoding = self._kernel.context.registry.find(value.producer.node) if value.producer else None
+        if encoding is not None and encoding.needs_block_size and value not in self._tried_rearranged:
+            self._tried_rearranged.add(value)
+            self._relate_layout(value)
+
     def _relate_layouts(self, consumer: Value) -> None:
         """Before reductions pile up, looks for cuts at which the right side is a rearrangement of the left."""
 

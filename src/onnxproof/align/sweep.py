@@ -100,7 +100,12 @@ class Sweep(Alignment):
         for value in (*self._inner_values(right), *outputs):
             if value.definition and self.flow.is_pending(value) and right not in self.exact.matched:
                 self.anchors.prepare(value)
-                self.choose_anchor(value)
+                if value in outputs:
+                    self.anchors.relate_in_blocks(value)
+                if self.flow.is_pending(value):
+                    self.choose_anchor(value)
+                if self.flow.is_pending(value) and value not in outputs:
+                    self.anchors.relate_in_blocks(value)
 
     def _inner_values(self, right: int) -> list[Value]:
         analysed = self.kernel.entered[right]

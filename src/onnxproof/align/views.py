@@ -28,6 +28,8 @@ def candidate_views(value: Value, representative: Value, block: int) -> Iterator
     yield from (View(right, order, left) for order in islice(orders, MOST_PERMUTATIONS))
     if len(left) > 2 and right[1].is_const and left[1].is_const and (right[0], *right[2:]) == (left[0], *left[2:]):
         if right[1].data == -(-left[1].data // block) * block:
+            if right != left:
+                yield View(right, unmoved, right)  # Channels that are only padded to whole blocks.
             # Channels in blocks, whose lanes come last.
             split = (right[0], lift(right[1].data // block), *right[2:], lift(block))
             yield View(split, (0, 1, len(right), *unmoved[2:]), right)

@@ -40,6 +40,18 @@ MOST_CASES = 16
 Each case costs a whole comparison. Silero VAD, with Ifs nested four deep, stays below this.
 """
 
+MOST_FILTERS_COMPARED = 16
+"""The filters in a blocked layout that are compared with plain ones, to find the block size.
+
+The first nearly always tells. It does not if its first channel is pruned, or the other model computes it.
+"""
+
+FEWEST_TELLING_TAPS = 4
+"""The different numbers that one channel of such a filter must hold.
+
+Fewer may be in the same proportion as those of another filter by chance.
+"""
+
 MOST_CONSUMERS = 64
 """The consumers of one left value that a window takes in. Of more, it takes the first that have no partner yet.
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from onnxproof.align.block_size import possible_block_sizes
 from onnxproof.align.sweep import Sweep
-from onnxproof.analysis.assumptions import BLOCK_SIZES, Claim
+from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import LoadedEncodings
 from onnxproof.goals.budget import Budget
 from onnxproof.kernel.interface import all_nodes
@@ -90,18 +91,21 @@ class Comparison:
 
     def _sweep_with_best_block_size(self) -> Swept:
         """A model in onnxruntime's NCHWc layout does not say for which block size it was made."""
+        sizes = possible_block_sizes(self.left, self.right, self.encodings.registry)
+        if len(sizes) == 1:
+            return self._sweep(replace(self.claim, block_size=sizes[0]), may_stop=not self.options.locate_all)
         tried: list[Swept] = []
-        for block_size in BLOCK_SIZES:
+        for block_size in sizes:
             try:
                 swept = self._sweep(replace(self.claim, block_size=block_size), may_stop=False)
             except NeverRuns:
-                if block_size == BLOCK_SIZES[-1] and not tried:
+                if block_size == sizes[-1] and not tried:
                     raise
                 continue
             if not swept.completed or not swept.sweep.kernel.open_obligations():
                 return swept
             tried.append(swept)
-        return max(tried, key=_progress_made)
+        return _most_plausible(tried)
 
     def _sweep(self, claim: Claim, *, may_stop: bool) -> Swept:
         options, solver = self.options, self.options.budget.solver()
@@ -128,6 +132,21 @@ class Comparison:
             finally:
                 self.stopwatch.seconds["solver, within the other phases"] = solver.seconds
         return Swept(sweep, completed=True)
+
+
+def _most_plausible(tried: list[Swept]) -> Swept:
+    """Any pair differs under a wrong block size, so a size is preferred under which no difference is seen."""
+    from onnxproof.refute.refutation import early_refutation
+
+    ranked = sorted(tried, key=_progress_made, reverse=True)
+    fewest = min(len(swept.sweep.kernel.not_known_to_run) for swept in ranked)
+    with suppress(OutOfTime):
+        for swept in ranked:
+            sweep = swept.sweep
+            if len(sweep.kernel.not_known_to_run) == fewest:
+                if early_refutation(sweep.kernel, sweep.sizes, [*sweep.not_running.values(), *sweep.goals]) is None:
+                    return swept
+    return ranked[0]
 
 
 def _progress_made(swept: Swept) -> int:
