@@ -114,7 +114,13 @@ class Anchors:
         encoding = self._kernel.context.registry.find(value.producer.node) if value.producer else None
         if encoding is not None and encoding.needs_block_size and value not in self._tried_rearranged:
             self._tried_rearranged.add(value)
-            self._relate_layout(value)
+            # The second of two joined tensors is no padding of the first.
+            if not any(map(self._is_a_join, self._flow.pending_cone([value]).values)):
+                self._relate_layout(value)
+
+    def _is_a_join(self, value: Value) -> bool:
+        operands = self._flow.operands(value)
+        return len(operands) > 1 and not is_heavy(value) and all(other.shape != value.shape for other in operands)
 
     def _relate_layouts(self, consumer: Value) -> None:
         """Before reductions pile up, looks for cuts at which the right side is a rearrangement of the left."""
@@ -136,7 +142,8 @@ class Anchors:
             alignment.suspects.setdefault(value, attempt)
 
     def _rearranged_attempts(self, value: Value) -> Iterator[GoalAttempt]:
-        if value.any_rank:
+        # An output must equal its partner as it stands, and a value becomes a cut only once.
+        if value.any_rank or value.name in self._kernel.interface.outputs.values():
             return
         fingerprints = self._alignment.fingerprints
         for other in self._alignment.neighbours(value):

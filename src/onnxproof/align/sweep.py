@@ -97,14 +97,15 @@ class Sweep(Alignment):
         relate_loops(self, right)
         # The simplest first: its proof settles a rounded constant, of which a larger goal may hold several.
         outputs = sorted(self._pending_outputs(right), key=lambda value: len(list(subterms(value.definition))))
-        for value in (*self._inner_values(right), *outputs):
+        inner = self._inner_values(right)
+        for value in (*inner, *outputs):
             if value.definition and self.flow.is_pending(value) and right not in self.exact.matched:
                 self.anchors.prepare(value)
-                if value in outputs:
+                if inner and value in outputs:  # It only lays out a value within the node.
                     self.anchors.relate_in_blocks(value)
                 if self.flow.is_pending(value):
                     self.choose_anchor(value)
-                if self.flow.is_pending(value) and value not in outputs:
+                if self.flow.is_pending(value):
                     self.anchors.relate_in_blocks(value)
 
     def _inner_values(self, right: int) -> list[Value]:
