@@ -30,6 +30,8 @@ $(BIN)/pip:
 
 $(VENV)/.installed: pyproject.toml requirements-dev.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements-dev.txt --editable .
+	@# An editable install compiles nothing. Where Python writes no bytecode, each start would take a second longer.
+	$(BIN)/python -m compileall -q src encodings
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -21,7 +21,7 @@ def float_to_integer(x: Float, target: DType) -> Term:
     low, high = (DType.INT32 if target.bits <= 32 else DType.INT64).limits
     whole = truncated(x)
     fits = x.finite & (whole >= low) & (whole <= max(high, target.limits[1]))
-    if target in (DType.UINT32, DType.UINT64):  # The top bit is converted apart, and cancels that of `low`.
+    if target is DType.UINT64:  # The top bit is converted apart, and cancels that of `low`.
         return where(fits, whole, where(x > 0, 0, low))  # type: ignore[no-any-return]
     return where(fits, whole, low)  # type: ignore[no-any-return]
 
@@ -42,7 +42,8 @@ def converted(x: Tensor, target: DType) -> Tensor:
     source = x.dtype
     if source is target and (source in _USUAL_FLOATS or not source.is_float):
         return x
-    if source.is_float and target.is_integral and target.bits >= 8:
+    # Out of the range of uint32, onnxruntime's result depends on the element's position. No value is stated for it.
+    if source.is_float and target.is_integral and target.bits >= 8 and target is not DType.UINT32:
         return x.map(lambda value: float_to_integer(value, target), target)
     exact = not source.is_float and target.is_integral
     if source.is_numeric and (exact or target is DType.BOOL or target in _USUAL_FLOATS):

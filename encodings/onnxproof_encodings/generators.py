@@ -38,7 +38,10 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
         # The kernel computes in doubles, where a quotient of narrower floats is whole only if the real one is.
         backwards = as_computed(first - last, DType.FLOAT64) / step
         backwards = as_computed(backwards, start.dtype) if start.dtype is DType.FLOAT64 else backwards
-        return Tensor(start.dtype, [maximum(-floor(backwards), 0)], lambda i: first + as_float(i) * step)
+        length = maximum(-floor(backwards), 0)
+        if length.is_const and length.data > 2 ** max(start.dtype.precision, DType.FLOAT32.precision):
+            return Tensor(start.dtype, [length])  # The kernel keeps a running sum, which stalls.
+        return Tensor(start.dtype, [length], lambda i: first + as_float(i) * step)
     count = where(simplify(step > 0), (last - first + step - 1) // step, (first - last - step - 1) // -step)
     return Tensor(start.dtype, [maximum(count, 0)], lambda i: first + i * step)
 

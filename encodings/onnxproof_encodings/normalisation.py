@@ -113,6 +113,7 @@ def batch_norm(
 def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float = f32(1e-5)) -> Tensor:
     expect_floats(x, scale, bias)
     expect(x.rank >= 3, "an input with no spatial axis")
+    require(count_of(x.shape[2:]) >= 1, "no spatial axis is empty, which crashes onnxruntime", necessary=False)
     return _per_channel(standardised(x, range(2, x.rank), epsilon), scale, bias)
 
 

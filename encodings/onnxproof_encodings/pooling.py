@@ -50,6 +50,7 @@ def layout(
 ) -> tuple[list[Window], list[Term]]:
     """The windows, and the shape of the result."""
     _require_image(x)
+    require(x.rank <= 5, "it pools at most three axes, as onnxruntime does", necessary=False)
     expect(min(kernel) >= 1, f"a kernel of {kernel}")
     expect(all(pad < taps for pad, taps in zip(pads or (), [*kernel, *kernel], strict=False)), "pads beyond the kernel")
     expect(not auto_pad.startswith("SAME") or max(dilations or [1]) == 1, "dilation with SAME padding")

@@ -133,7 +133,7 @@ def _recur(
         initial = [state and transpose(state, [1, 0, 2]) for state in initial]
     ways, hidden = len(_BACKWARDS[direction]), r.shape[2] if hidden_size is None else hidden_size
     steps, batch, width = x.shape
-    require((steps >= 1) & (batch >= 1), "the sequence and the batch are not empty", necessary=False)
+    require((steps >= 1) & (batch >= 1) & (width >= 1), "the input is not empty", necessary=False)
     require_shape(w, [ways, gates * hidden, width], "the input weights")
     require_shape(r, [ways, gates * hidden, hidden], "the recurrent weights")
     require_shape(bias, [ways, 2 * gates * hidden], "the bias")

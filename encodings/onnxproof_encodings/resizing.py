@@ -46,6 +46,7 @@ from onnxproof.encoding import (
 from onnxproof_encodings.operand_checks import expect, flag, inverse_of_count
 
 _SHORT = 1024  # A scale whose denominator divides this is exact in float32, and so is a coordinate at a jump.
+_FINE = 2**22  # Float32 keeps a quotient clear of the whole numbers and halves near it, if its numerator is below this.
 _NEAR = Fraction(1, 10_000)
 _TIE = Fraction(1, 1_000_000)  # onnxruntime takes a coordinate so near the middle of two positions to lie on it.
 _WHOLE = (Fraction(0), Fraction(1))
@@ -135,20 +136,30 @@ def _rounded(axis: Stretch, i: Term, method: Method) -> Quotient:
     raise Unsupported(f"the nearest mode {method.rounding!r}")
 
 
+def _is_exact(size: Term, scale: Fraction) -> bool:
+    """Whether float32 arithmetic with a scale gives the sizes and positions that real arithmetic gives.
+
+    A power of two only moves the exponent. The axis itself is taken to be short enough for float32 to hold.
+    """
+    is_power = scale.numerator.bit_count() == 1
+    return _SHORT % scale.denominator == 0 and (is_power or known(size * scale.numerator <= _FINE))
+
+
 def _is_decisive(axis: Stretch, method: Method) -> bool:
     """Whether rounding at run time cannot pick another position, as it does with a stored scale of 1/3."""
     if method.coordinates == "align_corners":
-        return True
+        return known(axis.size * axis.target <= _FINE)
     if not (axis.up.is_const and axis.down.is_const):
         return False
-    if _SHORT % axis.down.data == 0:
+    if _is_exact(axis.size, Fraction(axis.up.data, axis.down.data)):
         return True
     if not axis.target.is_const:
         return False
     jump = Fraction(1, 2) if method.rounding.startswith("round") else 0
     for i in range(axis.target.data):
         place = Fraction(*(static(part, "a dynamic size") for part in _coordinate(axis, lift(i), method.coordinates)))
-        if place > 0 and not _NEAR < (place - jump) % 1 < 1 - _NEAR:
+        near = max(_NEAR, place / _FINE)
+        if place > 0 and not near < (place - jump) % 1 < 1 - near:
             return False
     return True
 
@@ -293,7 +304,7 @@ def _by_scales(sizes: Sequence[Term], scales: Sequence[float], least: int = 0) -
 def _by_stored_scale(size: Term, scale: Fraction) -> Stretch:
     """onnxruntime rounds the product to float32 first: 10 times a stored 0.7 is a little less than 7, and gives 7."""
     stretch = Stretch.by(size, scale)
-    if _SHORT % scale.denominator == 0:
+    if _is_exact(size, scale):
         return stretch
     return replace(stretch, target=simplify(floor(cast(as_float(size) * scale, DType.FLOAT64, DType.FLOAT32))))
 

@@ -44,6 +44,11 @@ EDGES = {
         case("FastGelu", floats(2, 3, dtype=np.float16), floats(1, dtype=np.float16), **MICROSOFT),
         "declined",
     ),
+    "a pool over four axes": (case("AveragePool", floats(1, 1, 2, 2, 2, 2), kernel_shape=[1] * 4), "failed"),
+    "a sum that is scattered into half floats": (
+        case("ScatterND", floats(2, dtype=np.float16), stored([[0]]), floats(1, dtype=np.float16), reduction="add"),
+        "failed",
+    ),
     "a transposed convolution of nothing": (case("ConvTranspose", floats(1, 1, 0), stored(floats(1, 1, 2))), "ran"),
     "a constant slice is normalised to NaN": (case("MeanVarianceNormalization", floats(1, 2), axes=[0]), "ran"),
 }

@@ -178,3 +178,28 @@ def test_the_constant_state_of_a_loop_may_overflow():
     left = f'a = Loop (rounds, "", k) <body = {body}> b = IsInf (a) s = Cast <to = 1> (b) y = Add (x, s)'
     assert not is_proven(left, "y = Add (x, e)", rounds=20, k=1e20, e=0.0)
     assert compared(left, "y = Add (x, e)", rounds=20, k=1e20, e=1.0).conclusion.code != "rejected"
+
+
+@pytest.mark.parametrize("c", [0.0, 1.0])
+def test_a_kernel_may_overflow_on_the_way(c):
+    left = "n = ReduceL2 (huge) i = IsInf (n) s = Cast <to = 1> (i) y = Add (x, s)"
+    assert compared(left, "y = Add (x, c)", huge=[1e30, 2e30], c=[c]).conclusion.code in ("structural", "unresolved")
+
+
+def test_a_short_scale_rounds_a_long_axis():
+    signature, weights = "(float[N] x) => (int64[1] y)", {"k": [1023 / 1024], "up": [1023], "down": [1024]}
+    left, right = 'r = Resize (x, "", k) y = Shape (r)', "n = Shape (x) m = Mul (n, up) y = Div (m, down)"
+    assert compared(left, right, signature, options={"assume": ["N <= 4000"]}, **weights).certificate
+    assert not is_proven(left, right, signature, **weights)
+
+
+def test_a_float_beyond_uint32_has_no_stated_value():
+    for number in (0, 705032704):
+        result = compared(
+            "y = Cast <to = 12> (a)",
+            "y = Identity (c)",
+            "(float[N] x) => (uint32[1] y)",
+            a=[5e9],
+            c=np.uint32([number]),
+        )
+        assert result.conclusion.code in ("structural", "unresolved")

@@ -1,7 +1,10 @@
 """onnxruntime gives wrong values, or fails, for some results of a subgraph that are right as ONNX defines them."""
 
 import pytest
-from proof_samples import compared, is_proven
+from onnx.numpy_helper import from_array
+from proof_samples import compared, is_proven, model, normal
+
+from onnxproof import compare
 
 SCANNED = "(float[N, 2] x, float[2] z) => (float[2] y, float[?, 2] all)"
 
@@ -52,3 +55,11 @@ def test_a_branch_that_returns_one_value_twice_needs_a_copy():
 def test_an_if_that_omits_a_result_does_not_load():
     left, right = (branches(outputs, "q", "q = Sin (x)") for outputs in ("y, w", 'y, ""'))
     assert compared(left, right, "(float[N] x, bool c) => (float[?] y)").conclusion.code == "rejected"
+
+
+def test_a_body_cannot_store_one_of_its_inputs():
+    signature = "(float[2] x, int64 n) => (float[2] y)"
+    body = "g (int64 i, bool c, float[2] s) => (bool d, float[2] t) { d = Identity (c) t = Add (s, s) }"
+    left, right = (model(signature, f'y = Loop (n, "", x) <body = {body}>') for _ in range(2))
+    right.graph.node[0].attribute[0].g.initializer.append(from_array(normal(0, 2), "s"))
+    assert compare(left, right).conclusion.code == "rejected"

@@ -47,6 +47,8 @@ def as_its_type_computes(
         return (real.args[0], *flags), real
     if dtype not in ROUNDED_TYPES or (is_computed_exactly(real, dtype) and (once or _in_any_order(steps, dtype))):
         return definition, None
+    if not once and dtype.bits >= 32 and _has_huge_operands(real, steps, dtype):
+        return (), None  # A square within the kernel may overflow though the result does not, so no value is stated.
     computed = real
     if not (once and dtype.bits >= 32):  # A runtime may keep a narrow float wider from one node to the next.
         node = const(int.from_bytes(origin.id.encode()), "real")
@@ -69,6 +71,12 @@ def _in_any_order(steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
         if largest**3 * len(steps) > 2**dtype.precision:
             return False
     return all(is_representable(number, dtype) for number in numbers)
+
+
+def _has_huge_operands(real: Term, steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
+    stored = (symbol for symbol in at_run_time(real).symbols if symbol.kind == "stored" and symbol.sort == "real")
+    numbers = [*(end for symbol in stored for end in symbol.bounds), *(number for step in steps for number in step)]
+    return any(abs(number) > float(dtype.float_info.max) ** 0.5 for number in numbers)
 
 
 def _leaves_its_range(real: Term, result: Tensor) -> bool:

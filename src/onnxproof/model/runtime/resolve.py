@@ -168,6 +168,8 @@ class _Resolver:
         ports = [port for port in graph.inputs if len(fed) == len(graph.inputs) or port.name not in graph.defaults]
         if len(ports) != len(fed):
             raise Conflict(f"that takes {counted(len(ports), 'input')}, and is given {len(fed)}")
+        if node.operator in ("Loop", "Scan") and not graph.defaults.keys().isdisjoint(port.name for port in ports):
+            raise Conflict("that has an initializer with the name of one of its inputs")
         own = {name: Operand(Type(weight.dtype.label, weight.shape)) for name, weight in graph.defaults.items()}
         inputs = [self.receive(given, port) for given, port in zip(fed, ports, strict=True)]
         own |= {port.name: Operand(type) for port, type in zip(ports, inputs, strict=True)}
