@@ -75,7 +75,8 @@ def _in_any_order(steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
 
 def _has_huge_operands(real: Term, steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
     stored = (symbol for symbol in at_run_time(real).symbols if symbol.kind == "stored" and symbol.sort == "real")
-    numbers = [*(end for symbol in stored for end in symbol.bounds), *(number for step in steps for number in step)]
+    numbers: list[float | Fraction] = [end for symbol in stored for end in symbol.bounds]
+    numbers += (number for step in steps for number in step)
     return any(abs(number) > float(dtype.float_info.max) ** 0.5 for number in numbers)
 
 
