@@ -1,5 +1,7 @@
 """Small models from text, and a kernel to hand steps to, for the tests of the kernel and the prover."""
 
+from unittest.mock import patch
+
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -7,6 +9,7 @@ from onnx import numpy_helper
 from onnxproof import compare
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.custom import load_registry
+from onnxproof.goals import limits
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.load import load_model
 from onnxproof.smt.solver import Solver
@@ -34,8 +37,11 @@ def compared(left, right, signature=VECTOR, *, options=None, **weights):
     return compare(model(signature, left, **weights), model(signature, right, **weights), **options or {})
 
 
-def is_proven(left, right, signature=VECTOR, **weights):
-    return compared(left, right, signature, **weights).certificate is not None
+def is_proven(left, right, signature=VECTOR, *, options=None, **weights):
+    """A counterexample does not bear on the answer, so the search for one is kept short."""
+    options = {"suggest": False, **(options or {})}
+    with patch.multiple(limits, WORK_TO_SEARCH=1, FURTHER_TRIALS=1):
+        return compared(left, right, signature, options=options, **weights).certificate is not None
 
 
 def kernel_for(left, right, signature=VECTOR, *, claim=None, **weights):

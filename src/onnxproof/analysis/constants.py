@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,7 @@ from onnxproof.model.extremes import extremes_of
 from onnxproof.model.graph import Graph, Weight
 
 Data = Callable[[], NDArray[Any]]
-# Above this, a tensor of both signs is not searched for zeros, nor one of integers for a pattern.
-_LARGEST_SEARCHED = 1 << 20
+_LARGEST_SEARCHED = 1 << 20  # Above this, a tensor of integers is not searched for a pattern.
 
 
 class Constants:
@@ -78,7 +77,8 @@ class Constants:
 
         data, flags = weight.read, [FALSE] * len(FLAGS)
         least, greatest = map(float, weight.extremes)
-        if not np.isfinite([least, greatest]).all():
+        is_finite = isfinite(least) and isfinite(greatest)
+        if not is_finite:
             wide = np.asarray(data(), np.float64)
             for place, (part, mask) in enumerate(zip(FLAGS, _kinds(wide), strict=True)):
                 never, ever = map(bool, extremes_of([mask]))
@@ -86,7 +86,7 @@ class Constants:
             data = _constantly(np.where(np.isfinite(wide), wide, 0.0))
             least, greatest = map(float, extremes_of([data()]))
         signs = signs_between(least, greatest)
-        if least < 0 < greatest and prod(weight.shape) <= _LARGEST_SEARCHED and np.all(data() != 0):
+        if least < 0 < greatest and is_finite and not weight.may_hold_zero:
             signs &= ~ZERO
         return (stored("value", "real", data, least, greatest, signs), *flags)
 

@@ -57,6 +57,11 @@ def _half_ulp(magnitude: Array, dtype: DType) -> Array:
     return np.ldexp(1.0, exponent - info.nmant - 2)
 
 
+def _largest(array: Array) -> float:
+    """Of the magnitudes, with no array made for them. NaN if any is."""
+    return float(np.maximum(np.max(array), -np.min(array)))
+
+
 def least_precision(graph: Graph) -> int:
     """Of the float types that a model uses, in bits. It is 0 if the model names none."""
     types: set[DType | None] = set()
@@ -105,18 +110,18 @@ def _compare(use: Symbol, exact: Term, tick: Tick, *, periodic: bool) -> Deviati
         evaluate = Evaluator(read_stored, chunk)
         value, held, doubt = evaluate(exact), evaluate(read(use, index)), 0.0 if is_copy else evaluate(own_error)
         with np.errstate(all="ignore"):
-            gap = np.abs(held - value)
-            ratio = np.max(gap / np.abs(value)) if is_relative else np.nan
+            gap = held - value
+            ratio = _largest(gap / value) if is_relative else np.nan
             # This implies all that is demanded below, in a third of the time. It is false if any number is NaN.
             if not (ratio <= roundoff * relative and np.max(doubt) <= most_doubt * scale):
                 reach = np.maximum(np.abs(held), scale)
                 error = np.minimum(roundoff * (relative * np.abs(value) + evaluate(absolute)), cap * reach)
                 # An element that is only copied has no error, and gets nothing for being stored either.
                 storing = np.where(error > 0, _half_ulp(np.abs(held), dtype), 0)
-                demand(gap <= error + storing, chunk, f"{use.label} {_TOO_FAR}")
+                demand(np.abs(gap) <= error + storing, chunk, f"{use.label} {_TOO_FAR}")
                 is_clear = doubt <= most_doubt * np.maximum(reach, tiny)
                 demand(is_clear, chunk, f"what {use.label} should be cancels too much to evaluate")
-                ratio = np.max(gap / np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), tiny))
+                ratio = _largest(gap / np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), tiny))
             if needs_signs:
                 margin = doubt
                 if not is_copy and np.any(np.abs(value) <= doubt):  # A dead channel, far below the tensor's scale.
@@ -124,5 +129,5 @@ def _compare(use: Symbol, exact: Term, tick: Tick, *, periodic: bool) -> Deviati
                 cases = {NEGATIVE: value < -margin, ZERO: evaluate(certainly_zero(exact)), POSITIVE: value > margin}
                 has_sign = reduce(np.logical_or, (holds for sign, holds in cases.items() if use.signs & sign))
                 demand(has_sign, chunk, f"{use.label} has another sign than what it should be")
-        units, worst = max(units, float(ratio) * 2.0**dtype.precision), max(worst, float(np.max(gap + doubt)))
+        units, worst = max(units, float(ratio) * 2.0**dtype.precision), max(worst, _largest(gap) + _largest(doubt))
     return Deviation(units, worst, exact=is_copy and not worst)

@@ -9,11 +9,12 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.float64 import is_decidable
-from onnxproof.algebra.terms import FALSE, Term, lift
+from onnxproof.algebra.terms import BINDERS, FALSE, Term, lift, subterms
 from onnxproof.kernel.steps import Refused
 from onnxproof.model.contents import have_equal_columns
 
-_CHUNK = 1 << 16  # Indices at a time, so that the arrays stay in the processor's cache.
+_CHUNK = 1 << 18  # Indices at a time, so that the arrays stay in the processor's cache.
+_CHUNK_OF_REDUCTIONS = 1 << 16  # A reduction adds an axis to them.
 _MOST_INDICES = 1 << 36  # More than any stored tensor has.
 _STORED = ("stored", "constant_use")
 Tick = Callable[[], None]  # Called between chunks, to enforce a time limit.
@@ -38,11 +39,12 @@ def chunks(variables: Sequence[Term], terms: Sequence[Term], tick: Tick) -> Iter
     ranges = [range(variable.args[0].data) for variable in variables]
     if prod(max(r.stop, 0) for r in ranges) > _MOST_INDICES:
         raise Refused("a constant fact has too many indices")
+    most = _CHUNK_OF_REDUCTIONS if any(part.op in BINDERS for part in subterms(terms)) else _CHUNK
     waiting = [ranges] if all(ranges) else []
     while waiting:
         tick()
         ranges = waiting.pop()
-        if prod(map(len, ranges)) <= _CHUNK:
+        if prod(map(len, ranges)) <= most:
             yield dict(zip(variables, np.ix_(*(np.arange(r.start, r.stop) for r in ranges)), strict=True))
         else:
             axis = next(axis for axis, part in enumerate(ranges) if len(part) > 1)

@@ -25,6 +25,7 @@ from onnxproof.model.storage import Span
 
 CACHED_CHUNK = 1 << 20  # Bytes that stay in the processor's cache for a second pass.
 _LARGE = 1 << 18  # Bytes. Less is hashed sooner than it is sampled and compared.
+_LARGEST_SEARCHED = 1 << 20  # Elements. A divisor or a scale, which must not be zero, has fewer.
 _MOST_THREADS = 4  # For each model. More would only wait for memory.
 _T = TypeVar("_T")
 
@@ -59,7 +60,12 @@ class Weight:
     @property
     def extremes(self) -> tuple[Any, Any]:
         """The least and the greatest element of a numeric tensor: NaN if one is NaN, and 0 if there is none."""
-        return self._remembered("_extremes", self._bound)
+        return self._remembered("_summary", self._summarise)[:2]
+
+    @property
+    def may_hold_zero(self) -> bool:
+        """False only if a numeric tensor is known to hold no zero. A very large one is not searched."""
+        return self._remembered("_summary", self._summarise)[2]
 
     def chunks(self, size: int) -> Iterator[NDArray[Any]]:
         """The elements in order, `size` bytes at a time. Each chunk may be overwritten by the next."""
@@ -81,8 +87,17 @@ class Weight:
         once: Once[_T] = self.__dict__.get(name) or self.__dict__.setdefault(name, Once(compute))
         return once()
 
-    def _bound(self) -> tuple[Any, Any]:
-        return extremes_of(self.chunks(CACHED_CHUNK) if self.span else [self.read()])
+    def _summarise(self) -> tuple[Any, Any, bool]:
+        """In one pass over the data."""
+        has_zero = prod(self.shape) > _LARGEST_SEARCHED
+
+        def searched(chunk: NDArray[Any]) -> NDArray[Any]:
+            nonlocal has_zero
+            has_zero = has_zero or bool((chunk == 0).any())
+            return chunk
+
+        least, greatest = extremes_of(map(searched, self.chunks(CACHED_CHUNK) if self.span else [self.read()]))
+        return least, greatest, has_zero
 
     def _hash(self) -> str:
         digest = hashlib.sha256(f"{self.dtype.label}{list(self.shape)}".encode())

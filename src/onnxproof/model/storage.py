@@ -28,7 +28,7 @@ LFS_POINTER = b"version https://git-lfs"
 _SMALL_FILE = 1 << 16  # Smaller files are read at once, and need no file descriptor.
 _LONGEST_READ = 1 << 30  # Some systems refuse more in one call.
 _OPEN_FILES = 96
-_KEPT_BYTES = 256 << 20
+_KEPT_BYTES = 48 << 20  # Reading again into memory that was just freed is quicker than touching new pages.
 
 
 class StoredFile:
