@@ -62,6 +62,8 @@ def _run_here(model: bytes, samples: Sequence[Feeds]) -> list[Outputs]:
         session = onnxruntime.InferenceSession(model, session_options(), ["CPUExecutionProvider"], enable_fallback=0)
     except Exception as error:  # onnxruntime's errors have no closer common base.
         return [_failure("load", error)] * len(samples)
+    if any("float8" in port.type for port in session.get_outputs()):
+        return [Failure("no answer", "its Python API hands over a float8 as a uint8")] * len(samples)
     results: list[Outputs] = []
     for feeds in samples:
         try:

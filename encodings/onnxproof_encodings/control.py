@@ -24,6 +24,7 @@ from onnxproof.encoding import (
     recurrence,
     require,
     simplify,
+    size_of,
     transpose,
     where,
 )
@@ -147,6 +148,8 @@ def scan(
     length = scanned[0].shape[axes[0]]
     for x, axis in zip(scanned, axes, strict=True):
         require(equal(x.shape[axis], length), "the scanned inputs are equally long")
+        if axis or any(scan_output_axes):
+            require(size_of(x.shape) >= 1, "what it transposes is not empty, which can crash it", necessary=False)
     given(length >= 1, "a scan that may be empty")
 
     def step(number: Term, carried: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:

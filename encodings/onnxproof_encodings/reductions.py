@@ -124,11 +124,11 @@ def _min(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
 
 
 def _l1(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
-    return _sum(extents, lambda *k: absolute(values(*k)), dtype)
+    return _sum(extents or [lift(1)], lambda *k: absolute(values(*k[: len(extents)])), dtype)  # Even one term rounds.
 
 
 def _sum_square(extents: Sequence[Term], values: Values, dtype: DType) -> Element:
-    return _sum(extents, lambda *k: values(*k) * values(*k), dtype)
+    return _sum(extents or [lift(1)], lambda *k: values(*k[: len(extents)]) * values(*k[: len(extents)]), dtype)
 
 
 def _l2(extents: Sequence[Term], values: Values, dtype: DType) -> Element:

@@ -119,3 +119,11 @@ def test_a_scale_that_the_model_computes_may_be_folded():
     computed = f"<float[4] a = {{1, 1, 1, 7}}, float[4] b = {{1, 1, 1, 10}}> {{ s = Div(a, b) {resize} }}"
     folded = [f"<float[4] s = {{1, 1, 1, {scale}}}> {{ {resize} }}" for scale in (0.7, 0.71)]
     assert [is_proven(ROW, computed, right, 18) for right in folded] == [True, False]
+
+
+@pytest.mark.parametrize(("last", "code"), [("int8", "structural"), ("int32", "rejected")])
+def test_a_chain_of_casts_is_refuted_only_within_the_range_of_the_last(last, code):
+    to = onnx.TensorProto.DataType.Value(last.upper())
+    header = f'<ir_version: 9, opset_import: ["": 20]> g (int32[n] x) => ({last}[?] y)'
+    left, right = (f"{header} {{ f = {first}(x) y = Cast<to={to}>(f) }}" for first in ("Identity", "Cast<to=1>"))
+    assert compare(*map(onnx.parser.parse_model, (left, right))).conclusion.code == code

@@ -63,3 +63,30 @@ def test_a_body_cannot_store_one_of_its_inputs():
     left, right = (model(signature, f'y = Loop (n, "", x) <body = {body}>') for _ in range(2))
     right.graph.node[0].attribute[0].g.initializer.append(from_array(normal(0, 2), "s"))
     assert compare(left, right).conclusion.code == "rejected"
+
+
+@pytest.mark.parametrize(("end", "proven"), [(-(2**63), True), (2**63 - 1, False)])
+def test_a_result_must_have_the_shape_that_is_inferred_for_it(end, proven):
+    taken, other = 'g () => (float[] p) { p = Slice (x, start, end, "", step) }', "h () => (float[] q) { q = Neg (x) }"
+    right = f"y = If <then_branch = {taken}, else_branch = {other}> (c)"
+    weights = {"start": [2], "end": [end], "step": [-1], "c": True}
+    assert is_proven('y = Slice (x, start, end, "", step)', right, "(float[3] x) => (float[] y)", **weights) == proven
+
+
+def test_a_sequence_map_gives_its_body_the_shapes_of_its_operands():
+    def mapped(declared):
+        body = f"g (float[?] a, float[{declared}] b) => (float[] c) {{ c = Mul (a, b) }}"
+        return f"s = SequenceConstruct (x, x) t = SequenceMap <body = {body}> (s, x) y = Identity (x)"
+
+    assert is_proven("y = Identity (x)", mapped("?"))
+    assert compared("y = Identity (x)", mapped("?, ?")).conclusion.code == "rejected"
+
+
+def test_a_left_model_that_does_not_load_bears_no_counterexample():
+    def loop(condition, op):
+        body = f"g (int64 i, bool{condition} c, float[?] s) => (bool{condition} d, float[?] t)"
+        return f"y = Loop (rounds, go, x) <body = {body} {{ d = Identity (c) t = {op} (s) }}>"
+
+    assert compared(loop("", "Abs"), loop("", "Neg"), rounds=2, go=True).conclusion.code == "rejected"
+    conclusion = compared(loop("[1]", "Abs"), loop("[1]", "Neg"), rounds=2, go=True).conclusion
+    assert conclusion.code != "rejected" and "the left model does not load" in conclusion.detail

@@ -86,7 +86,9 @@ def _with_verdict(concluded: Concluded, evidence: Evidence) -> Result:
     if evidence.runtime is not None:
         return _with_runtime_verdict(concluded, result, evidence.runtime)
     if found is not None and found.suspected is not None:
-        return _with_remark(result, "an input seems to show a difference, but the left model is not shown to run on it")
+        misfit = found.runner.misfit
+        doubt = "is not shown to run on it" if misfit is None else f"does not load: {misfit.text}"
+        return _with_remark(result, f"an input seems to show a difference, but the left model {doubt}")
     return result
 
 

@@ -24,10 +24,11 @@ from onnxproof.refute.gaps import Sides, of_other_forms
 from onnxproof.refute.perturbation import is_narrow
 from onnxproof.refute.precision import change_between
 from onnxproof.refute.reference import ReferenceRunner
-from onnxproof.refute.runs import Run
+from onnxproof.refute.runs import NOT_EVALUATED, Run
 from onnxproof.smt.solver import OffTheRecord
 
 _CASTS = ("Cast", "CastLike")
+_RANKING = ("ReduceMax", "ReduceMin", "ReduceLogSumExp", "Hardmax", "MaxPool", "GlobalMaxPool")
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class DifferentialRunner(ReferenceRunner):
         self.skipped_casts = _optional_casts([*self.nodes, *kernel.entered.values()], returned)
         ranked = (value for analysed in self.nodes if _ranks_floats(analysed.node) for value in analysed.operands)
         self._ranked = {symbol for value in tensors_of(ranked) for symbol in value.symbols}
+        self._second_casts = [analysed for analysed in self.nodes if _casts_a_cast_to_an_integer(analysed)]
 
     def right_failure(self, run: Run) -> Failure | None:
         for port in self.kernel.right.graph.inputs:
@@ -83,8 +85,12 @@ class DifferentialRunner(ReferenceRunner):
         return None
 
     def is_erratic(self, run: Run) -> bool:
-        """Whether NaN has met numbers in a node whose result then depends on the runtime, and on where the NaN is."""
-        return not self._ranked.isdisjoint(run.hazards.partly_nan)
+        """Whether a node's result depends on the runtime: on where a NaN is, or on a cast that ONNX leaves undefined."""
+        if not self._ranked.isdisjoint(run.hazards.partly_nan):
+            return True
+        with suppress(*NOT_EVALUATED):
+            return any(_is_out_of_range(run, analysed) for analysed in self._second_casts)
+        return False
 
     def compared(self, run: Run) -> list[Sides]:
         """The outputs that can be evaluated, and are not one and the same value."""
@@ -92,7 +98,25 @@ class DifferentialRunner(ReferenceRunner):
 
 
 def _ranks_floats(node: Node) -> bool:
-    return node.op_type in ("ReduceMax", "ReduceMin", "Hardmax") or node.attributes.get("reduction") in ("max", "min")
+    return node.op_type in _RANKING or node.attributes.get("reduction") in ("max", "min")
+
+
+def _casts_a_cast_to_an_integer(analysed: AnalysedNode) -> bool:
+    """onnxruntime joins two such casts, even with optimizations off, as if no value were out of the last one's range."""
+    source, result = (analysed.operands[0], analysed.outputs[0]) if analysed.node.op_type in _CASTS else (None, None)
+    if not (source and source.producer and source.dtype and result and result.dtype):
+        return False
+    first = source.producer.operands[0] if source.producer.node.op_type in _CASTS else None
+    return bool(
+        first and first.dtype and first.dtype.is_integral and source.dtype.is_float and result.dtype.is_integral
+    )
+
+
+def _is_out_of_range(run: Run, cast: AnalysedNode) -> bool:
+    source, result = cast.operands[0], cast.outputs[0]
+    assert source is not None and result is not None and result.dtype is not None
+    (low, high), values = result.dtype.limits, run.value(source)
+    return not np.all((values >= low) & (values < high + 1))
 
 
 def _optional_casts(nodes: Iterable[AnalysedNode], returned: Iterable[Value]) -> dict[Symbol, Term]:

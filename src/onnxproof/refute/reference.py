@@ -11,11 +11,13 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Symbol, Term
+from onnxproof.analysis.branches import whole_of
 from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value, tensors_of
 from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.model.validity import misfits
 from onnxproof.refute.perturbation import is_narrow
 from onnxproof.refute.runs import Feeds, Reading, Run, Trial, rests_on_approximation
 
@@ -30,6 +32,9 @@ class ReferenceRunner:
         self.earlier: Sequence[Run] = ()  # Those that refuted a goal. Their left values need not be computed again.
         nodes = dict.fromkeys(kernel.baseline.nodes)
         self.unchecked = [analysed for analysed in nodes if not analysed.encoded]  # Nothing says when these run.
+        # A node that onnxruntime refuses on loading. One that only lacks a kernel may be meant for another provider.
+        refused = misfits(whole_of(kernel.left.graph)).items()
+        self.misfit = next((one for one, at in refused if at and one.is_certain and not one.is_about_cpu), None)
         stored = sum(prod(weight.shape) for weight in kernel.left.graph.constants.values())
         self.is_large = stored > limits.LARGE_MODEL
         conditions = dict.fromkeys((*kernel.baseline.givens, *(c for analysed in nodes for c in analysed.conditions)))
@@ -87,7 +92,7 @@ class ReferenceRunner:
         narrowed = self.kernel.baseline.declared.assumptions.inputs
         if not all(_is_right_padded(run.trial.feeds[name]) for name, of in narrowed.items() if of.right_padded):
             return False
-        is_known = not self.unchecked
+        is_known = not self.unchecked and self.misfit is None
         for condition in self._on_data:
             try:
                 if not run.holds(condition):

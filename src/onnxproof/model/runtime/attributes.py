@@ -209,6 +209,12 @@ def _skip_normalization(_: Node, attributes: Attributes, __: Operands) -> Iterat
         yield "needs an 'epsilon' of at least 0"
 
 
+def _embeddings(_: Node, __: Attributes, operands: Operands) -> Iterator[str]:
+    shapes = (operand.type.shape for operand in operands[2:7] if operand)
+    if any(shape and not isinstance(shape[-1], int) for shape in shapes):
+        yield "needs tables, a scale and a bias whose width is a declared number"
+
+
 def _transpose(_: Node, attributes: Attributes, __: Operands) -> Iterator[str]:
     order = attributes.get("perm", ())
     if sorted(order) != list(range(len(order))):
@@ -242,6 +248,7 @@ _RULES: dict[str, Callable[[Node, Attributes, Operands], Iterator[str]]] = {
     "ReverseSequence": _reverse_sequence,
     "RoiAlign": _roi_align,
     "Transpose": _transpose,
+    "com.microsoft.EmbedLayerNormalization": _embeddings,
     "com.microsoft.QLinearAveragePool": _scalar_scales,
     "com.microsoft.QLinearConcat": _quantised_concat,
     "com.microsoft.RotaryEmbedding": _rotary,

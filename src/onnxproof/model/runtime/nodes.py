@@ -24,7 +24,10 @@ _EXPANDED_FOR_FLOAT64 = (
 )
 # The last opset under which the function of such an operator loads, where it is not the newest.
 _EXPANDED_UNTIL = {"Bernoulli": 21, "Swish": 24, "SwiGLU": 0}
-_FAIL_IN_FUNCTIONS = ("LayerNormalization", "MultiHeadAttention", "QLinearConcat", "SimplifiedLayerNormalization")
+_FAIL_IN_FUNCTIONS = (
+    *("LayerNormalization", "MultiHeadAttention", "QEmbedLayerNormalization", "QLinearConcat"),
+    "SimplifiedLayerNormalization",
+)
 # Standard operators whose kernels have rules that are not written down here.
 _NOT_COVERED = ("ImageDecoder", "RegexFullMatch", "STFT", "StringNormalizer", "TfIdfVectorizer")
 

@@ -77,5 +77,13 @@ def refused_operands(node: Node, attributes: Mapping[str, Any], operands: Sequen
             yield "gives both 'present_key' and 'present_value', or neither"
 
 
+def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
+    """Whether the kernel is known to give another shape than ONNX's inference."""
+    if node.operator == "Slice" and len(operands) == 5:
+        ends, steps = (x.constant.read().reshape(-1).tolist() if x and x.constant else [] for x in operands[2::2])
+        return any(end in (2**31 - 1, 2**63 - 1) and step < 0 for end, step in zip(ends, steps, strict=False))
+    return node.attributes.get("noop_with_empty_axes", 0) not in (0, 1)
+
+
 def _may_be_single(shape: Sequence[int | str | None]) -> bool:
     return len(shape) <= 1 and all(size == 1 for size in shape if isinstance(size, int))

@@ -26,6 +26,7 @@ from onnxproof.model.runtime.facts import (
 )
 from onnxproof.model.runtime.kernels import has_kernel
 from onnxproof.model.runtime.nodes import NodeChecker
+from onnxproof.model.runtime.operands import is_misinferred
 from onnxproof.model.runtime.shape_values import followed
 
 _resolved: WeakKeyDictionary[Graph, Resolution] = WeakKeyDictionary()
@@ -109,6 +110,9 @@ class _Resolver:
             self.note(misfit, node)
         for text in report.failures:
             self.fails(text, node, scope)
+        if not scope.is_main and is_misinferred(node, operands):  # A subgraph's results get the inferred shapes.
+            text = f"{subject_of(node)} in a subgraph gives another shape than is inferred for it"
+            self.note(Misfit(text, is_certain=False, is_standard=False), node)
         if not report.is_covered and not scope.is_main:
             self.found.unchecked[node] = tuple(x.type.shape if x else None for x in operands)
         if report.fits_schema and not node.domain and node.op_type in _CONTROL_FLOW:
@@ -284,8 +288,8 @@ class _Resolver:
         return results
 
     def sequence_map(self, node: Node, operands: Sequence[Operand | None], scope: _Scope) -> list[Type]:
-        labels = [x.type.label if x else None for x in operands]
-        fed = [Type(label[4:-1] if label and label.startswith("seq(") else label) for label in labels]
+        given = [x.type if x else UNKNOWN for x in operands]
+        fed = [Type(label[4:-1] if label and label.startswith("seq(") else label, shape) for label, shape in given]
         _, outputs = self.subgraph(node, _graph(node, "body"), fed, scope)
         _check_count(outputs, len(node.outputs))
         return [Type(x.label and f"seq({x.label})") for x in outputs]
