@@ -196,3 +196,9 @@ def test_a_witness_meets_the_assumption_on_a_mask():
     pair = "y = Gather <axis = 1> (m, last)", "y = Gather <axis = 1> (m, first)"
     mask = compared(*pair, signature, options=options, last=[-1], first=[0]).witness.arrays["m"]
     assert mask[:, 0].all() and not mask[:, -1].all()
+
+
+def test_an_assumption_on_a_boolean_input_holds_in_the_counterexample():
+    options = {"assume": ["x == 1"]}
+    result = compared("y = Identity (x)", "y = Not (x)", "(bool[N] x) => (bool[?] y)", options=options)
+    assert result.conclusion.code == "rejected" and result.witness.arrays["x"].all()

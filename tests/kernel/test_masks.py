@@ -47,6 +47,27 @@ def test_a_mask_that_data_switches(back, proven):
     assert (result.certificate is not None) == proven
 
 
+@pytest.mark.parametrize(
+    "back", ["w = Where (drop, whole, nought) b = Cast <to = 1> (w)", "q = Mul (m, m) b = Sqrt (q)"]
+)
+def test_a_mask_that_is_taken_back_by_way_of_integers_or_a_root(back):
+    signature = "(float[N, 2] x, bool[N, 2] any) => (float[?, ?] y)"
+    body = "drop = And (any, second) m = Where (drop, low, zero) {} n = Where (drop, {}, zero) h = Add (x, n)"
+    left, right = (body.format(back, mask) + " s = Add (h, b) y = Softmax (s)" for mask in ("low", "lower"))
+    weights = {"low": -1e4, "lower": -1e9, "zero": 0.0, "whole": 10000, "nought": 0, "second": [False, True]}
+    assert compared(left, right, signature, options=SATURATE, **weights).certificate is None
+
+
+def test_no_counterexample_outweighs_a_mask_that_is_not_recognised():
+    signature = "(float[N, 2] x, bool[N, 2] any) => (float[?, ?] y)"
+    left = (
+        "drop = And (any, second) w = Where (drop, whole, nought) m = Cast <to = 1> (w) s = Add (x, m) y = Softmax (s)"
+    )
+    right = "drop = And (any, second) s = Where (drop, shut, x) y = Softmax (s)"
+    weights = {"whole": -10000, "nought": 0, "shut": -np.inf, "second": [False, True]}
+    assert compared(left, right, signature, options=SATURATE, **weights).conclusion.code != "rejected"
+
+
 def test_a_mask_that_a_table_scales_is_not_clear():
     weights = {"b": [0, -2e4], "k": [1, 1.5], "a": [-1e4, 0], "shut": [-np.inf, 0]}
     body = "t = Add (x, b) u = Mul (t, k) s = Add (u, {}) y = Softmax (s)"

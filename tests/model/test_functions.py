@@ -6,6 +6,7 @@ from onnx import helper, numpy_helper
 from onnxproof.errors import InputError
 from onnxproof.model.graph import Graph
 from onnxproof.model.load import load_model
+from onnxproof.model.validity import misfits
 
 LEAKY = function("Leaky <a: float = 0.5> (u) => (r) { r = LeakyRelu <alpha: float = @a> (u) }")
 TRUE = "c = Constant <value = bool {1}> ()"
@@ -80,11 +81,38 @@ def test_outputs_that_are_passed_on_repeated_or_unused():
     assert copies == [(("x",), ("a",)), (("b",), ("y",))]
 
 
-def test_a_graph_argument_keeps_the_names_of_its_caller():
+def test_a_graph_argument_may_read_nothing_of_its_caller():
     body = function("F <b> (c) => (r) { t = Not(c) r = If (t) <then_branch: graph = @b, else_branch: graph = @b> }")
-    graph = load_model(unary("t = Exp(x) y = local.F <b = g () => (float[2] o) { o = Neg(t) }> (x)", body)).graph
-    assert graph.nodes[-1].captures == ("t",) != graph.nodes[-1].inputs
-    assert_consistent(graph)
+    call = "t = Exp(x) y = local.F <b = g () => (float[2] o) {{ {} }}> (x)"
+    assert_consistent(load_model(unary(call.format("o = Constant <value = float[2] {1, 2}> ()"), body)).graph)
+    assert findings(unary(call.format("o = Neg(t)"), body)) == [("error", "bad-call")]
+
+
+def branch_of(size):
+    branches = f"then_branch = t () => (float[{size}] o) {{ o = Neg(u) }}, else_branch = e () => (float[2] p)"
+    return function(f"F (u) => (r) {{ {TRUE} r = If (c) <{branches} {{ p = Neg(u) }}> }}")
+
+
+NEGATES = function("F (u) => (r) { t = Exp(u) r = Neg(t) }")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "twin"),
+    [
+        (unary("y = local.F(x)", branch_of(3)), unary("y = local.F(x)", branch_of(2))),
+        (
+            unary("y = Neg(x)", function("F (u) => (r) { r = Add(u) }")),
+            unary("y = Neg(x)", function("F (u) => (r) { r = Add(u, u) }")),
+        ),
+        (
+            unary("_inlfunc_F_t = Abs(x) y = local.F(_inlfunc_F_t)", NEGATES),
+            unary("t = Abs(x) y = local.F(t)", NEGATES),
+        ),
+    ],
+    ids=["a stale shape in a branch", "a bad node that is never called", "a name that inlining makes"],
+)
+def test_what_onnxruntime_refuses_of_functions(wrong, twin):
+    assert misfits(load_model(wrong).graph) and not misfits(load_model(twin).graph)
 
 
 def test_a_function_is_read_under_the_opset_of_the_model():

@@ -94,3 +94,14 @@ def test_a_right_model_that_cannot_load_is_rejected_with_its_node():
     conclusion = compare(model("y = Relu(n)", 14), model("y = Relu(n)", 13)).conclusion
     assert conclusion.code == "rejected"
     assert "'Relu#0': Relu of opset 13 allows no int32 as input 0" in conclusion.detail
+
+
+@pytest.mark.parametrize(
+    ("table", "outputs", "count"),
+    [("float[5,4]", "y, m", 0), ("float[5,4]", "y", 1), ("float[5,D]", "y, m", 1), ("float[5,?]", "y, m", 1)],
+)
+def test_an_embedding_layer_needs_known_widths_and_its_second_output(table, outputs, count):
+    header = '<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>'
+    node = f'{outputs} = com.microsoft.EmbedLayerNormalization(ids, "", w, p, "", g, g)'
+    signature = f"(int32[1,2] ids, {table} w, float[3,4] p, float[4] g) => (float[] y)"
+    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxproof.algebra.functions import FUNCTIONS
 from onnxproof.algebra.polynomials import expand
-from onnxproof.algebra.terms import Symbol, Term
+from onnxproof.algebra.terms import Symbol, Term, const
 
 Array = Any  # A numpy array or scalar.
 Reader = Callable[[Symbol, Sequence[Array]], Array]
@@ -168,6 +168,11 @@ class Evaluator:
         if op in ("sum", "best"):
             return self._reduce(term)
         operands = [self._get_scaled(arg) for arg in term.args]
+        if op == "apply" and term.data == "round_float32" and (quotient := as_quotient(term.args[0])):
+            # A product with the reciprocal rounds twice, and so can miss a tie between two subnormal numbers.
+            over, under = map(self._get_scaled, quotient)
+            if not isinstance(over, LogScaled) and not isinstance(under, LogScaled):
+                operands = [np.where(under == 0, 0.0, over / under)]
         if any(isinstance(operand, LogScaled) for operand in operands):
             result = _compute_scaled(term, operands)
             if result is not None:
@@ -228,6 +233,16 @@ class Evaluator:
         exponent = np.broadcast_to(_weight(body), shape).max(axis=leading)
         factor = np.broadcast_to(_at_scale(body, exponent), shape).sum(axis=leading)
         return LogScaled(factor, np.where(factor == 0, 0.0, exponent))
+
+
+def as_quotient(term: Term) -> tuple[Term, Term] | None:
+    """The dividend and the divisor of a product with a reciprocal, or with a number that no binary float holds."""
+    for other, factor in (term.args, term.args[::-1]) if term.op == "mul" else ():
+        if factor.op == "apply" and factor.data == "inv":
+            return other, factor.args[0]
+        if factor.is_const and factor.data.denominator.bit_count() > 1:
+            return other, const(1 / factor.data, "real")
+    return None
 
 
 def _constant(term: Term) -> Array:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from fractions import Fraction
 from math import inf, prod
 
+from onnxproof.algebra.evaluation import as_quotient
 from onnxproof.algebra.ranges import bounds
+from onnxproof.algebra.representable import is_representable
 from onnxproof.algebra.rewriting import build
-from onnxproof.algebra.scalars import absolute, apply, equal, ite, maximum
+from onnxproof.algebra.scalars import absolute, apply, equal, is_number, ite, maximum
 from onnxproof.algebra.terms import FALSE, Term, const, subterms
+from onnxproof.model.dtypes import DType
 
 _BITS, _SINGLE_BITS = 53, 24
 _UNKNOWN = const(2**1100, "real")  # Evaluates to infinity.
@@ -53,21 +56,25 @@ def _bits(term: Term) -> float:
     return inf
 
 
+def _is_single(term: Term) -> bool:
+    """Whether its values are float32 numbers: by their exponents too, or a result could lie near a subnormal tie."""
+    if term.op == "const":
+        return is_representable(term.data, DType.FLOAT32)
+    if term.op in ("ite", "max", "min"):
+        return all(map(_is_single, term.args[-2:]))
+    if term.op == "mul" and is_number(term.args[1], -1):
+        return _is_single(term.args[0])
+    if term.op == "apply":
+        return term.data.startswith("round_") and term.data != "round_float64" and is_exact(term)
+    return _bits(term) <= _SINGLE_BITS if term.op == "read" else _whole_up_to(term) < 2**_SINGLE_BITS
+
+
 def _is_one_operation(term: Term) -> bool:
-    """Whether it is one operation on float32 numbers, whose result is then too far from a tie for float64 to cross."""
-
-    def is_single(operand: Term) -> bool:
-        return _bits(operand) <= _SINGLE_BITS
-
-    def is_reciprocal(factor: Term) -> bool:
-        if factor.is_const:
-            return is_single(apply("inv", factor))
-        return factor.op == "apply" and factor.data == "inv" and is_single(factor.args[0])
-
+    """Whether it is one operation on float32 numbers. To round that to float64 first changes no float32 result."""
     if term.op == "mul":
-        return any(is_single(a) and (is_single(b) or is_reciprocal(b)) for a, b in (term.args, term.args[::-1]))
+        return all(map(_is_single, as_quotient(term) or term.args))
     is_operation = term.op == "add" or (term.op == "apply" and term.data in ("inv", "sqrt"))
-    return is_operation and all(map(is_single, term.args))
+    return is_operation and all(map(_is_single, term.args))
 
 
 def is_exact(term: Term) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -147,7 +148,9 @@ def _read_size_relation(text: str, left: str, relation: str, right: str, found: 
 def _number(text: str) -> Fraction:
     if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text.strip()):
         raise ValueError(f"{text.strip()!r} is not a number")
-    return Fraction(text.strip())
+    if abs(number := Fraction(text.strip())) > sys.float_info.max:
+        raise ValueError(f"{text.strip()!r} is larger than any float")
+    return number
 
 
 def size_relation(left: str, relation: str, right: str, axes: Mapping[str, Term]) -> Term:

@@ -11,7 +11,7 @@ from onnxproof.algebra.exactness import at_run_time, exactly, is_constant
 from onnxproof.algebra.rewriting import at
 from onnxproof.algebra.scalars import any_of, equal
 from onnxproof.algebra.scope import current
-from onnxproof.algebra.terms import FALSE, TRUE, Symbol, Term
+from onnxproof.algebra.terms import BINDERS, FALSE, TRUE, Symbol, Term
 from onnxproof.algebra.trace import traced
 
 SATURATES_AT = -10000
@@ -100,17 +100,21 @@ class Masks:
         return {_UNKNOWN: TRUE} if self._magnitude(term, depth) * abs(scale) >= -_CLEAR_FROM else _DATA
 
     def _magnitude(self, term: Term, depth: int) -> float:
-        """Of the largest number that reaches a term through arithmetic, choices and sums. Weights do not count."""
+        """Of the largest number, weights aside, that reaches a term through arithmetic, choices, casts and sums."""
         if term not in self._magnitudes:
             if (number := _number(term)) is not None:
                 found = float(min(abs(number), Fraction(2**64)))
+            elif term.op in ("var", "bound", "best") or (term.sort == "int" and is_constant([term])):
+                found = 0.0  # A position.
             elif term.op == "read":
                 body = term.data.definition
                 found = self._magnitude(body, depth - 1) if body is not None and depth else 0.0
-            elif term.op in ("add", "mul", "max", "min", "ite", "sum"):
-                found = max(self._magnitude(arg, depth) for arg in term.args if arg.sort == "real")
+            elif term.op == "apply" and not term.data.startswith(("sqrt", "round_")):
+                found = 0.0  # The others are bounded, or are how an earlier Softmax has used its mask up.
             else:
-                found = 0.0
+                parts = [arg for arg in term.args[term.op in BINDERS :] if arg.sort != "bool"]
+                factors = [float(min(abs(c), 2**64)) for _, c in term.data] if term.op == "poly" else []
+                found = max([0.0, *factors, *(self._magnitude(part, depth) for part in parts)])
             self._magnitudes[term] = found
         return self._magnitudes[term]
 

@@ -877,6 +877,12 @@ LARGEST_RANDOM_INPUT = 1 << 20
 It then takes hardly any memory, and its witness compresses well.
 """
 
+LARGEST_BESIDE_A_MASK = 100
+"""The magnitude of a float in a counterexample under `masks saturate`.
+
+The claim leaves out scores that outweigh a mask of -10000, and a product of two larger inputs could.
+"""
+
 LARGEST_INPUT = 1 << 28
 """The elements of all inputs together, and of any axis. A pair that needs more is not searched.
 

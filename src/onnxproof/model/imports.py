@@ -27,6 +27,7 @@ class Imports:
         self.model = model
         self.versions: dict[str, int] = {}
         self._uses: Counter[tuple[str, str, Form]] = Counter()
+        self.has_wrong_arity = False  # Whether `check` has found a node with too many or too few inputs or outputs.
         self._listed: dict[str, list[int]] = {}
         for entry in entries:
             self._listed.setdefault(domain_of(entry.domain), []).append(entry.version)
@@ -72,6 +73,7 @@ class Imports:
             if expected := signature(domain, op_type, self.versions[domain]):
                 subject = f"operator {quote(op_type)} ({counted(count, 'node')}{self.where})"
                 for misfit in _misfits(form, expected):
+                    self.has_wrong_arity |= form[0] not in expected.inputs or form[1] not in expected.outputs
                     self.findings.defect("bad-node", f"{subject} {misfit} in opset {self.versions[domain]}", count)
         for (domain, op_type), count in operators.items():
             if op_type:

@@ -201,6 +201,9 @@ def _default_nodes(function: Function) -> Iterator[Node]:
 
 
 def _check_arity(call: Call, body: Graph, findings: Findings) -> None:
+    if call.captures:  # onnxruntime looks such a name up among the function's own, and ONNX among the caller's.
+        text = f"node {quote(call.id)} passes a function a graph that reads {quote(call.captures[0])}"
+        findings.error("bad-call", f"{text}: runtimes disagree on which value that is")
     for kind, given, formal in (("input", call.inputs, body.inputs), ("output", call.outputs, body.outputs)):
         if any(given[len(formal) :]):
             subject = f"node {quote(call.id)} has {counted(len(given), kind)}"

@@ -122,6 +122,8 @@ def _read(proto: ModelProto, tensors: TensorReader, findings: Findings) -> tuple
         own = Imports(definition.opset_import, findings, f" in function {quote(key[1])}", imports)
         functions[key] = reader.function(definition, own)
         own.check()
+        if own.has_wrong_arity:  # onnxruntime checks this even of a function that nothing calls.
+            tensors.refusals["a node of a function has the wrong number of inputs or outputs"] = None
         opsets = own.run_under | opsets
     for message, count in reader.unreadable_files.items():
         findings.error("external-data", f"{message} ({counted(count, 'tensor')})", count)

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.rewriting import at, axes
 from onnxproof.algebra.scope import Condition
@@ -16,6 +17,7 @@ from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.nodes import Names, analyse_graph, computation
 from onnxproof.analysis.values import AnalysedNode, Value, tensors_of
+from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.dtypes import DType
@@ -85,8 +87,10 @@ class DifferentialRunner(ReferenceRunner):
         return None
 
     def is_erratic(self, run: Run) -> bool:
-        """Whether a node's result depends on the runtime: on where a NaN is, or on a cast that ONNX leaves undefined."""
+        """Whether a result depends on where a NaN is, or on a cast that ONNX leaves undefined, or outweighs a mask."""
         if not self._ranked.isdisjoint(run.hazards.partly_nan):
+            return True
+        if self.context.masks is not None and any(map(_may_outweigh_a_mask, run.trial.feeds.values())):
             return True
         with suppress(*NOT_EVALUATED):
             return any(_is_out_of_range(run, analysed) for analysed in self._second_casts)
@@ -101,8 +105,13 @@ def _ranks_floats(node: Node) -> bool:
     return node.op_type in _RANKING or node.attributes.get("reduction") in ("max", "min")
 
 
+def _may_outweigh_a_mask(fed: Array) -> bool:
+    """`masks saturate` leaves such scores out of the claim, also where the analysis has not recognised the mask."""
+    return bool(fed.dtype.kind == "f" and fed.size and max(fed.max(), -fed.min()) > limits.LARGEST_BESIDE_A_MASK)
+
+
 def _casts_a_cast_to_an_integer(analysed: AnalysedNode) -> bool:
-    """onnxruntime joins two such casts, even with optimizations off, as if no value were out of the last one's range."""
+    """onnxruntime joins two such casts, even with optimizations off, as if no value were out of range."""
     source, result = (analysed.operands[0], analysed.outputs[0]) if analysed.node.op_type in _CASTS else (None, None)
     if not (source and source.producer and source.dtype and result and result.dtype):
         return False

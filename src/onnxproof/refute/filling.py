@@ -159,6 +159,7 @@ def _conforming(array: Array, assumed: InputAssumptions, random: Random) -> Arra
     if assumed.right_padded:
         return _padded(random, array.shape)
     bounds = [float(bound) for _, bound in assumed.comparisons]
+    array = array.astype(np.int64) if array.dtype == bool else array
     spare = [-array, *(bound + sign * np.abs(array) for bound in bounds for sign in (1, -1))]
     if bounds:
         spare.append(random.uniform(min(bounds), max(bounds), array.shape))

@@ -209,10 +209,12 @@ def _skip_normalization(_: Node, attributes: Attributes, __: Operands) -> Iterat
         yield "needs an 'epsilon' of at least 0"
 
 
-def _embeddings(_: Node, __: Attributes, operands: Operands) -> Iterator[str]:
+def _embeddings(node: Node, attributes: Attributes, operands: Operands) -> Iterator[str]:
     shapes = (operand.type.shape for operand in operands[2:7] if operand)
-    if any(shape and not isinstance(shape[-1], int) for shape in shapes):
-        yield "needs tables, a scale and a bias whose width is a declared number"
+    if any(shape and isinstance(shape[-1], str) for shape in shapes):
+        yield "needs tables, a scale and a bias whose width is declared as a number"
+    if len(node.outputs) == 1 and attributes.get("mask_index_type", 1) > 0:
+        yield "needs its output 'mask_index', unless 'mask_index_type' is 0"
 
 
 def _transpose(_: Node, attributes: Attributes, __: Operands) -> Iterator[str]:

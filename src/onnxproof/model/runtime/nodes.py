@@ -97,6 +97,10 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     # The runtime infers the types within a function more strictly, and some of its own operators do not pass.
     if node.is_inlined and not schema.is_standard and node.op_type in _FAIL_IN_FUNCTIONS:
         misfits.append(Misfit(f"{subject} may not load within a function", is_certain=False, is_standard=False))
+    if node.op_type == "EmbedLayerNormalization" and any(x and None in (x.type.shape or ()) for x in operands[2:7]):
+        misfits.append(
+            Misfit(f"{subject} needs weights whose shapes are inferred", is_certain=False, is_standard=False)
+        )
     inferred = None
     if not misfits and not any(isinstance(value, Graph) for value in node.attributes.values()):
         try:

@@ -29,6 +29,7 @@ from onnxproof.model.runtime.nodes import NodeChecker
 from onnxproof.model.runtime.operands import is_misinferred
 from onnxproof.model.runtime.shape_values import followed
 
+_INLINED_PREFIX = "_inlfunc_"
 _resolved: WeakKeyDictionary[Graph, Resolution] = WeakKeyDictionary()
 
 
@@ -57,6 +58,7 @@ class _Resolver:
         self.follows_shapes = follows_shapes
         self.found = Resolution()
         self.check_node = NodeChecker()
+        self.has_inlined = False
         # Pairs of an inferred and a declared size for which a belief is noted: it holds for all such pairs or none.
         self.equated: set[tuple[int | str, int | str]] = set()
 
@@ -71,6 +73,10 @@ class _Resolver:
             names = [(axis, size) for axis, size in enumerate(shape or ()) if isinstance(size, str)]
             self.found.beliefs += [Belief(port.name, axis, name) for axis, name in names if not port.container]
         self.nodes(graph, scope)
+        names = (*scope.values, *self.found.inner_types)
+        if self.has_inlined and any(name.startswith(_INLINED_PREFIX) for name in names):
+            text = f"a name begins with {_INLINED_PREFIX}, as do those that onnxruntime makes for a function's values"
+            self.note(Misfit(text, is_certain=False, is_standard=False))
         self.found.types = {name: operand.type for name, operand in scope.values.items()}
         for port in (*graph.inputs, *graph.outputs):
             if (label := self.found.types[port.name].label) and label.startswith(("complex", "float6_")):
@@ -106,6 +112,7 @@ class _Resolver:
 
     def node(self, node: Node, operands: Sequence[Operand | None], scope: _Scope) -> Sequence[Type]:
         report = self.check_node(node, operands)
+        self.has_inlined |= node.is_inlined
         for misfit in report.misfits:
             self.note(misfit, node)
         for text in report.failures:
@@ -147,8 +154,10 @@ class _Resolver:
             self.note(Misfit(f"{subject_of(node)} gives {given}, which is declared as {stated}"), node)
         try:
             shape = merged(inferred.shape, shape)
-        except Conflict:
+        except Conflict as conflict:
             shape = common(inferred.shape, shape)
+            if node.is_inlined and site is not None:  # Within a function, the runtime forgives no such conflict.
+                self.note(Misfit(f"in a subgraph of a function, {conflict}", is_certain=False), node)
         if is_read:
             self.believe(port.name, inferred.shape, shape, site, node)
         return Type(inferred.label or label, shape)
