@@ -226,6 +226,12 @@ def test_no_rounding_before_a_discontinuity_behind_an_opaque_node(tail):
     assert not is_proven(f"h = Div (x, k) {tail}", f"h = Mul (x, r) {tail}", signature, **RECIPROCAL)
 
 
+@pytest.mark.parametrize(("last", "proven"), [("Sigmoid", True), ("Floor", False)])
+def test_an_unknown_operator_may_pass_a_rounding_on(last, proven):
+    signature, tail = "(float[N] x) => (float[] y) <float[] s>", f"s = custom.Op (h) y = {last} (s)"
+    assert is_proven(f"h = Div (x, k) {tail}", f"h = Mul (x, r) {tail}", signature, **RECIPROCAL) == proven
+
+
 def test_a_sum_lies_between_a_constant_and_a_discontinuity():
     w = normal(2, 8, 8)
     left, right = "h = MatMul (x, w) g = Mul (h, a) y = Floor (g)", "g = MatMul (x, v) y = Floor (g)"

@@ -70,6 +70,8 @@ def test_only_earlier_lemmas_are_cited():
 
 def test_variables_are_declared_and_distinct():
     refused("does not declare", Lemma("axiom", (), (f(i),), name="exp"))
+    refused("does not declare", Lemma("axiom", (), (f(i), f(i), ONE), name="multiple"))  # Its conclusion is TRUE.
+    refused("does not declare", Lemma("solve", (), (f(k) * f(k) + 1 > f(k),), bound=(k,)))
     refused("distinct", Lemma("solve", (i, i), (TRUE,)))
     refused("distinct", Lemma("solve", (N,), (TRUE,)))
     refused("goal does not have", Lemma("solve", (i,), (TRUE,)), at=[[j]])

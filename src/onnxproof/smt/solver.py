@@ -16,6 +16,7 @@ from onnxproof.smt.smtlib import script
 Answer = Literal["unsat", "sat", "unknown"]
 # Z3's own measure of work, which unlike a time limit gives the same verdict on every machine.
 FULL_EFFORT = 3_000_000
+_SIZE_EFFORT = FULL_EFFORT // 10  # Analysis asks many such questions, and can do without each answer.
 _BRIEF_EFFORT = 50_000  # What Z3 shows with this, other solvers and later versions show too.
 _BACKSTOP_SECONDS = 20  # For a query that overruns its limit of work, which would end it within a few seconds.
 
@@ -33,6 +34,10 @@ def z3_name() -> str:
     """`Z3 4.15.3`, as the library that answers the queries gives its version."""
     version = re.search(r'"(.+)"', Z3.run("(get-info :version)", _BACKSTOP_SECONDS))
     return f"Z3 {version[1]}" if version else "Z3"
+
+
+def _size_query(claim: Term, hypotheses: Sequence[Term]) -> str:
+    return script([*hypotheses, ~claim], sorted(claim.free, key=order)).text
 
 
 class Solver:
@@ -74,8 +79,8 @@ class Solver:
         return said
 
     def follows(self, claim: Term, hypotheses: Sequence[Term]) -> bool:
-        text = script([*hypotheses, ~claim], sorted(claim.free, key=order)).text
-        if text in self._not_shown or self.answer(text, FULL_EFFORT // 10) != "unsat":
+        text = _size_query(claim, hypotheses)
+        if text in self._not_shown or self.answer(text, _SIZE_EFFORT) != "unsat":
             self._not_shown.add(text)  # A replay could not follow an answer that changes on the way.
             return False
         self.size_queries.setdefault(text, claim)
@@ -85,7 +90,7 @@ class Solver:
         question = script(claims, sorted(frozenset[Term]().union(*(claim.free for claim in claims)), key=order))
         if question.text not in self._models:
             values = f"(get-value ({' '.join(question.sizes)}))" if question.sizes else ""
-            self._models[question.text] = self._run(question.text + values, FULL_EFFORT // 10)
+            self._models[question.text] = self._run(question.text + values, _SIZE_EFFORT)
         said = self._models[question.text]
         if not said.startswith("sat"):
             return None
@@ -105,5 +110,4 @@ class OffTheRecord:
         return self._solver.example(claims)
 
     def follows(self, claim: Term, hypotheses: Sequence[Term]) -> bool:
-        text = script([*hypotheses, ~claim], sorted(claim.free, key=order)).text
-        return self._solver.answer(text, FULL_EFFORT // 10) == "unsat"
+        return self._solver.answer(_size_query(claim, hypotheses), _SIZE_EFFORT) == "unsat"

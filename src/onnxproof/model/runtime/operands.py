@@ -80,8 +80,9 @@ def refused_operands(node: Node, attributes: Mapping[str, Any], operands: Sequen
 def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
     """Whether the kernel is known to give another shape than ONNX's inference."""
     if node.operator == "Slice" and len(operands) == 5:
-        ends, steps = (x.constant.read().reshape(-1).tolist() if x and x.constant else [] for x in operands[2::2])
-        return any(end in (2**31 - 1, 2**63 - 1) and step < 0 for end, step in zip(ends, steps, strict=False))
+        ends, steps = (x and x.constant for x in operands[2::2])
+        pairs = zip(ends.read().flat, steps.read().flat, strict=False) if ends and steps else ()
+        return any(int(end) in (2**31 - 1, 2**63 - 1) and step < 0 for end, step in pairs)
     return node.attributes.get("noop_with_empty_axes", 0) not in (0, 1)
 
 

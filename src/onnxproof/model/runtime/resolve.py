@@ -73,8 +73,8 @@ class _Resolver:
             names = [(axis, size) for axis, size in enumerate(shape or ()) if isinstance(size, str)]
             self.found.beliefs += [Belief(port.name, axis, name) for axis, name in names if not port.container]
         self.nodes(graph, scope)
-        names = (*scope.values, *self.found.inner_types)
-        if self.has_inlined and any(name.startswith(_INLINED_PREFIX) for name in names):
+        defined = (*scope.values, *self.found.inner_types)
+        if self.has_inlined and any(name.startswith(_INLINED_PREFIX) for name in defined):
             text = f"a name begins with {_INLINED_PREFIX}, as do those that onnxruntime makes for a function's values"
             self.note(Misfit(text, is_certain=False, is_standard=False))
         self.found.types = {name: operand.type for name, operand in scope.values.items()}
