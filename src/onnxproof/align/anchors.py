@@ -52,7 +52,7 @@ class Anchors:
     def choose(self, value: Value) -> None:
         """Proves the value equal to a left one if it can, and else notes the first that it seemed to equal."""
         cone, ends = self._flow.pending_cone([value])
-        form = tuple((other.producer and other.producer.node.op_type, other.shape) for other in cone)
+        form = tuple((other.producer and other.producer.node.op_type, len(other.shape or ())) for other in cone)
         offsets = self._offset_cache.setdefault(form, [])
         if self._repeat_an_earlier_proof(value, ends, offsets):
             return

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from onnxproof.algebra.terms import Symbol
+from onnxproof.align.analogies import Analogies, Outline
 from onnxproof.align.flow import Flow
 from onnxproof.align.simulation_filter import SimulationFilter
 from onnxproof.analysis.values import Value
@@ -38,6 +40,7 @@ class Attempts:
     ) -> None:
         self._kernel, self._flow, self._simulation, self._unroll = kernel, flow, simulation, unroll
         self._prover = Prover(kernel, sizes)
+        self._analogies = Analogies(kernel)
         self._wasted: dict[Value, float] = {}  # The work that failed to give each value a partner.
         self.has_been_stuck = False  # Whether a long search has failed.
 
@@ -60,14 +63,13 @@ class Attempts:
     def as_before(self, value: Value, representative: Value) -> GoalAttempt | None:
         """Proves two values equal if an earlier proof carries over. There is no search."""
         through = self._flow.cones(self._flow.read_by(value.element), self._flow.read_by(representative.element))
-        through = self._flow.with_masks(through)
-        try:
-            accepted = self._kernel.apply(
-                Equal(value.id, representative.id, None, Repeat(tuple(v.id for v in through)))
-            )
-        except (Refused, RecursionError):
-            return None
-        return GoalAttempt(value, representative, through=through, accepted=accepted)
+        through, attempt = self._flow.with_masks(through), GoalAttempt(value, representative)
+        step = partial(Equal, value.id, representative.id, None)
+        if not self._repeats(attempt, through, step):
+            with suppress(Refused, RecursionError):
+                goals, exact = equality(value, representative, None).goals, self._kernel.exact_in(value, representative)
+                self._is_analogous(attempt, self._analogies.outline(goals, through, exact), through, step)
+        return attempt if attempt.accepted else None
 
     def runs(self, right: int) -> GoalAttempt:
         attempt = GoalAttempt(node=right)
@@ -104,19 +106,52 @@ class Attempts:
         sides: tuple[list[Value], list[Value]],
         step: Callable[[Proof | Repeat], ProofStep],
     ) -> GoalAttempt:
-        effort = Effort(MOST_WORK, self._kernel.solver.check_time)
         exact: Container[Symbol] = self._kernel.cuts.exact
         if attempt.value is not None and attempt.representative is not None:
             exact = self._kernel.exact_in(attempt.value, attempt.representative)
         nearest, _ = next(self._cones(sides))
         if self._repeats(attempt, nearest, step):
             return attempt
+        outline = None
+        with suppress(RecursionError):
+            outline = self._analogies.outline(goals, nearest, exact)
+        if outline is not None and self._is_analogous(attempt, outline, nearest, step):
+            return attempt
+        self._search(attempt, goals, sides, step, exact)
+        if outline is not None and attempt.accepted and attempt.accepted.proof and attempt.through == nearest:
+            self._analogies.remember(outline, attempt.accepted.proof)
+        return attempt
+
+    def _is_analogous(
+        self, attempt: GoalAttempt, outline: Outline, through: list[Value], step: Callable[[Proof], ProofStep]
+    ) -> bool:
+        """Whether an earlier proof holds here, once it is given these tensors and sizes."""
+        if (proof := self._analogies.proof(outline, through)) is None:
+            return False
+        try:
+            attempt.accepted = self._kernel.apply(step(proof))
+        except (Refused, RecursionError):
+            self._analogies.forget(outline)
+            return False
+        attempt.through = through
+        return True
+
+    def _search(
+        self,
+        attempt: GoalAttempt,
+        goals: list[Fact],
+        sides: tuple[list[Value], list[Value]],
+        step: Callable[[Proof | Repeat], ProofStep],
+        exact: Container[Symbol],
+    ) -> None:
+        effort = Effort(MOST_WORK, self._kernel.solver.check_time)
+        nearest, _ = next(self._cones(sides))
         if self._simulation.has_no_evidence(attempt, nearest) and self._allowance(nearest) == MOST_WORK:
             brief = Effort(ORDINARY_WORK, self._kernel.solver.check_time)
             with suppress(NotFound, Refused, RecursionError):  # The full search below says why.
                 attempt.accepted = self._kernel.apply(step(self._prover.proof(goals, nearest, exact, brief)))
                 attempt.through = nearest
-                return attempt
+                return
         for through, unroll in self._cones(sides):
             if through != nearest and self._repeats(attempt, through, step):
                 break
@@ -140,7 +175,6 @@ class Attempts:
         if attempt.accepted is None and attempt.value is not None:
             self._wasted[attempt.value] = self._wasted.get(attempt.value, 0) + effort.spent
             self.has_been_stuck |= effort.spent > ORDINARY_WORK
-        return attempt
 
     def _repeats(self, attempt: GoalAttempt, through: list[Value], step: Callable[[Repeat], ProofStep]) -> bool:
         """Whether an earlier proof carries over. That costs less than any search, and than any run on real inputs."""

@@ -70,6 +70,12 @@ MOST_CUTS_CROSSED = 3
 A rewrite reaches past a cut only where it absorbs a neighbour, such as a Transpose or a Cast.
 """
 
+MOST_ANALOGIES = 8
+"""The proofs that are kept for goals of one structure, to be carried over to other sizes.
+
+One does not fit goals in which two of its equal sizes differ, so a few are needed.
+"""
+
 MOST_CANDIDATES = 3
 """The left values that seem equal to a right one, and for which a proof is sought.
 
