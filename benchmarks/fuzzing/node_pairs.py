@@ -139,8 +139,8 @@ def in_loop(random: Random, fragment: Fragment) -> onnx.ModelProto:
     nodes.append(helper.make_node("Identity", ["going"], ["again"]))
     body = helper.make_graph(nodes, "body", ports, [ValueInfoProto(name=name) for name in ("again", *outputs)])
     loop = helper.make_node("Loop", ["rounds", ""], [f"all_{name}" for name in fragment.outputs], body=body)
-    firsts = [helper.make_node("Gather", [f"all_{name}", "first"], [name]) for name in fragment.outputs]
-    return fragment.model([_constant("rounds", np.array(1)), _constant("first", np.array(0)), loop, *firsts])
+    firsts = [helper.make_node("Gather", [f"all_{name}", "round_0"], [name]) for name in fragment.outputs]
+    return fragment.model([_constant("rounds", np.array(1)), _constant("round_0", np.array(0)), loop, *firsts])
 
 
 def in_function(random: Random, fragment: Fragment) -> onnx.ModelProto:

@@ -120,6 +120,15 @@ def test_reindexing_must_be_one_to_one_and_in_range():
     assert show(equal(total(ite(k < N - 1, f(k), 0)), sum_over([shorter], f(shorter))), within)
 
 
+def test_an_index_is_an_integer():
+    refused("sort int", Lemma("solve", (j,), (TRUE,)), at=[[ONE]])
+    refused("sort int", reindex(ONE, N - 1 - k))
+
+
+def test_only_a_sum_has_a_body():
+    refused("not a sum", linear(TRUE, ZERO, ONE, to_real(N)))
+
+
 def test_each_map_of_a_reindexing_speaks_of_one_side():
     refused("independent", reindex(k, k))
     refused("independent", reindex(j, j))

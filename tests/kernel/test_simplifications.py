@@ -9,6 +9,7 @@ from onnxproof.algebra import integers, ranges, rewriting, scalars
 from onnxproof.algebra.lifetime import exclusive
 from onnxproof.algebra.terms import POSITIVE, const, lift, order
 from onnxproof.analysis.values import in_order
+from onnxproof.kernel import proofs
 from onnxproof.kernel.lemmas import Lemmas
 from onnxproof.kernel.steps import Enter, Equal, Proof, Refused
 
@@ -77,6 +78,16 @@ def test_a_bug_in_a_constructor_is_refused_by_the_solver(plant, monkeypatch):
             monkeypatch.setattr(Lemmas, method, lambda *_: None)
         assert objections(*pair) == [], "without the solver, the bug must give a wrong proof"
     gc.collect()  # A term remembers its bounds and signs, so none that saw the bug may outlive it.
+
+
+def test_a_bug_that_only_unfolding_meets_is_refused_by_its_own_query(monkeypatch):
+    """The query of both sides as given is asked only where no algebra is left, so it must not be the only guard."""
+    with exclusive():
+        *_, signature, weights = wrong_coefficient(monkeypatch)
+        monkeypatch.setattr(proofs, "_show_as_given", lambda *_: None)
+        said = objections("h = Mul (x, two) y = Mul (h, three)", "y = Mul (x, eight)", signature, weights)
+        assert "the solver refutes" in said[0]
+    gc.collect()
 
 
 @pytest.mark.parametrize(

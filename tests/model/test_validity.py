@@ -105,3 +105,22 @@ def test_an_embedding_layer_needs_known_widths_and_its_second_output(table, outp
     node = f'{outputs} = com.microsoft.EmbedLayerNormalization(ids, "", w, p, "", g, g)'
     signature = f"(int32[1,2] ids, {table} w, float[3,4] p, float[4] g) => (float[] y)"
     assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
+
+
+@pytest.mark.parametrize(
+    ("version", "extra", "body", "count"),
+    [
+        (3, "", "y = Neg(x)", 1),
+        (3, ", float[2] w", "y = Neg(x)", 1),
+        (3, "", "y = Add(x, w)", 0),
+        (4, "", "y = Neg(x)", 0),
+    ],
+)
+def test_an_old_model_may_not_store_what_it_never_reads(version, extra, body, count):
+    header = f'<ir_version: {version}, opset_import: ["": 9]>'
+    proto = onnx.parser.parse_model(
+        f"{header} g (float[2] x) => (float[2] y) <float[2] w = {{1, 2}}{extra}> {{ {body} }}"
+    )
+    assert len(complaints(proto)) == count
+    pytest.importorskip("onnxruntime")
+    assert loads(proto) == (not count)

@@ -140,6 +140,14 @@ class GraphReader:
         constants = {name: weight or _UNREADABLE for name, weight in initializers}
         refusals = (*self.refusals, *_refusals(written, inputs, constants, is_sorted=is_sorted or not scope.where))
         self.refusals = outer_refusals
+        if self.ir_version < 4 and not scope.where:
+            listed = {
+                *names.inputs,
+                *names.outputs,
+                *(name for node in nodes for name in (*node.inputs, *node.captures)),
+            }
+            if not listed.issuperset(constants):
+                refusals += ("an initializer is no input and is never read, which IR version 3 forbids",)
         defaults = {}
         if self.ir_version >= 4:
             defaults = {name: constants.pop(name) for name in names.inputs if name in constants}

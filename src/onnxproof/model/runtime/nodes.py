@@ -24,10 +24,7 @@ _EXPANDED_FOR_FLOAT64 = (
 )
 # The last opset under which the function of such an operator loads, where it is not the newest.
 _EXPANDED_UNTIL = {"Bernoulli": 21, "Swish": 24, "SwiGLU": 0}
-_FAIL_IN_FUNCTIONS = (
-    *("LayerNormalization", "MultiHeadAttention", "QEmbedLayerNormalization", "QLinearConcat"),
-    "SimplifiedLayerNormalization",
-)
+_FAIL_IN_FUNCTIONS = ("LayerNormalization", "MultiHeadAttention", "QLinearConcat", "SimplifiedLayerNormalization")
 # Standard operators whose kernels have rules that are not written down here.
 _NOT_COVERED = ("ImageDecoder", "RegexFullMatch", "STFT", "StringNormalizer", "TfIdfVectorizer")
 
@@ -95,7 +92,7 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
         Misfit(f"{subject} {problem}", is_standard=False) for problem in refused_attributes(node, attributes, operands)
     ]
     # The runtime infers the types within a function more strictly, and some of its own operators do not pass.
-    if node.is_inlined and not schema.is_standard and node.op_type in _FAIL_IN_FUNCTIONS:
+    if node.is_inlined and not schema.is_standard and _may_fail_in_a_function(node, schema):
         misfits.append(Misfit(f"{subject} may not load within a function", is_certain=False, is_standard=False))
     if node.op_type == "EmbedLayerNormalization" and any(x and None in (x.type.shape or ()) for x in operands[2:7]):
         misfits.append(
@@ -120,6 +117,12 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     # The runtime follows the values of these two into the shapes that are made from them.
     is_exact = inferred is not None and node.op_type not in ("Shape", "Size") and kernels.has_kernel(node, bound)
     return NodeReport(outputs, (), failures, is_covered=is_covered, is_exact=is_exact)
+
+
+def _may_fail_in_a_function(node: Node, schema: Schema) -> bool:
+    """The runtime's own operators often infer that each output has the type of the first input, whatever it has."""
+    first = [formal.allowed for formal in schema.inputs[:1]]
+    return node.op_type in _FAIL_IN_FUNCTIONS or any(formal.allowed not in first for formal in schema.outputs)
 
 
 def _outputs(schema: Schema, node: Node, inferred: Sequence[Type], bound: dict[str, str]) -> list[Type]:

@@ -151,7 +151,8 @@ class _Resolver:
         stated = label or (port.container if "map" not in (inferred.label or "") else None)
         if stated == UNDEFINED or (inferred.label and stated and inferred.label != stated):
             given = inferred.label or "a value"
-            self.note(Misfit(f"{subject_of(node)} gives {given}, which is declared as {stated}"), node)
+            text = f"{subject_of(node)} gives {given}, which is declared as {stated}"
+            self.note(Misfit(text, is_certain=not node.domain), node)  # Some of the runtime's own infer no type.
         try:
             shape = merged(inferred.shape, shape)
         except Conflict as conflict:
