@@ -115,3 +115,19 @@ def test_a_choice_among_rounded_values_is_a_warning():
     result = verdict("y = ArgMax<axis = 1>(x)", f"h = {HALF}(x) y = ArgMax<axis = 1>(h)", signature)
     assert result.holds
     assert "near tie" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("left", "factor"),
+    [("a = MatMul(x, W) r = Relu(a) y = Mul(r, half)", 0.5), ("a = MatMul(x, W) n = Neg(a) y = Relu(n)", -1)],
+)
+def test_a_weight_is_blamed_only_by_a_proof_of_the_whole_reading(left, factor):
+    codes, scale = quantised(W * np.float32(factor))
+    right = "w = DequantizeLinear(codes, scale) a = MatMul(x, w) y = Relu(a)"
+    assert code(left, right, W=W, half=0.5, codes=codes, scale=scale) == "unresolved"
+
+
+def test_a_reshape_does_not_hide_a_factor_that_is_not_folded():
+    right = "w = DequantizeLinear(codes, scale) a = MatMul(x, w) r = Reshape(a, same) y = Mul(r, half)"
+    given = {"W": W, "half": 0.5, "same": [-1, 8], "codes": CODES, "scale": SCALE * np.float32(1.05)}
+    assert "wrong scale, 1.05" in refusal("a = MatMul(x, W) y = Mul(a, half)", right, **given)

@@ -85,73 +85,6 @@ def test_the_code_of_a_pad_is_decoded(padding, expected):
     assert code("y = Pad(x, pads)", right, signature, pads=[1, 1], s=0.1, z=np.uint8(9)) == expected
 
 
-MASKED = "(float[N, 8] x, bool[N, 8] keep) => (float[N, 8] y)"
-
-
-@pytest.mark.parametrize(
-    ("mask", "holds"),
-    [
-        ("m = Where(keep, nought, large)", False),
-        ("m = Where(keep, nought, minus_inf)", False),
-        ("k = Cast<to = 1>(keep) t = Mul(k, hundred) m = Mul(t, hundred)", False),
-        ("m = Where(keep, nought, hundred)", True),
-        ("k = Cast<to = 1>(keep) m = Log(k)", False),
-        ("k = Where(keep, hundred, nought) t = Div(hundred, k) m = Neg(t)", False),
-        ("m = Log(nought)", False),
-        ("k = Abs(x) t = Add(k, hundred) m = Log(t)", True),
-    ],
-)
-def test_no_quantiser_reads_a_mask(mask, holds):
-    numbers = {"nought": 0.0, "large": -10000.0, "hundred": 100.0, "minus_inf": -inf, "s": 0.1, "z": np.uint8(128)}
-    left = f"{mask} t2 = Add(x, m) y = Softmax(t2)"
-    result = verdict(left, f"{mask} t2 = Add(x, m) {pair('t2', 'a')} y = Softmax(a)", MASKED, **numbers)
-    assert result.holds == holds
-    assert holds or "the mask of" in result.conclusion.detail
-    assert code(left, f"{mask} {pair('x', 'a')} t2 = Add(a, m) y = Softmax(t2)", MASKED, **numbers) == "faithful"
-
-
-SELECTED = "m = Where(keep, nought, c) t = Add(x, m)"
-
-
-@pytest.mark.parametrize(
-    ("scores", "holds"),
-    [
-        (f"n = Shape(x) c = ConstantOfShape<value = float[1] {{-10000}}>(n) {SELECTED}", False),
-        (f"n = Shape(x) c = ConstantOfShape<value = float[1] {{-100}}>(n) {SELECTED}", True),
-        (f"c = Cast<to = 1>(whole) {SELECTED}", False),
-        (f"c = Pow(ten, five) {SELECTED}", False),
-        (f"a = Abs(large) c = Sqrt(a) {SELECTED}", True),
-        ("m = Where(keep, nought, large) t = Gemm(x, W, m)", False),
-        ("m = Where(keep, nought, large) t = Gemm(m, W, x)", True),
-        ("t = Min(x, large)", False),
-        ("t = Max(x, large)", True),
-        ("t = Slice(x, start, end)", True),
-    ],
-)
-def test_a_mask_is_found_however_it_is_written(scores, holds):
-    numbers = {"nought": 0.0, "large": -1e4, "whole": -10000, "ten": -10.0, "five": 5.0, "start": [0], "end": [2**62]}
-    left, right = f"{scores} y = Softmax(t)", f"{scores} {pair('t', 'r')} y = Softmax(r)"
-    result = verdict(left, right, MASKED, W=W, s=0.1, z=np.uint8(128), **numbers)
-    assert result.holds if holds else "the mask of" in result.conclusion.detail
-
-
-def test_a_table_of_codes_holds_no_mask():
-    table = np.array([0.3, -0.2, 0, 1, 2, 0.5, -12700, -12700], "f")
-    codes, scale = quantised(table)
-    right = "m = DequantizeLinear(codes, scale) t = Add(x, m) y = Softmax(t)"
-    assert "the mask of" in refusal("t = Add(x, table) y = Softmax(t)", right, table=table, codes=codes, scale=scale)
-
-
-def test_a_mask_that_is_clamped_needs_the_assumption():
-    signature = "(float[N, 8] x, int64[N, 8] kept) => (float[N, 8] y)"
-    left = "keep = Cast<to = 9>(kept) m = Where(keep, nought, lowest) t = Add(x, m) y = Softmax(t)"
-    right = f"""keep = Cast<to = 9>(kept) m = Where(keep, nought16, cut)
-        h = {HALF}(x) t = Add(h, m) p = Softmax(t) y = {FULL}(p)"""
-    numbers = {"nought": 0.0, "lowest": -3e38, "nought16": np.float16(0), "cut": np.float16(-65504)}
-    assert "masks saturate" in refusal(left, right, signature, **numbers)
-    assert code(left, right, signature, assume=["masks saturate", "kept is right-padded"], **numbers) == "faithful"
-
-
 @pytest.mark.parametrize(
     "jump",
     [
@@ -253,3 +186,73 @@ def test_a_product_of_two_activations_needs_a_bound_on_its_length():
 @pytest.mark.parametrize(("count", "expected"), [(8, "faithful"), (7, "rejected")])
 def test_a_quantiser_by_channel_has_a_scale_for_each(count, expected):
     assert code("y = Tanh(x)", THROUGH, ROWS, s=np.full(count, 0.1, "f"), z=np.full(count, 9, np.uint8)) == expected
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("v = ReduceSum<noop_with_empty_axes = 1>(a, none)", "rejected"),
+        ("u = Unsqueeze(a, axes) v = ReduceSum(u, axes)", "rejected"),
+        ("u = Unsqueeze(a, axes) v = AveragePool<kernel_shape = [1]>(u)", "rejected"),
+        ("u = Unsqueeze(a, axes) v = AveragePool<kernel_shape = [2]>(u)", "faithful"),
+        ("v = CumSum(a, one)", "faithful"),
+        ("u = Unsqueeze(a, axes) v = GlobalLpPool(u)", "faithful"),
+    ],
+)
+def test_a_sum_has_more_than_one_term(rest, expected):
+    left, right = (f"{start} {rest} y = Floor(v)" for start in ("a = Identity(x)", ROUNDED))
+    numbers = {"axes": [1], "none": np.zeros(0, np.int64), "one": 1}
+    assert code(left, right, "(float[2, 8] x) => (float[] y)", **numbers) == expected
+
+
+def test_a_dynamic_scale_carries_no_rounding_round_its_product():
+    codes, scale = quantised(W)
+    right = f"""q, step, zero = DynamicQuantizeLinear(x) p = MatMulInteger(q, codes, zero) c = {FULL}(p)
+        m = Mul(step, scale) a = Mul(c, m) y = Floor(a)"""
+    assert code("a = MatMul(x, W) y = Floor(a)", right, W=W, codes=codes, scale=scale) == "faithful"
+
+
+@pytest.mark.parametrize(
+    ("rest", "result", "expected"),
+    [
+        ("y = Not(g)", "bool", "faithful"),
+        ("i = Cast<to = 7>(g) n = ReduceSum(i) y = Greater(n, nought)", "bool", "faithful"),
+        ("y = Cast<to = 7>(g)", "int64", "rejected"),
+        ("y = NonZero(g)", "int64", "rejected"),
+        ("f = Cast<to = 1>(g) y = Cast<to = 7>(f)", "int64", "rejected"),
+        ("i = Cast<to = 7>(g) y = Gather(table, i)", "float", "rejected"),
+        ("y = Compress(table, g)", "float", "rejected"),
+    ],
+)
+def test_a_boolean_does_not_take_narrow_arithmetic_to_an_integer(rest, result, expected):
+    body = "c = Cast<to = {0}>(x) a = Add(c, {1}) g = Greater(a, {1}) " + rest
+    numbers = {"b": 4096.0, "b16": np.float16(4096), "nought": 0, "table": W[0]}
+    assert code(body.format(1, "b"), body.format(10, "b16"), f"(uint8[8] x) => ({result}[] y)", **numbers) == expected
+
+
+def test_a_dequantiser_that_keeps_its_meaning_is_narrow_arithmetic():
+    body, signature = "c = DequantizeLinear(x, {}) y = Cast<to = 7>(c)", "(int16[4] x) => (int64[4] y)"
+    plan = Plan(kept=frozenset("c"))
+    for scale, rules in ((np.float16(1), ["discontinuity"]), (1.0, [])):
+        found = reading(body.format("s"), body.format("t"), signature, plan=plan, s=1.0, t=scale)
+        assert [one.rule for one in found.breaches] == rules
+
+
+@pytest.mark.parametrize(("exact", "stored", "expected"), [(3.0, 3.01, "unresolved"), (2.5, 2.505, "faithful")])
+def test_a_whole_exponent_stays_whole(exact, stored, expected):
+    right = "d = DequantizeLinear(c, s) y = Pow(x, d)"
+    assert code("y = Pow(x, e)", right, e=exact, c=np.int8(127), s=stored / 127) == expected
+
+
+@pytest.mark.parametrize(("step", "expected"), [(16.0, "faithful"), (32.0, "rejected")])
+def test_the_step_with_which_codes_are_read_is_not_absurd_either(step, expected):
+    right = "b = Div(x, step) q = QuantizeLinear(b, one, z) y = DequantizeLinear(q, step, z)"
+    assert code("y = Identity(x)", right, step=step, one=1.0, z=np.int8(0)) == expected
+
+
+@pytest.mark.parametrize(("antialias", "expected"), [(0, "faithful"), (1, "unresolved")])
+def test_codes_are_not_resized_with_antialias(antialias, expected):
+    resize = f'Resize<mode = "linear", antialias = {antialias}>'
+    right = f'q = QuantizeLinear(x, s, z) r = {resize}(q, "", by) y = DequantizeLinear(r, s, z)'
+    given = {"by": np.array([1, 0.5], "f"), "s": 0.1, "z": np.int8(0)}
+    assert code(f'y = {resize}(x, "", by)', right, "(float[2, 8] x) => (float[2, 4] y)", **given) == expected

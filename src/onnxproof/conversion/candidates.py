@@ -169,7 +169,7 @@ class Candidates:
             for slot, found in (("1", weight), ("2", bias)):
                 if found is not None and (found.is_computed or shift is not None):
                     text = f"the {'weight' if slot == '1' else 'bias'} of {node.id}, with {step.id} folded in"
-                    left = scalings(chain[done:])
+                    left = self._left.scalings_after(node) - scalings(chain[:done])
                     yield replace(found, text=text, sites=[Site(node, slot)], scalings_left=left)
 
     def _norm_folds(self, node: Node, chain: list[Node]) -> Iterator[Candidate]:

@@ -32,7 +32,9 @@ def _cause(numbers: Numbers, whole: Array, found: Measure, choice: Choice | None
     offence, label = found.offence, numbers.dtype.label
     assert offence is not None
     if np.isinf(offence.stored):
-        return f"overflows {label}"
+        return f"overflows {label if numbers.scale is None else numbers.result_type.label}"
+    if np.isnan(offence.exact):
+        return "has a number in place of NaN"
     if choice and choice.is_clamped:
         return f"is clamped to fit {label}, which is no rounding (a mask passes under --assume 'masks saturate')"
     if choice and choice.fitting and choice.expected:

@@ -1,4 +1,4 @@
-"""Warns where float16 is likely to overflow at run time, which is outside the claim."""
+"""Warns where float16 or an integer kernel is likely to overflow at run time, which is outside the claim."""
 
 from __future__ import annotations
 
@@ -6,13 +6,23 @@ from collections.abc import Iterator
 
 from onnxproof.conversion.places import Places
 from onnxproof.errors import counted, quote
+from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node
+from onnxproof.reading.magnitudes import magnitude_of
 from onnxproof.reading.reading import Reading
 
 _GREATEST = 65504
 _SUMS = {"ReduceSum", "ReduceMean", "GlobalAveragePool", "AveragePool", "CumSum"}
 _COPIES = {"Cast", "Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze"}
 _ADVICE = "Keep it in float32, or test it on your data."
+_WEIGHT_SLOTS = {
+    **dict.fromkeys(("MatMul", "Gemm", "Conv", "MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"), 1),
+    **dict.fromkeys(("QLinearMatMul", "QLinearConv", "QGemm"), 3),
+}
+_SATURATION = (
+    "multiplies uint8 by int8, which onnxruntime saturates on x86 processors without VNNI. "
+    "For those, quantise with reduce_range=True or with uint8 weights."
+)
 _RISKS = {
     "squares": "squares values in float16 and sums them, as a norm does, which overflows from a magnitude of 256 on",
     "exponentials": "sums exponentials in float16 with no maximum subtracted, which overflows from about 11 on",
@@ -26,9 +36,23 @@ def warnings_of(reading: Reading) -> list[str]:
     for kind, node in _risks(reading, places):
         found.setdefault(kind, []).append(node)
     warnings = [f"float16 may overflow: {_first_of(nodes)} {_RISKS[kind]}. {_ADVICE}" for kind, nodes in found.items()]
-    if selections := list(reading.reach.selections.values()):
+    if selections := list(reading.discontinuities.selections.values()):
         warnings.append(f"{_first_of(selections)} chooses among rounded values, so a near tie may go the other way.")
+    if products := [node for node in places.nodes if _may_saturate(reading, places, node)]:
+        warnings.append(f"{_first_of(products)} {_SATURATION}")
     return warnings
+
+
+def _may_saturate(reading: Reading, places: Places, node: Node) -> bool:
+    """Such a processor adds two products in int16. onnxruntime runs the QDQ form with the same kernels."""
+    if node.op_type not in _WEIGHT_SLOTS or len(node.inputs) <= _WEIGHT_SLOTS[node.op_type]:
+        return False
+    names = node.inputs[0], node.inputs[_WEIGHT_SLOTS[node.op_type]]
+    sources = [places.producers.get(name) for name in names]
+    x, w = (s.inputs[0] if s and s.op_type == "DequantizeLinear" else n for s, n in zip(sources, names, strict=True))
+    is_unsigned = places.types[x].label == "uint8" or node.op_type == "DynamicQuantizeMatMul"
+    weight = reading.builder.raw.get(w)
+    return is_unsigned and weight is not None and weight.dtype is DType.INT8 and magnitude_of(weight) > 64
 
 
 def _first_of(nodes: list[Node]) -> str:
@@ -57,7 +81,7 @@ def _risks(reading: Reading, places: Places) -> Iterator[tuple[str, Node]]:
         elif node.op_type == "Exp" and is_summed and not _is_shifted(places, node.inputs[0]):
             yield "exponentials", node
         elif node.op_type == "Cast" and not is_half(node.inputs[0]):
-            if _GREATEST < reading.reach.magnitudes.get(node.inputs[0], 0) < float("inf"):
+            if _GREATEST < reading.masks.magnitudes.of(node.inputs[0]).shown < float("inf"):
                 yield "constant", node
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from onnxproof.model.graph import Graph, Node, Weight
 from onnxproof.model.runtime.facts import UNKNOWN, Type
 from onnxproof.model.scopes import all_graphs, subgraphs
+from onnxproof.reading.flow import first_output
 
 _FAMILIES = {"Gemm": "MatMul", "FusedMatMul": "MatMul", "FusedGemm": "MatMul", "FusedConv": "Conv"}
 # Converters add, drop and fold these, so they give a value no label of its own.
@@ -16,6 +17,7 @@ _PASSED_THROUGH = {
     *("Identity", "Cast", "CastLike", "Dropout", "Relu", "Clip", "QuantizeLinear", "DequantizeLinear", "Pad"),
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "BatchNormalization"),
 }
+_AFFINE = ("BatchNormalization", "Mul", "Div", "Add", "Sub", "Identity", "Dropout", "Transpose")
 _COMMUTATIVE = {"Add", "Mul", "Max", "Min", "Sum"}
 
 
@@ -25,10 +27,6 @@ def nodes_of(graph: Graph) -> Iterator[Node]:
         for body in subgraphs(node.attributes):
             yield from nodes_of(body)
         yield node
-
-
-def first_output(node: Node) -> str:
-    return next(filter(None, node.outputs), "")
 
 
 def family(node: Node) -> str:
@@ -147,23 +145,16 @@ class Places:
             name = self.data(node)[0]
         return node, passed[::-1]
 
-    def affine_chain(self, node: Node) -> list[Node]:
+    def scalings_after(self, node: Node) -> int:
+        """An optimizer puts Reshapes around a product, which must not hide the factors after it."""
+        return scalings(self.affine_chain(node, (*_AFFINE, "Reshape")))
+
+    def affine_chain(self, node: Node, op_types: tuple[str, ...] = _AFFINE) -> list[Node]:
         """The nodes that scale and shift a node's result by constants, one after the other."""
         chain = []
         while len(following := self.consumers.get(node.outputs[0], [])) == 1:
             node = following[0]
-            if node.op_type not in (
-                "BatchNormalization",
-                "Mul",
-                "Div",
-                "Add",
-                "Sub",
-                "Identity",
-                "Dropout",
-                "Transpose",
-            ):
-                break
-            if len(self.data(node)) != 1:
+            if node.op_type not in op_types or len(self.data(node)) != 1:
                 break
             chain.append(node)
         return chain

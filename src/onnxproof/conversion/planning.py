@@ -5,24 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from math import inf, prod
-
-import numpy as np
+from math import prod
 
 from onnxproof.algebra.elements import holds_all_of
 from onnxproof.analysis.assumptions import MASKS_SATURATE, tidy
-from onnxproof.conversion.places import Places, Site, family, first_output, nodes_of
+from onnxproof.conversion.clamps import first_clamps
+from onnxproof.conversion.places import Places, Site, nodes_of
 from onnxproof.conversion.weights import DISTINCTIVE, Choice, Pairing
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node
 from onnxproof.model.runtime.facts import Type
 from onnxproof.model.scopes import all_graphs
-from onnxproof.reading.findings import Point
+from onnxproof.reading.flow import first_output
 from onnxproof.reading.plan import FLOATS, Plan, Use
 from onnxproof.reading.reading import Pair, Reading, types_of
 from onnxproof.reading.rewrite import READERS, is_narrower, with_unique_names
-
-_LARGEST_FLOAT = 3.4e38  # A limit of a Clip from here on is no limit.
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ def find_plans(pair: Pair) -> Plans:
     right = Places(draft.model.graph, _rough_types(draft), {})
     choices = Pairing(pair, left, right, draft.builder.constants).choices()
     exact = {use: choice.fitting.typed() for use, choice in choices.items() if choice.fitting}
-    honest = replace(plan, exact=exact, clamps=_clamps(left, right, draft.builder.points))
+    honest = replace(plan, exact=exact, clamps=first_clamps(left, right, draft.builder.points))
     if MASKS_SATURATE in map(tidy, pair.claim.assume):
         for choice in choices.values():
             if choice.is_clamped and choice.expected and not any(map(_is_limit, choice.expected.sites)):
@@ -159,67 +156,3 @@ def _partner(
         if is_partner:
             return target
     return None
-
-
-def _limits(places: Places, node: Node) -> tuple[float, float] | None:
-    """Of a Relu or a Clip."""
-    if node.op_type == "Relu":
-        return 0.0, inf
-    if node.op_type != "Clip":
-        return None
-    ends = []
-    for slot, attribute, default in ((1, "min", -inf), (2, "max", inf)):
-        name = node.inputs[slot] if slot < len(node.inputs) else ""
-        while (source := places.producers.get(name)) and name and source.op_type in ("Cast", "Identity"):
-            name = source.inputs[0]
-        if name and (name not in places.weights or prod(places.weights[name].shape) != 1):
-            return None
-        end = float(places.weights[name].read().item()) if name else float(str(node.attributes.get(attribute, default)))
-        ends.append(default if abs(end) >= _LARGEST_FLOAT or end != end else end)
-    return ends[0], ends[1]
-
-
-def _clamps(left: Places, right: Places, points: list[Point]) -> dict[str, tuple[float, float]]:
-    """A quantiser takes over the limits of a left Clip that the right model lacks. A Relu needs no choice."""
-
-    def labels(places: Places, name: str) -> tuple[Hashable, Hashable]:
-        source, _ = places.origin(name)
-        return ("place", places.anchored.get(name)), (places.latest.get(name), source and family(source))
-
-    def shifts(places: Places, name: str) -> int:
-        return sum(
-            node.op_type in ("BatchNormalization", "Add", "Sub", "Mul", "Div") for node in places.origin(name)[1]
-        )
-
-    at: dict[Hashable, list[Point]] = {}
-    for point in points:
-        if point.kind == "quantiser" and point.zero is not None:
-            for label in labels(right, point.read_as):
-                at.setdefault(label, []).append(point)
-    retained = Counter(
-        label for node in right.nodes if node.op_type == "Clip" for label in labels(right, node.inputs[0])
-    )
-    clamps: dict[str, tuple[float, float]] = {}
-    for node in left.nodes:
-        ends = _limits(left, node) if node.op_type == "Clip" else None
-        label = (
-            next((one for one in labels(left, node.inputs[0]) if one in at or one in retained), None) if ends else None
-        )
-        if ends is None or label is None:
-            continue
-        if retained[label] > 0:
-            retained[label] -= 1
-            continue
-        most = shifts(left, node.inputs[0])
-        able = [p for p in at.get(label, ()) if _saturates(p, ends) and shifts(right, p.read_as) <= most]
-        if able := [point for point in able if point.name not in clamps]:
-            point = max(able, key=lambda one: shifts(right, one.read_as))
-            forced = point.clamp or (-inf, inf)
-            clamps[point.name] = max(ends[0], forced[0]), min(ends[1], forced[1])
-    return clamps
-
-
-def _saturates(point: Point, ends: tuple[float, float]) -> bool:
-    with np.errstate(all="ignore"):
-        low, high = np.rint(np.array(ends, np.float32) / np.float32(point.step or 0)) + (point.zero or 0)
-    return bool(low <= point.dtype.limits[0] and high >= point.dtype.limits[1])

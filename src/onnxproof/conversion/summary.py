@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
+
+from onnxproof.algebra.evaluation import TooLarge
+from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value, is_right
 from onnxproof.conversion.causes import mismatch_text
 from onnxproof.conversion.weights import Choice
@@ -15,7 +21,7 @@ from onnxproof.model.places import places
 from onnxproof.reading.findings import Constant, Point
 from onnxproof.reading.plan import Use
 from onnxproof.reading.reading import Reading
-from onnxproof.result import Conversion, Difference, ProofDetails, Region, Result, RoundedWeight, RoundingPoint
+from onnxproof.result import Conversion, Difference, ProofDetails, Region, Result, RoundedWeight, RoundingPoint, Witness
 
 _MOST_BLAMED = 12  # Nodes in a region, beyond which no converter beside it is added.
 
@@ -48,6 +54,10 @@ class Translation:
             if isinstance(value, str):
                 self._names.setdefault(value, []).append(name)
 
+    def with_clamps(self, clamps: Mapping[str, tuple[float, float]]) -> Translation:
+        plan = replace(self.reading.plan, clamps={**self.reading.plan.clamps, **clamps})
+        return Translation(Reading(self.reading.pair, plan), self._choices, is_suspect=self._is_suspect)
+
     def choice(self, constant: Constant) -> Choice | None:
         return next((self._choices[use] for use in constant.uses if use in self._choices), None)
 
@@ -68,7 +78,7 @@ class Translation:
                 about = constant.name, node, self.exact_name(constant), found.dtype.label, found.size
                 weights.append(RoundedWeight(*about, *errors, *counts))
         weights.sort(key=lambda weight: self._order.get(self._holders.get(weight.node_id, ""), -1))
-        narrow = {cause.node for cause in reading.reach.narrow.values()}
+        narrow = {cause.node for cause in reading.discontinuities.narrow.values()}
         return Conversion(points, tuple(weights), len(narrow))
 
     def _left_value(self, point: Point, kernel: Kernel | None) -> str | None:
@@ -102,30 +112,30 @@ class Translation:
         names = [name for node in nodes for name in (*node.outputs, *node.inputs)]
         return list(dict.fromkeys([*names, *(boundary.right for boundary in region.boundary_mapping)]))
 
-    def translated(self, result: Result) -> Result:
-        sources = self._sources
+    def translated(self, result: Result, kernel: Kernel) -> Result:
+        sources, cuts_a_sign = self._sources, partial(_cuts_a_sign, kernel, result.witness)
         pairs = (replace(pair, right_node_id=sources[pair.right_node_id]) for pair in result.exact_pairs)
         return replace(
             result,
             right=self._right,
-            regions=tuple(map(self._region, result.regions)),
+            regions=tuple(self._region(region, cuts_a_sign) for region in result.regions),
             exact_pairs=tuple(pair for pair in pairs if pair.right_node_id in self._nodes),
             unmatched_right=self._ids(sources[id] for id in result.unmatched_right),
         )
 
-    def _region(self, region: Region) -> Region:
+    def _region(self, region: Region, cuts_a_sign: Callable[[Point], bool]) -> Region:
         ids = [self._sources[id] for id in region.right_node_ids]
         if region.status != "proven":
             # The converters that the reading has dropped belong to the place too.
             names = {name for value in self.values_of(region) for name in self._names.get(value, ())}
             beside = [node for node in self._nodes.values() if not names.isdisjoint(node.outputs)]
-            if cause := self._cause(region, ids, beside):
+            if cause := self._cause(region, ids, beside, cuts_a_sign):
                 details = region.proof_details
                 region = replace(region, proof_details=replace(details, reason=cause))
             ids += [node.id for node in beside if node.id not in ids][: max(_MOST_BLAMED - len(set(ids)), 0)]
         return self._with_nodes(region, ids)
 
-    def _cause(self, region: Region, ids: list[str], beside: list[Node]) -> str:
+    def _cause(self, region: Region, ids: list[str], beside: list[Node], cuts_a_sign: Callable[[Point], bool]) -> str:
         """What the converter did wrong in a region of the reading, if it is a usual mistake."""
         builder = self.reading.builder
         for mismatch in builder.mismatches:
@@ -138,9 +148,14 @@ class Translation:
         )
         near = {*ids, *(node.id for node in beside)}
         points = [point for point in builder.points if point.node in near and point.kind == "quantiser"]
-        if len(right) > len(left) and (point := next((p for p in points if p.clamp and p.node in ids), None)):
+        ends = (point for point in points if point.zero in point.dtype.limits and point.node in ids)
+        if len(right) > len(left) and (point := next(filter(cuts_a_sign, ends), None)):
             end = "lowest" if point.zero == point.dtype.limits[0] else "highest"
-            return f"the zero point of {quote(point.node)} is its {end} code, which cuts off a sign that the left keeps"
+            return (
+                f"the zero point of {quote(point.node)} is its {end} code, which cuts off a sign that the left keeps. "
+                "Calibrate on data that shows both signs, or give quantize_static the extra option "
+                "ActivationSymmetric=True"
+            )
         if len(left) > len(right):
             lost = f"the left model's {left[0]} is lost"
             entries = {boundary.right for boundary in region.boundary_mapping if boundary.role == "entry"}
@@ -154,6 +169,17 @@ class Translation:
             if not set(own) & set(region.right_op_chain):
                 return f"the left model rounds here, by a {own[0]} of its own, and the right model has dropped that"
         return ""
+
+
+def _cuts_a_sign(kernel: Kernel, witness: Witness | None, point: Point) -> bool:
+    """Of a quantiser whose zero point is an end of its range. False if the witness shows that it is idle there."""
+    held, execution = kernel.scope.get(point.read_as), Execution(kernel.context)
+    if witness is not None and witness.scope == "model" and isinstance(held, Value):
+        with suppress(Unknowable, TooLarge), np.errstate(all="ignore"):
+            execution.feed(kernel.baseline, witness.arrays)
+            values = execution.value(held)
+            return bool(np.any(values < 0 if point.zero == point.dtype.limits[0] else values > 0))
+    return True
 
 
 def _range(point: Point) -> tuple[float, float] | None:

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from onnxproof.conversion.candidates import Candidate, Candidates, Shape, arrangements, combined, literal, spelt
-from onnxproof.conversion.places import Places, Site, scalings
+from onnxproof.conversion.places import Places, Site
 from onnxproof.reading.allowance import Numbers, half_ulp, largest_of, measure
 from onnxproof.reading.findings import Constant
 from onnxproof.reading.plan import Use
@@ -231,8 +231,8 @@ class Pairing:
             score += 8 * (left.latest[other.name] == right.latest[name]) + site.node.id.startswith(other.node.id)
             if role == "bias" or site.slot == "1":
                 remaining = candidate.scalings_left
-                remaining = scalings(left.affine_chain(other.node)) if remaining is None else remaining
-                is_same_fold = remaining == scalings(right.affine_chain(site.node))
+                remaining = left.scalings_after(other.node) if remaining is None else remaining
+                is_same_fold = remaining == right.scalings_after(site.node)
                 score += 4 if is_same_fold else -_WHOLLY * (score >= _WHOLLY)
             best = max(best, score)
         return best

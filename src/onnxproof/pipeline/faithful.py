@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from onnxproof.analysis.values import Value
 from onnxproof.certificate.faithful import certify_faithful
 from onnxproof.conversion.causes import offence_text
+from onnxproof.conversion.clamps import other_clamps
 from onnxproof.conversion.overflow import warnings_of
 from onnxproof.conversion.planning import Plans, find_plans
 from onnxproof.conversion.positions import lost_positions
@@ -18,12 +19,12 @@ from onnxproof.model.validity import new_misfits
 from onnxproof.output.commands import claim_words, command_line
 from onnxproof.pipeline.comparison import Comparison
 from onnxproof.pipeline.conclude import Concluded, conclude, out_of_budget, rejected, sentence
-from onnxproof.reading.findings import Constant
 from onnxproof.reading.reading import Pair, Reading, is_for_other_processors
 from onnxproof.result import Conclusion, Difference, Region, Result
 from onnxproof.smt.solver import OutOfTime
 
 _FAULTS_NAMED = 2
+_CLAMP_TRIALS = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class _Attempt:
     @property
     def kernel(self) -> Kernel:
         return self.concluded.sweep.kernel
+
+    @property
+    def open_regions(self) -> list[Region]:
+        return [region for region in self.concluded.result.regions if region.status != "proven"]
 
 
 def compare_faithfully(comparison: Comparison) -> Result | None:
@@ -64,28 +69,35 @@ def _compare(comparison: Comparison) -> Result | None:
         reading = honest.reading
         if reading.unread:
             return None if plans.honest.kept else _undecided(honest, None, reading.obligations()[0])
-        if reading.breaches:
-            first = {breach.nodes: breach for breach in reversed(reading.breaches)}  # One for each place.
-            faults = [Fault(one.text, one.nodes) for one in reading.breaches if first[one.nodes] is one]
+        if broken := [breach for breach in reading.breaches if breach.is_certain]:
+            first = {breach.nodes: breach for breach in reversed(broken)}  # One for each place.
+            faults = [Fault(one.text, one.nodes) for one in broken if first[one.nodes] is one]
             return _with_faults(honest, None, faults)
         if plans.suspect is None and not _rounds_anything(reading):
             return None
         if ill_typed := [one for one in new_misfits(pair.left.graph, reading.model.graph) if one.is_certain]:
             cause = ill_typed[0].text.removeprefix("the right model ")
             return _undecided(honest, None, f"no reading of the right model's types was found: the one tried {cause}")
-    attempt = None
+    attempt = suspect = None
     if plans.suspect is None or not plans.is_suspect_likelier:
-        attempt = _sweep(comparison, honest)
+        attempt = _with_best_clamps(comparison, honest)
         if not attempt.concluded.obligations:
             return _proven_reading(attempt)
     if plans.suspect is not None:
-        suspect = _sweep(comparison, Translation(Reading(pair, plans.suspect), plans.choices, is_suspect=True))
-        if faults := _weight_faults(suspect):
-            return _with_faults(suspect.translation, suspect, faults)
+        suspect = _with_best_clamps(
+            comparison, Translation(Reading(pair, plans.suspect), plans.choices, is_suspect=True)
+        )
         if not suspect.concluded.obligations:
             return _proven_reading(suspect)
-    attempt = attempt or _sweep(comparison, honest)
-    return _unproven_reading(attempt, plans) if attempt.concluded.obligations else _proven_reading(attempt)
+    attempt = attempt or _with_best_clamps(comparison, honest)
+    if not attempt.concluded.obligations:
+        return _proven_reading(attempt)
+    for one in filter(None, (attempt, suspect)):
+        if faults := _weight_faults(one):
+            return _with_faults(one.translation, one, faults)
+        if (result := _with_lost_position(one)) is not None:
+            return result
+    return _unproven_reading(attempt, plans)
 
 
 def _rounds_anything(reading: Reading) -> bool:
@@ -100,6 +112,19 @@ def _sweep(comparison: Comparison, translation: Translation) -> _Attempt:
         raise OutOfTime
     with comparison.stopwatch.phase("conclude"):
         return _Attempt(comparison, translation, conclude(comparison, swept))
+
+
+def _with_best_clamps(comparison: Comparison, translation: Translation) -> _Attempt:
+    """Tries the next clamps for all open regions at once, and keeps them if fewer regions are then open."""
+    best, rank = _sweep(comparison, translation), 0
+    for _ in range(_CLAMP_TRIALS):
+        listed = (other_clamps(best.translation, best.kernel, region) for region in best.open_regions)
+        clamps = {name: ends for others in listed for one in others[rank : rank + 1] for name, ends in one.items()}
+        if not clamps:
+            break
+        trial = _sweep(comparison, best.translation.with_clamps(clamps))
+        best, rank = (trial, 0) if len(trial.open_regions) < len(best.open_regions) else (best, rank + 1)
+    return best
 
 
 def _proven_reading(attempt: _Attempt) -> Result:
@@ -135,34 +160,27 @@ def _with_sizes(attempt: _Attempt, obligation: str) -> Result:
         name = next((name for name, axis in axes.items() if axis is size and condition.least == 1), "")
         limits[name] = min(condition.most, limits.get(name, condition.most))
     result = _undecided(attempt.translation, attempt, obligation)
-    if not limits or "" in limits or len(attempt.reading.obligations(attempt.kernel)) > len(unmet):
+    if (
+        not limits
+        or "" in limits
+        or attempt.reading.breaches
+        or len(attempt.reading.obligations(attempt.kernel)) > len(unmet)
+    ):
         return result
     words = claim_words(assume=[f"{name} <= {most}" for name, most in limits.items()])
     return replace(result, suggestions=(command_line(words),))
 
 
 def _weight_faults(attempt: _Attempt) -> list[Fault]:
-    """The constants that are no rounding of a value which the sweep has shown to belong in their place."""
+    """The constants that are no rounding of their exact value.
+
+    Only a whole proof shows that the plan's value is the exact one: a fold may be made up for anywhere else. What the
+    model rounds at run time has its exact value in the model.
+    """
     translation, result = attempt.translation, attempt.concluded.result
-    still_open = [region for region in result.regions if region.status != "proven"]
-    doubted = {name for region in still_open for name in translation.values_of(region)}
-    nodes = {node.outputs[0]: node for node in attempt.reading.model.graph.nodes if node.outputs}
-
-    def is_confirmed(constant: Constant) -> bool:
-        if not (attempt.concluded.obligations and constant.uses):
-            return True
-        choice = translation.choice(constant)
-        if choice and choice.fitting and choice.expected:
-            return False  # It rounds another tensor, and only a whole proof shows that this is the wrong one.
-        users = [nodes.get(name) for name, _ in constant.uses]
-        return all(
-            node and node.id not in result.unmatched_right and doubted.isdisjoint((*node.inputs, *node.outputs))
-            for node in users
-        )
-
     faults = []
     for constant, found in attempt.reading.measures.items():
-        if found.offence and is_confirmed(constant):
+        if found.offence and not (attempt.concluded.obligations and constant.uses):
             choice, name = translation.choice(constant), translation.exact_name(constant)
             text = offence_text(constant, found, choice, f"the left's {quote(name)}" if name else "the exact tensor")
             index, exact, stored = found.offence.index, found.offence.exact, found.offence.stored
@@ -177,10 +195,6 @@ def _unproven_reading(attempt: _Attempt, plans: Plans) -> Result:
     from onnxproof.pipeline.unproven import diagnose, refute
 
     translation, comparison = attempt.translation, attempt.comparison
-    if faults := _weight_faults(attempt):
-        return _with_faults(translation, attempt, faults)
-    if (result := _with_lost_position(attempt)) is not None:
-        return result
     # What is left of another precision is a Cast of integers, or the left model's own. It is no conversion.
     concluded = replace(attempt.concluded, precision_change=None)
     with comparison.stopwatch.phase("refute"):
@@ -190,12 +204,11 @@ def _unproven_reading(attempt: _Attempt, plans: Plans) -> Result:
     attempt = replace(attempt, concluded=replace(concluded, result=found))
     if attempt.reading.obligations():
         found = replace(found, suggestions=())
-    if unpaired := _unpaired_in(attempt, plans):
-        # The counterexample may show no more than that this constant is rounded.
+    if guess := _doubtful_guess(attempt, plans):
         regions = (replace(r, status="structural") if r.status == "rejected" else r for r in found.regions)
         found = replace(found, regions=tuple(regions), witness=None)
         attempt = replace(attempt, concluded=replace(concluded, result=found))
-        return _undecided(translation, attempt, f"no tensor of the left model was found that {quote(unpaired)} rounds")
+        return _undecided(translation, attempt, guess)
     result = replace(_described(translation, attempt), suggestions=found.suggestions)
     if any(point.kind == "input" for point in attempt.reading.builder.points):
         result = replace(result, witness=None)  # The two models take no input in common.
@@ -208,8 +221,7 @@ def _unproven_reading(attempt: _Attempt, plans: Plans) -> Result:
 def _with_lost_position(attempt: _Attempt) -> Result | None:
     """A rejection, if a narrow float changes a position, and the reading is proven for sizes at which it does not."""
     comparison, reading = attempt.comparison, attempt.reading
-    still_open = [region for region in attempt.concluded.result.regions if region.status != "proven"]
-    lost = list(lost_positions(attempt.kernel, {id for region in still_open for id in region.right_node_ids}))
+    lost = list(lost_positions(attempt.kernel, {id for region in attempt.open_regions for id in region.right_node_ids}))
     if not lost:
         return None
     assumed = tuple(dict.fromkeys(one.assumption for one in lost))
@@ -232,17 +244,22 @@ def _with_lost_position(attempt: _Attempt) -> Result | None:
     return replace(result, assumptions=attempt.concluded.result.assumptions, suggestions=suggestions)
 
 
-def _unpaired_in(attempt: _Attempt, plans: Plans) -> str:
-    """A rounded constant without an exact value, on which the verdict may rest."""
-    result = attempt.concluded.result
+def _doubtful_guess(attempt: _Attempt, plans: Plans) -> str:
+    """A choice of the search on which the verdict may rest. A counterexample would then refute only that choice."""
+    translation, still_open = attempt.translation, attempt.open_regions
     if attempt.kernel.interface.mismatches:
         return ""
-    blamed = [region for region in result.regions if region.status == "rejected"]
-    blamed = blamed or [region for region in result.regions if region.status != "proven"]
-    values = {name for region in blamed for name in attempt.translation.values_of(region)}
-    for (name, _), choice in plans.choices.items():
-        if not (choice.fitting or choice.is_plain or choice.is_clamped) and (name in values or not blamed):
-            return choice.constant.name
+    values = {name for region in still_open for name in translation.values_of(region)}
+    offending = {use for constant, found in attempt.reading.measures.items() if found.offence for use in constant.uses}
+    for use, choice in plans.choices.items():
+        is_unpaired = use in offending or not (choice.fitting or choice.is_plain or choice.is_clamped)
+        if is_unpaired and (use[0] in values or not still_open):
+            return f"no tensor of the left model was found that {quote(choice.constant.name)} rounds"
+    blamed = [region for region in still_open if region.status == "rejected"]
+    others = [other_clamps(translation, attempt.kernel, region) for region in blamed]
+    if others and all(others):
+        node = next(point.node for point in attempt.reading.builder.points if point.name in others[0][0])
+        return f"the quantiser {quote(node)} may stand for a limit of the left model, but no such reading was proven"
     return ""
 
 
@@ -253,7 +270,7 @@ def _described(translation: Translation, attempt: _Attempt | None) -> Result:
         result = Result(pair.left, pair.right, Conclusion("unresolved", "Undecided", ""))
         result = replace(result, warnings=(*pair.left.warnings, *pair.right.warnings))
     else:
-        result = replace(translation.translated(attempt.concluded.result), certificate=None)
+        result = replace(translation.translated(attempt.concluded.result, attempt.kernel), certificate=None)
     if reading.unread:
         return result
     elsewhere = [misfit.text for misfit in pair.misfits if is_for_other_processors(misfit)][:1]

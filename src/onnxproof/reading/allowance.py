@@ -15,7 +15,7 @@ from onnxproof.reading.recipes import Array
 
 # Half a step says nothing if the step is huge. So the error is also capped at a share of the largest exact magnitude.
 # Honest conversions have needed 1/128 with 8 bits, and 1/9.5 with 4.
-_CAP_FROM_8_BITS, _CAP_OF_4_BITS = 1 / 64, 1 / 4
+CAP_FROM_8_BITS, _CAP_OF_4_BITS = 1 / 64, 1 / 4
 _QUANTISER_ROUNDOFF = 16 * 2.0**-24  # Of the largest magnitude. A quantiser divides in float32; it has needed 9 units.
 _ORDINARY = (1e-12, 1e12)  # Magnitudes whose squares float32 holds.
 _CHUNK = 1 << 16  # Elements that stay in the processor's cache.
@@ -79,7 +79,7 @@ class Numbers:
         return np.asarray(np.minimum(allowed, self.cap(largest)))
 
     def cap(self, largest: float) -> Array:
-        share = _CAP_FROM_8_BITS if self.dtype.bits >= 8 else _CAP_OF_4_BITS
+        share = CAP_FROM_8_BITS if self.dtype.bits >= 8 else _CAP_OF_4_BITS
         return np.asarray(np.maximum(share * largest, self.uncapped + _QUANTISER_ROUNDOFF * largest))
 
 

@@ -23,6 +23,9 @@ from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCo
 from onnxproof.reading.plan import FLOATS, Plan, Use
 from onnxproof.reading.recipes import Array, Recipes
 
+# Whatever the sizes, the result holds the elements of the first operand, all of them and no others.
+_REPEATING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}
+
 
 @dataclass(frozen=True, eq=False)
 class Stored:
@@ -66,6 +69,7 @@ class Builder:
         self.homes: dict[str, dict[str, Weight]] = {}
         self.weights: dict[str, Weight] = {}  # The reading's constants.
         self.folded: dict[str, Node] = {}  # The reading's values that follow from its constants alone.
+        self.repeated: dict[str, str] = {}  # For a value whose shape alone varies, a constant that has its elements.
         self.shaped_as: dict[str, str | Weight] = {}  # For each right name that the reading lacks.
         self.steps: dict[str, Callable[[], Array]] = {}  # Of the right values that are dequantised.
         self.stand_for_reals: set[str] = set()  # Integer values of the right model.
@@ -125,7 +129,18 @@ class Builder:
         self.scope.producers |= dict.fromkeys(outputs, node)
         if names and not may_draw(node) and all(map(self.is_constant, filter(None, (*names, *captures)))):
             self.folded |= dict.fromkeys(filter(None, outputs), node)
+        elif node.operator in _REPEATING and (names[0] in self.repeated or self.is_constant(names[0])):
+            self.repeated[first] = self.repeated.get(names[0], names[0])
+        elif node.operator == "ConstantOfShape" and isinstance(filling := node.attributes.get("value"), Weight):
+            self.repeated[first] = self.add_constant(self.fresh(f"{first}/filling"), filling, home={})
         return first
+
+    def fold_shape(self, node: Node) -> None:
+        """A Shape or a Size of a fixed shape is a constant, and so is what follows from it."""
+        shape = self.types[node.inputs[0]].shape
+        if shape is not None and len(sizes := [n for n in shape if isinstance(n, int) and n >= 0]) == len(shape):
+            like = self.add_constant(self.fresh(f"{node.outputs[0]}/like"), placeholder(tuple(sizes)), home={})
+            self.folded[node.outputs[0]] = replace(node, inputs=(like,))
 
     def compute(self, at: Node, op_type: str, inputs: Sequence[Real], name: str, **attributes: Attribute) -> str:
         """Adds a standard operator for part of what a right node does."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache
 from math import inf
 
 import numpy as np
@@ -12,7 +13,7 @@ from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node
 from onnxproof.reading.allowance import Numbers, largest_of
 from onnxproof.reading.builder import Builder, Real, Stored, attributes_of, padded
-from onnxproof.reading.findings import Breach, Mismatch, Point, SizeCondition, Unread
+from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCondition, Unread
 from onnxproof.reading.recipes import Array
 
 # Conventions that stop only absurd scales. Honest steps have run from 0.0001 to 2.8, and a mask of -10000 takes 39.
@@ -80,11 +81,11 @@ class Grid:
         return Numbers(self.dtype, codes, *self.spread(codes.shape), self.scale_type, result_type=self.result_type)
 
     def quantised(self, values: Array) -> Array:
-        """As a runtime does it: a division in float32, rounded to the nearest even."""
+        """As a runtime does it: a division in float32, rounded to the nearest even. NaN too becomes a code."""
         scale, zero = self.spread(values.shape)
         with np.errstate(all="ignore"):
             steps = np.rint(values.astype(np.float32) / scale.astype(np.float32))
-        return np.asarray(np.clip(steps + zero, *self.dtype.limits))
+        return np.asarray(np.clip(np.nan_to_num(steps, nan=-inf) + zero, *self.dtype.limits))
 
 
 @dataclass(frozen=True)
@@ -170,17 +171,33 @@ def write(builder: Builder, node: Node, value: Real, grid: Grid) -> None:
     else:
         assert isinstance(value, str)
         read = _at_point(builder, node, value, grid)
+        # A constant is no data for being expanded to the shape of some.
+        if source := builder.repeated.get(value):
+            _round_repeated(builder, node, source, grid)
     builder.bind(name, Codes(read, grid), read)
     builder.stand_for_reals.add(name)
 
 
-def _at_point(builder: Builder, node: Node, value: str, grid: Grid) -> str:
-    name, (lowest, highest) = node.outputs[0], grid.dtype.limits
+def _round_repeated(builder: Builder, node: Node, source: str, grid: Grid) -> None:
+    if not grid.is_single:
+        raise Unread("it quantises a constant by channel, in a shape that is not fixed")
+    name, clamp = node.outputs[0], builder.points[-1].clamp or (-inf, inf)
+    exact = cache(lambda: np.asarray(np.clip(builder.value_of(source), *clamp)))
+    builder.constants.append(Constant(name, (node.id,), lambda: grid.numbers(grid.quantised(exact())), exact, []))
+
+
+def _check_step(builder: Builder, node: Node, grid: Grid) -> bool:
     least, step = float(grid.scale.min()), float(grid.scale.max())
     is_sane = least >= LEAST_STEP and step <= GREATEST_STEP
     if not is_sane:
         found = f"{least if least < LEAST_STEP else step:.3g}, outside the range from 2^-24 to {GREATEST_STEP:g}"
         builder.breaches.append(Breach("step", (node.id,), f"the quantiser {quote(node.id)} has a step of {found}"))
+    return is_sane
+
+
+def _at_point(builder: Builder, node: Node, value: str, grid: Grid) -> str:
+    name, (lowest, highest) = node.outputs[0], grid.dtype.limits
+    is_sane, step = _check_step(builder, node, grid), float(grid.scale.max())
     if not grid.is_single:
         if grid.block or np.isin(grid.zero, (lowest, highest)).any() or name in builder.plan.clamps:
             raise Unread("it clamps a computed value by channel, or quantises it in blocks")
@@ -245,6 +262,8 @@ def _rescaled(builder: Builder, reader: Node, codes: Codes, grid: Grid) -> str:
         builder.breaches.append(Breach("zero point", (reader.id,), text))
     if written.scale == grid.scale:
         return codes.value
+    if grid.scale > 0 and not builder.is_constant(codes.value):  # The step that the value has from here on.
+        _check_step(builder, reader, grid)
     builder.mismatches.append(Mismatch(reader.id, float(written.scale), float(grid.scale)))
     name = f"{reader.outputs[0]}/rescaled"
     ratio = builder.number(f"{name}/by", float(grid.scale / written.scale), builder.plan.wide)
@@ -291,6 +310,8 @@ def _twin(builder: Builder, node: Node, grid: Grid, reader: Node) -> list[str]:
         # A cubic overshoots the range of the codes, and what lies outside a crop is filled with a code.
         if mode == "cubic" or node.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize":
             raise Unread("it resizes codes in a mode that can leave their range")
+        if mode == "linear" and node.attributes.get("antialias"):
+            raise Unread("it resizes codes with antialias, for which onnxruntime turns negative codes into 0")
         if mode == "linear":
             point = Point("interpolation", node.id, first, outputs[0], grid.dtype, float(grid.scale), int(grid.zero))
             builder.points.append(point)

@@ -50,11 +50,12 @@ class Constant:
 
 @dataclass(frozen=True)
 class Breach:
-    """A rule of the claim is broken."""
+    """A rule of the claim is broken or, unless it `is_certain`, not shown to hold."""
 
     rule: Rule
     nodes: tuple[str, ...]
     text: str
+    is_certain: bool = True
 
 
 @dataclass(frozen=True)

@@ -244,7 +244,8 @@ def matmul_n_bits(builder: Builder, node: Node) -> None:
         scales = builder.raw[scale].read().astype(np.float32).reshape(width, blocks).T[rows]
         zeros = _unpacked(builder.raw[zero].read(), bits, width, blocks).T[rows] if zero else 2.0 ** (bits - 1)
         codes = np.ascontiguousarray(_unpacked(weight.read(), bits, width, depth).T)
-        return Numbers(dtype, codes, scales, zeros, builder.raw[scale].dtype)
+        float_type = builder.raw[scale].dtype
+        return Numbers(dtype, codes, scales, zeros, float_type, result_type=float_type)
 
     value, name = builder.real(x), node.outputs[0]
     level = given["accuracy_level"]

@@ -34,9 +34,12 @@ from onnxproof.model.scopes import all_graphs, defined_names
 from onnxproof.model.validity import new_misfits
 from onnxproof.reading.allowance import Measure, measure
 from onnxproof.reading.builder import Builder
+from onnxproof.reading.discontinuities import Discontinuities
 from onnxproof.reading.findings import Breach, Constant, SizeCondition, Unread
+from onnxproof.reading.flow import Cause, Flow
+from onnxproof.reading.magnitudes import magnitude_of
+from onnxproof.reading.masks import Masks
 from onnxproof.reading.plan import FLOATS, Plan
-from onnxproof.reading.reach import Cause, Reach, magnitude_of
 from onnxproof.reading.recipes import Array, Recipes
 from onnxproof.reading.rewrite import Rewrite, with_unique_names
 from onnxproof.smt.solver import Solver
@@ -139,38 +142,47 @@ class Reading:
         return self.unread_nodes
 
     @cached_property
-    def reach(self) -> Reach:
-        builder, read_types = self.builder, types_of(self.model.graph)
-        magnitudes = {
-            name: magnitude_of(w)
+    def _flow(self) -> Flow:
+        return Flow(self.builder, self.pair.graph)
+
+    @cached_property
+    def masks(self) -> Masks:
+        builder, coded = self.builder, {}
+        stored: dict[str, tuple[float, Callable[[], Array]]] = {
+            name: (magnitude_of(w), w.read)
             for name, w in (*builder.raw.items(), *self.pair.graph.defaults.items())
             if name not in builder.held and name not in builder.stand_for_reals
             if w.dtype in (*FLOATS.values(), DType.INT16, DType.INT32, DType.INT64)
         }
-        rounded, coded, attributes = {}, {}, {}
         for constant, found in self.measures.items():
-            name = constant.name
-            cause = Cause(next(iter(constant.nodes), ""), f"the rounded constant {quote(name)}")
-            magnitudes[name] = max(np.inf if found.has_infinity else found.largest, magnitudes.get(name, 0.0))
+            name, largest = constant.name, np.inf if found.has_infinity else found.largest
+            if name not in stored or largest > stored[name][0]:
+                stored[name] = largest, constant.exact
             if found.dtype.is_integral and found.size > 1:
-                coded[name] = replace(cause, text=f"the quantised constant {quote(name)} has")
-            if found.worst:
-                rounded[name] = cause
-                if any(not slot.isdecimal() for _, slot in constant.uses):
-                    attributes[name] = cause
+                coded[name] = Cause(next(iter(constant.nodes), ""), f"the quantised constant {quote(name)} has")
+        return Masks(self._flow, stored, coded)
+
+    @cached_property
+    def discontinuities(self) -> Discontinuities:
+        builder, read_types = self.builder, types_of(self.model.graph)
+        rounded, attributes = {}, {}
+        for constant in (constant for constant, found in self.measures.items() if found.worst):
+            name = constant.name
+            rounded[name] = Cause(next(iter(constant.nodes), ""), f"the rounded constant {quote(name)}", constant)
+            if any(not slot.isdecimal() for _, slot in constant.uses):
+                attributes[name] = rounded[name]
 
         def is_narrow(name: str) -> bool:
             own = builder.float_type(name)
             read_as = FLOATS.get(read_types.get(str(builder.shaped_as.get(name, name)), UNKNOWN).label or "")
             return own is not None and not holds_all_of(own, read_as or self.plan.wide)
 
-        reach = Reach(builder, rounded, is_narrow, magnitudes)
-        reach.follow(self.pair.graph, coded, attributes)
-        return reach
+        return Discontinuities(self._flow, rounded, attributes, is_narrow)
 
     @property
     def breaches(self) -> list[Breach]:
-        return [*([] if self.unread else self.reach.breaches.values()), *self.builder.breaches]
+        followed = [] if self.unread else [*self.masks.breaches.values(), *self.discontinuities.breaches.values()]
+        return [*followed, *self.builder.breaches]
 
     def unmet(self, kernel: Kernel) -> list[SizeCondition]:
         """`kernel` has taken all nodes of the reading."""

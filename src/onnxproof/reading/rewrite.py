@@ -15,7 +15,7 @@ from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Attribute, Graph, Node, Port, Weight
 from onnxproof.model.scopes import FreshNames, all_graphs, captures_of, defined_names
 from onnxproof.reading import codes, dynamic, fused
-from onnxproof.reading.allowance import Numbers
+from onnxproof.reading.allowance import CAP_FROM_8_BITS, Numbers, largest_of
 from onnxproof.reading.builder import Builder, Scope, Stored
 from onnxproof.reading.findings import Constant, Point, Unread
 from onnxproof.reading.plan import FLOATS
@@ -263,6 +263,8 @@ class Rewrite:
                 value = builder.round_constant(node, value, lambda exact: _narrowed(exact, target))
             else:
                 builder.points.append(Point("cast", node.id, name, str(value), target))
+                if source_name := builder.repeated.get(str(value)):
+                    builder.round_constant(node, source_name, lambda exact: _narrowed(exact, target))
         elif read_as is None:
             self._alias(node)
             return
@@ -277,13 +279,18 @@ class Rewrite:
             raise Unread("the type that it converts to is not known")
         inputs = [builder.real(name) for name in node.inputs]
         if node.operator in _WITH_BIAS and len(inputs) > 2 and all(name in builder.steps for name in node.inputs[:3]):
-            inputs[2] = codes.as_bias(
-                inputs[2], builder.steps[node.inputs[0]]().min() * builder.steps[node.inputs[1]]()
-            )
+            steps = builder.steps[node.inputs[0]]().min() * builder.steps[node.inputs[1]]()
+            if node.op_type.endswith("Normalization"):
+                # A norm forgets the step of its input. Its result is as large as its weights, which cap the error.
+                largest = largest_of(builder.value_of(inputs[1])) if builder.is_constant(inputs[1]) else 0.0
+                steps = np.minimum(steps, 2 * CAP_FROM_8_BITS * largest)
+            inputs[2] = codes.as_bias(inputs[2], steps)
         attributes = {name: self._attribute(node, first, name) for name in node.attributes}
         if any(attributes[name] is not value for name, value in node.attributes.items()):
             node = replace(node, attributes=attributes)
         builder.emit(node, inputs)
+        if node.operator in ("Shape", "Size"):
+            builder.fold_shape(node)
 
     def _attribute(self, node: Node, first: str, name: str) -> Attribute:
         value = node.attributes[name]

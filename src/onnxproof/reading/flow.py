@@ -1,0 +1,126 @@
+"""How values flow through the right model: what the rules on discontinuities and on masks have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from math import prod
+
+from onnxproof.model.graph import Graph, Node
+from onnxproof.model.scopes import all_graphs, subgraphs
+from onnxproof.reading.builder import Builder
+from onnxproof.reading.codes import MOVERS
+from onnxproof.reading.dynamic import Factor
+from onnxproof.reading.findings import Constant, Point
+
+# Sums in which every term has about the same weight.
+PLAIN_SUMS = {
+    *("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp"),
+    *("AveragePool", "GlobalAveragePool", "LpPool", "GlobalLpPool", "QLinearAveragePool", "QLinearGlobalAveragePool"),
+    *("CumSum", "LogSoftmax"),
+}
+# Products with weights, and norms.
+WEIGHTED_SUMS = {
+    *("MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose", "DeformConv", "Det", "DFT", "STFT", "LSTM", "GRU", "RNN"),
+    *("FusedMatMul", "FusedGemm", "FusedConv", "NhwcConv", "MatMulNBits", "MatMulInteger", "ConvInteger"),
+    *("QLinearMatMul", "QLinearConv", "QGemm", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"),
+    *("LayerNormalization", "RMSNormalization", "InstanceNormalization", "GroupNormalization", "LpNormalization"),
+    *("SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization", "GroupNorm"),
+    *("EmbedLayerNormalization", "MeanVarianceNormalization", "LRN", "Softmax", "QLinearSoftmax", "BiasSoftmax"),
+    *("Attention", "MultiHeadAttention", "GroupQueryAttention"),
+}
+CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+COPIES = {*MOVERS, *CONVERTERS, "Neg", "Abs", "Relu", "Clip", "ConstantOfShape", "If", "Trilu"} - {"Resize"}
+_OF_SHAPE_ALONE = {"Shape", "Size", "SequenceLength", "EyeLike", "RandomNormalLike", "RandomUniformLike"}
+
+
+@dataclass(frozen=True)
+class Cause:
+    node: str
+    text: str
+    constant: Constant | None = None
+
+
+class Flow:
+    """The nodes at all depths, in order, and which values depend on the elements of an input."""
+
+    def __init__(self, builder: Builder, graph: Graph) -> None:
+        self.builder, self.graph, self.steps = builder, graph, list(_steps(graph))
+        self.points = {point.name: point for point in reversed(builder.points) if point.kind != "output"}
+        # A loop carries a value back to its start, and may pass it from state to state, one a round.
+        self._rounds = 1 + sum(len(inner.inputs) for inner in all_graphs(graph) if inner is not graph)
+        self.data = {port.name for port in graph.inputs if port.name not in builder.raw}
+        self.follow(self._note_data, lambda: len(self.data))
+
+    def _note_data(self, node: Node, point: Point | None) -> None:
+        if not self.data.isdisjoint(self.inputs(node)):
+            self.data.update(filter(None, node.outputs))
+
+    def follow(self, visit: Callable[[Node, Point | None], None], progress: Callable[[], object]) -> None:
+        for _ in range(self._rounds):
+            before = progress()
+            for node in self.steps:
+                visit(node, self.points.get(first_output(node)) if node.id else None)
+            if progress() == before:
+                break
+
+    def inputs(self, node: Node) -> list[str]:
+        """Those whose elements matter. A dynamic scale is read only beside its own codes, which stand for it."""
+        if node.op_type in _OF_SHAPE_ALONE:
+            return []
+        names = node.inputs[:1] if node.op_type == "CastLike" else node.inputs
+        return [name for name in names if name and not isinstance(self.builder.held.get(name), Factor)]
+
+    def label(self, name: str) -> str | None:
+        return self.builder.types[name].label
+
+    def is_real(self, name: str) -> bool:
+        label = self.label(name)
+        return label is None or "float" in label or name in self.builder.stand_for_reals
+
+    def sums(self, node: Node) -> bool:
+        """Some forms of the operators that sum work element by element."""
+        op_type, types = node.op_type, self.builder.types
+        if op_type == "Einsum":
+            given, arrow, kept = str(node.attributes.get("equation")).partition("->")
+            labels = [label for label in given if label.isalpha()]
+            return any(label not in kept if arrow else labels.count(label) > 1 for label in labels)
+        if op_type not in PLAIN_SUMS:
+            return op_type in WEIGHTED_SUMS
+        if isinstance(window := node.attributes.get("kernel_shape"), tuple):
+            return any(extent != 1 for extent in window)
+        if node.attributes.get("noop_with_empty_axes"):
+            axes = types[node.inputs[1]].shape if any(node.inputs[1:]) else None
+            if axes is None or not prod(n if isinstance(n, int) else 0 for n in axes):
+                return False
+        shapes = types[node.inputs[0]].shape, types[node.outputs[0]].shape
+        before, after = ([n for n in ((None,) if shape is None else shape) if n != 1] for shape in shapes)
+        return not op_type.startswith("Reduce") or None in before or before != after
+
+
+def first_output(node: Node) -> str:
+    return next(filter(None, node.outputs), "")
+
+
+def _steps(graph: Graph) -> Iterator[Node]:
+    """What enters and leaves a subgraph does so by an Identity without an id."""
+
+    def copies(sources: Collection[str], targets: Collection[str]) -> Iterator[Node]:
+        pairs = zip(sources, targets, strict=False)
+        return (Node("", "Identity", "", 1, (source,), (target,), {}) for source, target in pairs if source and target)
+
+    for node in graph.nodes:
+        bodies = list(subgraphs(node.attributes))
+        if not bodies or node.operator not in ("If", "Loop", "Scan", "SequenceMap"):
+            yield node
+        for body in bodies:
+            entries, exits = ([port.name for port in ports] for ports in (body.inputs, body.outputs))
+            yield from copies(node.inputs[-len(entries) :], entries)
+            yield from _steps(body)
+            yield from copies(exits[len(exits) - len(node.outputs) :], node.outputs)
+            if node.op_type == "Loop":
+                yield from copies(exits, entries[1:])
+                yield from copies(entries[2:], node.outputs)  # If it makes no round.
+            elif node.op_type == "Scan" and isinstance(scanned := node.attributes.get("num_scan_inputs"), int):
+                yield from copies(exits, entries[: len(entries) - scanned])
+                yield from copies(entries[: len(entries) - scanned], node.outputs)

@@ -1,0 +1,235 @@
+"""How large the constants of the right model make each value, if its inputs, its norms and its products are of size 1.
+
+How large those really are is a matter of calibration, which the claim does not judge.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from math import exp, inf, prod
+
+import numpy as np
+
+from onnxproof.model.graph import Node, Weight
+from onnxproof.reading.builder import Stored
+from onnxproof.reading.codes import MOVERS, Codes
+from onnxproof.reading.dynamic import Sums
+from onnxproof.reading.findings import Unread
+from onnxproof.reading.flow import CONVERTERS, COPIES, PLAIN_SUMS, WEIGHTED_SUMS, Flow, first_output
+from onnxproof.reading.recipes import Array
+
+MASK = 1000  # As for `masks saturate`: from this magnitude on, a constant on a score is no longer a bias.
+_LARGEST_EVALUATED = 1 << 20  # Elements. A larger computed constant is bounded from its operands, as data is.
+_BOUNDED = {"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "HardSigmoid", "Softsign", "Sign", "Log", "Exp", "QLinearSigmoid"}
+_SWITCHING = {*COPIES, "Where", "Add", "Sub", "Mul"}
+_PATTERNS = {"Trilu", "EyeLike", "Where", "Pad"}  # They make zeros and ones from sizes alone.
+# The operands whose elements are in the result: no scale, index or size. All, for an operator that is not listed.
+_OPERANDS: dict[str, tuple[int, ...] | None] = {
+    **MOVERS,
+    **dict.fromkeys((*CONVERTERS, "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"), (0,)),
+    "BatchNormalization": (0, 2),
+    "QLinearAdd": (0, 3),
+    "QLinearMul": (0, 3),
+    "QLinearWhere": (1, 4),
+    "ConstantOfShape": (),
+}
+# What a product or a norm adds to each of its results.
+_ADDENDS = {
+    **dict.fromkeys(("Gemm", "FusedGemm", "Conv", "NhwcConv", "ConvTranspose"), (2,)),
+    **dict.fromkeys(("LayerNormalization", "InstanceNormalization", "GroupNormalization", "GroupNorm"), (2,)),
+    **dict.fromkeys(("QGemm", "MatMulIntegerToFloat", "EmbedLayerNormalization"), (6,)),
+    **dict.fromkeys(("DeformConv", "SkipLayerNormalization"), (3,)),
+    "FusedConv": (2, 3),
+    "DynamicQuantizeMatMul": (4,),
+    "MatMulNBits": (5,),
+    "QLinearConv": (8,),
+}
+
+
+@dataclass(frozen=True)
+class Size:
+    """A rejection rests on `shown`, and `faithful` on `most`."""
+
+    shown: float = 1.0  # Of one constant in the value, times the constant factors that it has met since.
+    most: float = 1.0  # An upper bound.
+
+
+class Magnitudes:
+    """`stored` has the greatest magnitude of each stored tensor, and a way to read it."""
+
+    def __init__(self, flow: Flow, stored: Mapping[str, tuple[float, Callable[[], Array]]], *, evaluates: bool) -> None:
+        self._flow, self._builder, self._evaluates = flow, flow.builder, evaluates
+        self.sizes = {name: Size(largest, largest) for name, (largest, _) in stored.items()}
+        self.switches: set[str] = set()  # Floats that integers, booleans or sizes set to a constant.
+        # Large weights that were learned come in all magnitudes. A mask stands apart from the rest of its tensor.
+        self._learned = {name for name, (largest, read) in stored.items() if largest >= MASK and _is_spread(read())}
+        self._computed: set[str] = set()  # By arithmetic on constants, and not yet evaluated.
+        self._ratios = {one.node: abs(one.read / one.written) for one in self._builder.mismatches}
+
+    def of(self, name: str) -> Size:
+        return self.sizes.get(name, Size())
+
+    def visit(self, node: Node) -> tuple[list[str], list[str]]:
+        """Sizes the results. Gives the operands whose masks are in them, and those whose masks may be."""
+        flow = self._flow
+        inputs, outputs = flow.inputs(node), [name for name in node.outputs if name and flow.label(name) != "bool"]
+        if not outputs:
+            return [], []
+        self._note_kinds(node, inputs, outputs)
+        is_weighted = node.op_type in WEIGHTED_SUMS and flow.sums(node)
+        certain, possible = self._summands(node, inputs) if is_weighted else (self._operands(node, inputs), [])
+        size = self._of_product(node, certain, possible) if is_weighted else self._of_others(node, certain)
+        shown, most = (inf if number != number else number for number in (size.shown, size.most))
+        if node.op_type in _BOUNDED:
+            certain = []
+        elif node.op_type in PLAIN_SUMS and node.op_type != "LogSoftmax" and flow.sums(node):
+            certain, possible, shown = [], certain, 1.0  # The terms may cancel.
+        if outputs[0] in flow.data:
+            # A small factor may only undo the range of an input, as 1/255 does. It scales the scores with a mask, so
+            # the mask stays as large beside them.
+            most = max(most, MASK if any(self.of(name).most >= MASK for name in (*certain, *possible)) else 1.0)
+        for name in (name for name in outputs if flow.is_real(name) == flow.is_real(outputs[0])):
+            old = self.sizes.get(name, Size(0.0, 0.0))  # From another branch or round.
+            self.sizes[name] = Size(max(shown, old.shown), max(most, shown, old.most))
+        return certain, possible
+
+    def _note_kinds(self, node: Node, inputs: list[str], outputs: list[str]) -> None:
+        flow, op_type = self._flow, node.op_type
+        if not self._learned.isdisjoint(inputs):
+            self._learned.update(outputs)
+        if self._constant(outputs[0]) is not None:
+            if op_type not in COPIES or outputs[0] in self._builder.plan.kept or not self._computed.isdisjoint(inputs):
+                self._computed.update(outputs)
+            return
+        for name in self._computed.intersection(inputs) if self._evaluates else ():
+            self._computed.remove(name)
+            if flow.is_real(name) and (elements := self._elements(name)) is not None:
+                largest = float(np.nan_to_num(np.abs(elements).max(initial=0), nan=inf, posinf=inf))
+                self.sizes[name] = Size(largest, largest)
+        varying = [name for name in inputs if name in flow.data or name in self.switches]
+        if varying:
+            is_switch = op_type in _SWITCHING and all(n in self.switches or not flow.is_real(n) for n in varying)
+        else:
+            is_switch = flow.is_real(outputs[0]) and (op_type in _PATTERNS or "bool" in map(flow.label, inputs))
+        if is_switch:
+            self.switches.update(outputs)
+
+    def _constant(self, name: str) -> str | Stored | None:
+        """The constant of the reading that has the elements of a right value."""
+        builder = self._builder
+        held = builder.held.get(name, None if name in builder.stand_for_reals else name)
+        held = held.value if isinstance(held, Codes) else held
+        held = builder.repeated.get(held, held) if isinstance(held, str) else held
+        return held if isinstance(held, str | Stored) and builder.is_constant(held) else None
+
+    def _elements(self, name: str) -> Array | None:
+        constant, shape = self._constant(name), self._builder.types[name].shape or ()
+        is_large = name not in self._builder.raw and prod(n for n in shape if isinstance(n, int)) > _LARGEST_EVALUATED
+        if constant is not None and not is_large and (self._evaluates or name in self._builder.raw):
+            with suppress(Unread):
+                return np.asarray(self._builder.value_of(constant), np.float64)
+        return None
+
+    def _summands(self, node: Node, inputs: list[str]) -> tuple[list[str], list[str]]:
+        """Of a product or a norm: what it adds, and the factors that can write a mask. It mixes all else away."""
+        flow, slots = self._flow, _ADDENDS.get(node.op_type, ())
+        addends = [name for slot, name in enumerate(node.inputs) if name and slot in slots]
+        tables = (name for name in inputs if flow.is_real(name) and (name not in flow.data or name in self.switches))
+        return addends, [name for name in tables if name not in self._learned and name not in addends]
+
+    def _of_product(self, node: Node, addends: list[str], factors: list[str]) -> Size:
+        alpha, beta = (abs(float(str(node.attributes.get(name, 1.0)))) for name in ("alpha", "beta"))
+        shown = max([1.0, *(beta * self.of(name).shown for name in addends)])
+        most = max(alpha, 1.0) * prod(max(self.of(name).most, 1.0) for name in factors if self.of(name).most >= MASK)
+        return Size(shown, most + beta * sum(self.of(name).most for name in addends))
+
+    def _operands(self, node: Node, inputs: list[str]) -> list[str]:
+        flow, op_type = self._flow, node.op_type
+        if sums := [name for name in inputs if isinstance(self._builder.held.get(name), Sums)]:
+            return sums  # The other operand is the scale of a weight, which has been counted as it is decoded.
+        slots, names = _OPERANDS.get(op_type), node.inputs[2::3] if op_type == "QLinearConcat" else node.inputs
+        listed = [
+            (slot, name) for slot, name in enumerate(names) if name in inputs and (slots is None or slot in slots)
+        ]
+        if op_type in ("Min", "Max", "Clip"):
+            listed = [(slot, name) for slot, name in listed if not self._is_limit(op_type, slot, name)]
+        # An integer may become a mask by a Cast. To any other float result it is an index or a size.
+        is_real = flow.is_real(first_output(node))
+        return [name for _, name in listed if op_type in CONVERTERS or flow.is_real(name) == is_real]
+
+    def _is_limit(self, op_type: str, slot: int, name: str) -> bool:
+        """A limit on the far side of zero only ever makes a value smaller."""
+        if self.of(name).most < MASK or (op_type, slot) == ("Clip", 0) or (elements := self._elements(name)) is None:
+            return False
+        return bool(np.all(elements >= 0 if op_type == "Min" or (op_type, slot) == ("Clip", 2) else elements <= 0))
+
+    def _of_others(self, node: Node, operands: list[str]) -> Size:
+        flow, op_type, sizes = self._flow, node.op_type.removeprefix("QLinear"), [*map(self.of, operands)]
+        if isinstance(filling := node.attributes.get("value"), float | Weight):  # Of ConstantOfShape, or of Pad.
+            sizes.append(Size(*[magnitude_of(filling) if isinstance(filling, Weight) else abs(filling)] * 2))
+        shown, mosts = max((size.shown for size in sizes), default=1.0), [size.most for size in sizes] or [1.0]
+        if op_type in ("Div", "Reciprocal", "Log"):
+            inverse = self._inverse(node.inputs[-1])
+            if op_type == "Log":
+                return Size(inf, inf) if inverse == inf else Size()
+            numerator = self.of(node.inputs[0]) if op_type == "Div" else Size()
+            return Size(inf, inf) if inverse == inf else Size(numerator.shown * inverse, numerator.most * inverse)
+        if op_type in _BOUNDED:
+            is_set = op_type == "Exp" and node.inputs[0] in self.switches
+            return Size(1.0, exp(min(mosts[0], MASK / 2)) if is_set else 1.0)
+        if op_type in ("Mul", "Einsum"):
+            # The large elements of two computed values need not meet.
+            varying = max((self.of(name).shown for name in operands if name in flow.data), default=1.0)
+            return Size(varying * prod(self.of(name).shown for name in operands if name not in flow.data), prod(mosts))
+        if op_type in ("Pow", "Sqrt", "ReduceSumSquare"):
+            return self._of_power(node)
+        if op_type == "DequantizeLinear" and node.outputs[0] in self._builder.plan.kept:
+            return self.of(node.inputs[1])
+        most = max(mosts) if op_type in COPIES else prod(max(m, 1) for m in mosts) if op_type == "PRelu" else sum(mosts)
+        return Size(shown, most * max(self._gain(node), 1.0))
+
+    def _inverse(self, name: str) -> float:
+        """The greatest magnitude of 1/x. A switch may be 0, which makes a mask with no large constant."""
+        if name in self.switches:
+            return inf
+        elements = self._elements(name)
+        least = 1.0 if elements is None else float(np.abs(elements).min(initial=inf))
+        return 1 / least if least else inf
+
+    def _of_power(self, node: Node) -> Size:
+        base, name = self.of(node.inputs[0]), node.inputs[0]
+        fixed = {"Sqrt": 0.5, "ReduceSumSquare": 2.0}.get(node.op_type)
+        exponents = self._elements(node.inputs[1]) if fixed is None else np.array(fixed)
+        if exponents is None:
+            with np.errstate(over="ignore"):
+                return Size(base.shown, float(np.power(max(base.most, 1.0), self.of(node.inputs[1]).most)))
+        inverse = self._inverse(name) if np.any(exponents < 0) else 1.0
+        with np.errstate(over="ignore"):
+            most = float(np.max(np.where(exponents < 0, inverse, base.most) ** np.abs(exponents), initial=0))
+        return Size(min(base.shown, most), most)
+
+    def _gain(self, node: Node) -> float:
+        """A factor that is no operand of a product: an attribute, the scale of a norm, or a ratio of two steps."""
+        if node.op_type == "BatchNormalization":
+            scale, mean, variance = (self._elements(node.inputs[slot]) for slot in (1, 3, 4))
+            if scale is None or mean is None or variance is None:
+                return self.of(node.inputs[1]).most
+            with np.errstate(all="ignore"):
+                gain = np.abs(scale) / np.sqrt(variance + float(str(node.attributes.get("epsilon", 1e-5))))
+                return float(np.max(gain * (1 + np.abs(mean)), initial=0))
+        numbers = (
+            v for name, v in node.attributes.items() if isinstance(v, float) and name not in ("value", "min", "max")
+        )
+        return self._ratios.get(node.id, 1.0) * prod(max(abs(number), 1.0) for number in numbers)
+
+
+def _is_spread(array: Array) -> bool:
+    sizes = np.abs(array.astype(np.float32))
+    return bool(np.any((sizes > MASK / 10) & (sizes < MASK)))
+
+
+def magnitude_of(weight: Weight) -> float:
+    low, high = (abs(float(end)) for end in weight.extremes)
+    return max(low, high) if not np.isnan(low + high) else inf

@@ -1,0 +1,55 @@
+"""Finding the clamp for which a quantiser stands, and blaming the right quantiser."""
+
+import numpy as np
+import pytest
+from conversion_samples import W, code, pair, refusal, verdict
+
+from onnxproof.pipeline import faithful
+
+NUMBERS = {"nought": 0.0, "six": 6.0, "ten": 10.0, "z": np.uint8(0)}
+TWO_STEPS = "r = Relu(x) y = Min(r, six)"
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        (TWO_STEPS, pair("x", "y")),
+        ("r = Clip(x, nought, ten) y = Clip(r, nought, six)", pair("x", "y")),
+        ("top = Abs(six) y = Clip(x, nought, top)", pair("x", "y")),
+        (
+            "r = Clip(x, nought, six) a = Sin(r) b = Cos(r) y = Add(a, b)",
+            f"{pair('x', 'r')} {pair('x', 'p')} a = Sin(r) b = Cos(p) y = Add(a, b)",
+        ),
+    ],
+)
+def test_a_limit_is_found_however_it_is_written(left, right):
+    assert code(left, right, s=6 / 255, **NUMBERS) == "faithful"
+    assert code(left, right, s=8 / 255, **NUMBERS) == "rejected"
+
+
+def test_a_clamp_that_was_not_tried_is_no_refutation(monkeypatch):
+    monkeypatch.setattr(faithful, "_CLAMP_TRIALS", 0)
+    result = verdict(TWO_STEPS, pair("x", "y"), s=6 / 255, **NUMBERS)
+    assert (result.conclusion.code, result.witness) == ("unresolved", None)
+
+
+def test_a_quantiser_whose_zero_end_is_idle_is_not_blamed():
+    start = "e = Exp(x) n = Neg(x) f = Exp(n) t = Add(e, f) a = Sub(t, one) b = Sub(x, one)"
+    right = f"{start} {pair('a', 'p')} {pair('b', 'q')} y = Concat<axis = 1>(p, q)"
+    given = {"signature": "(float[2, 8] x) => (float[2, 16] y)", "one": 1.0, "s": 0.1, "z": np.uint8(0)}
+    detail = refusal(f"{start} y = Concat<axis = 1>(a, b)", right, **given)
+    assert "'QuantizeLinear#8' is its lowest code" in detail
+    assert "ActivationSymmetric=True" in detail
+
+
+@pytest.mark.parametrize(
+    ("zero", "most", "warns"), [(np.uint8(9), 127, True), (np.uint8(9), 63, False), (np.int8(9), 127, False)]
+)
+def test_products_that_some_processors_saturate_are_a_warning(zero, most, warns):
+    scale = np.abs(W).max() / np.float32(most)
+    right = f"{pair('x', 'a')} w = DequantizeLinear(codes, scale) y = MatMul(a, w)"
+    result = verdict(
+        "y = MatMul(x, W)", right, W=W, codes=np.rint(W / scale).astype(np.int8), scale=scale, s=0.1, z=zero
+    )
+    assert result.holds
+    assert ["VNNI" in text for text in result.warnings] == [True] * warns
