@@ -15,6 +15,7 @@ from onnxproof.model.contents import have_equal_columns
 
 _CHUNK = 1 << 18  # Indices at a time, so that the arrays stay in the processor's cache.
 _CHUNK_OF_REDUCTIONS = 1 << 16  # A reduction adds an axis to them.
+_CHUNK_OF_SEARCHES = 1 << 21  # Indices times the length of an argmax, which unlike a sum holds all its terms at once.
 _MOST_INDICES = 1 << 36  # More than any stored tensor has.
 _STORED = ("stored", "constant_use")
 Tick = Callable[[], None]  # Called between chunks, to enforce a time limit.
@@ -40,6 +41,8 @@ def chunks(variables: Sequence[Term], terms: Sequence[Term], tick: Tick) -> Iter
     if prod(max(r.stop, 0) for r in ranges) > _MOST_INDICES:
         raise Refused("a constant fact has too many indices")
     most = _CHUNK_OF_REDUCTIONS if any(part.op in BINDERS for part in subterms(terms)) else _CHUNK
+    searched = (part.args[0].data for part in subterms(terms) if part.op == "best" and part.args[0].is_const)
+    most = max(min(most, _CHUNK_OF_SEARCHES // max([1, *searched])), 1)
     waiting = [ranges] if all(ranges) else []
     while waiting:
         tick()
