@@ -150,7 +150,7 @@ def scan(
         require(equal(x.shape[axis], length), "the scanned inputs are equally long")
         if axis or any(scan_output_axes):
             require(size_of(x.shape) >= 1, "what it transposes is not empty, which can crash it", necessary=False)
-    given(length >= 1, "a scan that may be empty")
+    require(length >= 1, "the scanned inputs are not empty, which onnxruntime refuses", necessary=False)
 
     def step(number: Term, carried: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         ways = zip(scanned, axes, scan_input_directions or [0] * len(scanned), strict=True)

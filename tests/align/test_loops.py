@@ -162,3 +162,15 @@ def test_a_weight_that_is_carried_through_the_rounds():
     left = carrying("m = MatMul (h, v) next = Add (m, row) v2 = Identity (v)")
     right = carrying("next = Gemm (h, v, row) v2 = Identity (v)")
     assert is_proven(left, right, "(float[B, 4] x, float[T, B, 4] xs) => (float[B, 4] y)", **WEIGHTS)
+
+
+def test_a_scan_whose_length_is_not_known_to_be_positive_has_a_meaning():
+    """onnxruntime refuses an empty one, so the right model may scan only what the left does."""
+    cut = "rest = Slice (xs, one, end) "
+    signature, bounds = SCAN.replace("[T, B, 4] ys", "[?, B, 4] ys"), {"one": [1], "end": [2**62]}
+    left = cut + scan(PLAIN).replace("(x, xs)", "(x, rest)")
+    assert is_proven(
+        left, left.replace("y, ys =", "y, z =") + " ys = Cast <to = 1> (z)", signature, **WEIGHTS, **bounds
+    )
+    unused = cut + scan(PLAIN).replace("y, ys = Scan (x, xs)", "u, us = Scan (x, rest)")
+    assert not is_proven(scan(PLAIN), f"{unused} {scan(PLAIN)}", SCAN, **WEIGHTS, **bounds)
