@@ -66,6 +66,8 @@ class _Grouping:
         root = node_of(value) if is_right(value) else None
         right = self.right.cone([root])
         home = None if root is None else self.right.groups.get(root)
+        if value.weight is not None and not left:  # Another use of a table that the right model stores.
+            home = self.left.groups.get(-1 if (place := node_of(representative)) is None else place, home)
         exit = (representative.name, value.name) if is_right(value) else (value.name, representative.name)
         self.add(left, right, exit, home).outcomes.append(attempt)
 

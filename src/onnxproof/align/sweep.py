@@ -9,6 +9,7 @@ from onnxproof.align.alignment import Alignment
 from onnxproof.align.anchors import Anchors
 from onnxproof.align.lookahead import anchors_after
 from onnxproof.align.loops import relate_loops
+from onnxproof.align.tables import FoldedTables
 from onnxproof.analysis.values import Value, in_order, is_right, node_of, tensors_of
 from onnxproof.goals.attempt import GoalAttempt
 from onnxproof.goals.limits import LARGE_CONE, NODES_BETWEEN_REJOINS, SHORT_REST
@@ -22,6 +23,7 @@ class Sweep(Alignment):
     def __init__(self, kernel: Kernel, rejoin: Callable[[Sweep, Value], GoalAttempt | None], *, unroll: bool) -> None:
         super().__init__(kernel, unroll=unroll)
         self.anchors, self._rejoin = Anchors(self), rejoin
+        self._tables = FoldedTables(self)
         self.not_running: dict[int, GoalAttempt] = {}  # The failed attempts to show that a right node runs.
         self._converted = False  # The whole model has another precision, so no further anchor is worth seeking.
 
@@ -76,7 +78,7 @@ class Sweep(Alignment):
         """Tells whether the node has an exact match."""
         matched = self.match(right)
         if not matched and right not in self.kernel.entered:
-            matched = self._match_folded(right)
+            matched = self._match_folded(right) or (self._tables.relate(right) and self.match(right))
             if not matched:
                 self.kernel.apply(Enter(right))
         return matched

@@ -84,6 +84,15 @@ def is_costly(term: Term) -> bool:
     return result
 
 
+def _has_a_sine(term: Term) -> bool:
+    """Near its zeros, a stored sine is right to a share of 1, and not to a share of itself."""
+    result: bool | None = term.cache.get("sine")
+    if result is None:
+        is_sine = term.op == "apply" and term.data in ("sin", "cos")
+        result = term.cache["sine"] = is_sine or any(map(_has_a_sine, term.args))
+    return result
+
+
 def is_large_weight(symbol: Symbol) -> bool:
     is_stored = symbol.kind in ("stored", "constant_use")
     return is_stored and prod(n.data for n in symbol.shape) > limits.LARGEST_WEIGHT_SAMPLED
@@ -168,15 +177,16 @@ class Points:
 
     def cancel(self, parts: Sequence[Term], tolerance: float | None = None) -> bool:
         """Whether the parts seem to add up to 0. By default, a constant whose value is still open may be rounded."""
+        is_open = tolerance is None and any(s.kind == "constant_use" for part in parts for s in part.symbols)
         if tolerance is None:
-            is_open = any(symbol.kind == "constant_use" for part in parts for symbol in part.symbols)
             tolerance = limits.ROUNDED_SAMPLE_TOLERANCE if is_open else limits.EXACT_SAMPLE_TOLERANCE
         values = self.values(*parts)
         if values is None:
             return True
         with np.errstate(all="ignore"):
             size = sum(np.abs(value) for value in values)
-            floor = np.mean(np.nan_to_num(size, posinf=0)) * 1e-3 + 1e-10 if any(map(is_costly, parts)) else 0
+            cancels = any(is_costly(part) or (is_open and _has_a_sine(part)) for part in parts)
+            floor = np.mean(np.nan_to_num(size, posinf=0)) * 1e-3 + 1e-10 if cancels else 0
             return not np.any(error_of(sum(values), size, floor) > tolerance)
 
     def alike(self, a: Term, b: Term, tolerance: float | None = None) -> bool:

@@ -104,6 +104,19 @@ def _twins(uses: Sequence[Symbol], exact: Container[Symbol]) -> dict[Symbol, Sym
     return {use: first[use.stored] for use in alike if first.setdefault(use.stored, use) is not use}
 
 
+def _stored_whole(claim: Term, uses: Container[Symbol]) -> tuple[Symbol, Term] | None:
+    """A right use that the claim equates, at every index, with constants of the left. That needs no search."""
+    while claim.op in ("and", "or"):
+        claim = claim.args[1]
+    if claim.op == "eq":
+        for held, value in (claim.args, claim.args[::-1]):
+            is_whole = held.op == "read" and held.data in uses and held.free and held.args == axes(held.data.shape)
+            if is_whole and held.data.side == "right" and constants.only_stored(value) and value.free <= held.free:
+                if all(symbol.side != "right" for symbol in value.symbols):
+                    return held.data, value
+    return None
+
+
 @dataclass
 class Prover:
     kernel: Kernel
@@ -161,7 +174,10 @@ class Prover:
         open_uses = self._may_be_rounded(posed)
         twins = _twins(open_uses, exact)
         unknowns = Unknowns([use for use in open_uses if use not in twins], exact)
-        if unknowns.uses:
+        folded = _stored_whole(posed[-1].claim, unknowns.uses) if posed else None
+        if folded is not None:
+            replacements = {folded[0]: cuts.resolving({})(folded[1])}
+        elif unknowns.uses:
             as_stored, as_chosen = unfolder(stored_value), cuts.resolving({})
 
             def settled(use: Symbol) -> Term | None:
