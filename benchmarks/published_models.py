@@ -199,7 +199,7 @@ def score(folder: Path, options: argparse.Namespace) -> tuple[int, int, bool]:
                 verdict = run_check(case, options, Path(scratch, report["certificate"])).verdict
             differs = case.expect == "different" or (verdict == "refuted" and is_replayed(Path(scratch, "report.json")))
         detail = report["conclusion"]["detail"] if report and verdict != "proven" else run.detail
-        print(f"{case.id}: {verdict} ({run.cpu_seconds:.1f} s, {run.peak_bytes >> 20} MB) {detail}", file=sys.stderr)
+        print(f"{case.id}: {verdict} ({run.cpu_seconds:.1f} s) {detail}", file=sys.stderr)
         is_right = verdict == ("refuted" if differs else "proven")
         decided += is_right
         is_faulty |= not is_right and verdict in ("proven", "refuted", "error")
