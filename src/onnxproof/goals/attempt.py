@@ -14,6 +14,9 @@ def why_opaque(analysed: AnalysedNode | None) -> str:
     """Why no definition gives a node's values. Empty if one does."""
     if analysed is not None and analysed.recurrences and not analysed.opaque:
         return f"{analysed.node.operator} is not unrolled, and is not shown to do in each round what a left loop does"
+    if analysed is not None and not analysed.opaque:
+        if any(value.symbols and not value.definition and value.weight is None for value in analysed.values):
+            return f"the values of {analysed.node.operator} have no encoding"
     return "" if analysed is None else analysed.opaque
 
 

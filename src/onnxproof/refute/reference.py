@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.scope import Condition
-from onnxproof.algebra.terms import Symbol, Term
+from onnxproof.algebra.terms import FALSE, Symbol, Term
 from onnxproof.analysis.branches import whole_of
 from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value, tensors_of
@@ -31,13 +31,15 @@ class ReferenceRunner:
         self.skipped_casts: Mapping[Symbol, Term] = {}
         self.earlier: Sequence[Run] = ()  # Those that refuted a goal. Their left values need not be computed again.
         nodes = dict.fromkeys(kernel.baseline.nodes)
-        self.unchecked = [analysed for analysed in nodes if not analysed.encoded]  # Nothing says when these run.
+        # Nothing says when these run.
+        self.unchecked = [one for one in nodes if not one.encoded or any(map(_is_a_disclaimer, one.conditions))]
         # A node that onnxruntime refuses on loading. One that only lacks a kernel may be meant for another provider.
         refused = misfits(whole_of(kernel.left.graph)).items()
         self.misfit = next((one for one, at in refused if at and one.is_certain and not one.is_about_cpu), None)
         stored = sum(prod(weight.shape) for weight in kernel.left.graph.constants.values())
         self.is_large = stored > limits.LARGE_MODEL
         conditions = dict.fromkeys((*kernel.baseline.givens, *(c for analysed in nodes for c in analysed.conditions)))
+        conditions = {condition: None for condition in conditions if not _is_a_disclaimer(condition)}
         axes = kernel.baseline.declared.size_symbols
         self._on_sizes = [c for c in conditions if _reads_only(c, axes)]
         self._on_data = [c for c in conditions if not _reads_only(c, axes)]
@@ -123,6 +125,11 @@ class ReferenceRunner:
             reads = ((condition, _values_read([condition.claim])) for condition in self._on_data)
             self._about[subject] = [condition for condition, read in reads if read and read <= reached]
         return all(map(run.holds, self._about[subject]))
+
+
+def _is_a_disclaimer(condition: Condition) -> bool:
+    """It never holds, and the node may run all the same."""
+    return condition.claim is FALSE and not condition.necessary
 
 
 def _values_read(terms: Sequence[Term]) -> set[Symbol]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from itertools import count, cycle
+from math import prod
 
 import numpy as np
 
@@ -87,8 +88,9 @@ class Trials:
             return
         shapes, random = self.sizes.input_shapes(sizes), self._random
         focus = Focus(next(self._turns), tuple(self._hints.places)) if self.sizes.has_large_tensors(sizes) else None
+        elements = sum(min(prod(shape), limits.LARGEST_RANDOM_INPUT) for shape in shapes.values())
         for draw in range(limits.MOST_DRAWS):
-            self._runner.effort.spend(_WORK_TO_DRAW)
+            self._runner.effort.spend(_WORK_TO_DRAW + elements / limits.ELEMENTS_A_UNIT)
             plain = {name for name in self._inputs if draw > 1 and random.random() < 0.5}
             own = {name: self._safer(style) if name in plain else style for name in self._inputs}
             feeds = {
