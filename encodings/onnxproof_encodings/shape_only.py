@@ -4,8 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnxproof.encoding import DType, Tensor, broadcast_shape, encoding, equal, replaced, require, size_of, unknown_size
-from onnxproof_encodings.operand_checks import MICROSOFT, expect, not_known_to_run, require_shape
+from onnxproof.encoding import (
+    DType,
+    Float,
+    Tensor,
+    broadcast_shape,
+    encoding,
+    equal,
+    intermediate,
+    replaced,
+    require,
+    size_of,
+    unknown_size,
+)
+from onnxproof_encodings.operand_checks import MICROSOFT, expect, is_finite, not_known_to_run, require_shape
 from onnxproof_encodings.shapes import listed
 
 
@@ -88,9 +100,14 @@ def crop_and_resize(
 def dynamic_quantize_lstm(
     x: Tensor, w: Tensor, r: Tensor, *others: Tensor | None, **attributes: object
 ) -> tuple[Tensor, ...]:
+    """Its values depend on how the runtime's threads share the batch. But finite operands give finite results."""
     not_known_to_run()
     (steps, batch, _), (ways, hidden, _) = x.shape, r.shape
-    return Tensor(x.dtype, [steps, ways, batch, hidden]), *(Tensor(x.dtype, [ways, batch, hidden]) for _ in range(2))
+    results = [Tensor(x.dtype, [*leading, ways, batch, hidden]) for leading in ([steps], [], [])]
+    is_usual = attributes.keys() <= {"direction", "hidden_size", "input_forget"}
+    if is_usual and all(is_finite(y) for y in (x, *others) if y is not None and y.dtype.is_float):
+        return tuple(intermediate(y).map(lambda v: Float(v.real)) for y in results)
+    return tuple(results)
 
 
 @encoding("Inverse", domain=MICROSOFT)
