@@ -9,7 +9,9 @@ from onnxproof import compare
 CODES = np.arange(-16, 16, dtype=np.int8).reshape(1, 4, 8)
 WEIGHTS = {"w": CODES, "r": CODES[:, :2], "scale": [0.1], "zero": np.zeros(1, np.int8), "v": CODES[0, :2], "unit": 0.5}
 STEPS = "(float[T, 1, 4] x) => (float[?, ?, ?, ?] y)"
-LSTM = 'h = com.microsoft.DynamicQuantizeLSTM <hidden_size = 2> ({}, w, r, "", "", "", "", "", scale, zero, scale, zero)'
+LSTM = (
+    'h = com.microsoft.DynamicQuantizeLSTM <hidden_size = 2> ({}, w, r, "", "", "", "", "", scale, zero, scale, zero)'
+)
 SPELLED = """q, s, z = DynamicQuantizeLinear (h) p = MatMulInteger (q, v, z) f = Cast <to = 1> (p)
     u = Mul (s, unit) y = Mul (f, u)"""
 FUSED = "y = com.microsoft.DynamicQuantizeMatMul (h, v, unit)"

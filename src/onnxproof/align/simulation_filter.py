@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import TYPE_CHECKING
 
 from onnxproof.algebra.terms import Symbol
 from onnxproof.align.fingerprints import Fingerprints
 from onnxproof.analysis.values import Value
+from onnxproof.goals.attempt import ROUNDING_MATTERS, GoalAttempt
 from onnxproof.goals.closeness import largest_size, relative_error
-from onnxproof.goals.limits import RISKY_CONE, ROUNDING_ERROR
+from onnxproof.goals.limits import LARGE_MODEL, RISKY_CONE, ROUNDING_ERROR
 from onnxproof.goals.samples import is_large_weight
 from onnxproof.kernel.kernel import Kernel
 
 if TYPE_CHECKING:
-    from onnxproof.goals.attempt import GoalAttempt
     from onnxproof.refute.probe import Probe
 
 
@@ -26,11 +27,15 @@ class SimulationFilter:
         self._probe: Probe | None = None
         self._searched: GoalAttempt | None = None
         self._cleared: set[tuple[str, ...]] = set()  # Cones in which no input showed a fault. Layers repeat.
+        self._is_large = sum(prod(weight.shape) for weight in kernel.left.graph.constants.values()) > LARGE_MODEL
+        self._off_by_rounding: dict[Value, str] = {}  # With the reason.
 
     def refutes(self, attempt: GoalAttempt, through: Sequence[Value]) -> bool:
         """To be asked before each search for the attempt's proof. If so, the attempt is given its reason."""
         if not attempt.reason:
             attempt.through = through
+        if self._is_off_by_rounding(attempt, through):
+            return True
         operators = tuple(value.producer.node.op_type for value in through if value.producer)
         thorough = bool(attempt.reason) or (operators not in self._cleared and self._is_risky(through))
         if attempt is self._searched or not (thorough or self._is_doubtful(attempt)):
@@ -51,12 +56,25 @@ class SimulationFilter:
                 attempt.reason = str(refusal)
         return refusal is not None
 
+    def _is_off_by_rounding(self, attempt: GoalAttempt, through: Sequence[Value]) -> bool:
+        """Whether a last bit bars this goal or one upstream. In a large model, to insist is costly and in vain."""
+        if self._is_large and attempt.value is not None and attempt.reason.endswith(ROUNDING_MATTERS):
+            self._off_by_rounding[attempt.value] = attempt.reason
+            return True
+        upstream = next((v for v in through if v in self._off_by_rounding and v is not attempt.value), None)
+        if upstream is None or self._kernel.cuts.is_cut(upstream):
+            return False
+        attempt.reason = attempt.reason or self._off_by_rounding[upstream]
+        return True
+
     def has_no_evidence(self, attempt: GoalAttempt, through: Sequence[Value]) -> bool:
         """Whether the only cause for doubt is a missing fingerprint. Such values are costly on real inputs too."""
         value, representative = attempt.value, attempt.representative
         if value is None or representative is None or attempt.view is not None:
             return False
         if self._probe is not None and self._probe.is_downstream_of_a_fault(through):
+            return False
+        if not self._off_by_rounding.keys().isdisjoint(through):
             return False
         return self._fingerprints.of(value) is None or self._fingerprints.of(representative) is None
 

@@ -9,6 +9,8 @@ from onnxproof.analysis.values import AnalysedNode, Value
 from onnxproof.kernel.kernel import Accepted
 from onnxproof.kernel.steps import Refused, View
 
+ROUNDING_MATTERS = "is rounded, and reaches an operator that makes rounding matter"  # As the kernel words it too.
+
 
 def why_opaque(analysed: AnalysedNode | None) -> str:
     """Why no definition gives a node's values. Empty if one does."""

@@ -11,6 +11,7 @@ from onnxproof.algebra.layout import flatten
 from onnxproof.algebra.rewriting import at, axes, substitute
 from onnxproof.algebra.scalars import all_of, apply, equal, in_range
 from onnxproof.algebra.terms import POSITIVE, Term, subterms, var
+from onnxproof.goals.attempt import ROUNDING_MATTERS
 from onnxproof.goals.effort import GaveUp
 from onnxproof.kernel.rules import replace
 from onnxproof.prover import indices
@@ -32,7 +33,7 @@ def choose_constant(search: Search, difference: Poly, case: Case) -> Progress | 
         ]
         solutions = [solution for solution in solutions if solution not in barred]
         if barred and not solutions:
-            raise GaveUp(f"{barred[0][1].data.label} is rounded, and reaches an operator that makes rounding matter")
+            raise GaveUp(f"{barred[0][1].data.label} {ROUNDING_MATTERS}")
         if not any(_define(search, read, value, case) for _, read, value in solutions):
             if any(map(unknowns.is_open, involved)) and not _is_linear(difference):
                 return None
