@@ -21,6 +21,6 @@ def test_in_a_large_model_a_goal_that_a_last_bit_bars_is_given_up_at_once(monkey
     probed, refusal = [], Probe.refusal
     monkeypatch.setattr(simulation_filter, "LARGE_MODEL", -1)
     monkeypatch.setattr(Probe, "refusal", lambda *args, **options: probed.append(args) or refusal(*args, **options))
-    rest, options = "t = Tanh (a) y = Floor (t)", {"suggest": False}
+    rest, options = "t = Exp (a) y = Floor (t)", {"suggest": False}
     result = compared(f"a = Div (x, c) {rest}", f"a = Mul (x, d) {rest}", options=options, c=41.0, d=1 / 41)
     assert result.conclusion.code != "proven" and not probed
