@@ -105,6 +105,7 @@ def conv_transpose(
         full = (axis.size - 1) * axis.stride + axis.span + extra
         if output_shape is not None:
             require(full + axis.stride > size, "the output shape fits the image")
+            require(full - extra + axis.stride > size, "it does so without the output padding", necessary=False)
             cut = simplify(maximum(full - size, 0))
         else:
             cut = simplify(maximum(full - axis.size * axis.stride, 0)) if same else axis.before + axis.after

@@ -135,18 +135,18 @@ def _combined(
     return sign * maximum(sign * old, best)
 
 
-def _require_a_kernel(x: Tensor, updates: Tensor, reduction: str) -> None:
+def _require_a_kernel(x: Tensor, updates: Tensor, *, takes_halves: bool) -> None:
     if updates.dtype is not x.dtype:
         raise Unsupported("operands of different types")
     if x.dtype.is_float and x.dtype.bits == 16:
-        require(reduction not in ("add", "mul"), "onnxruntime has this reduction for half floats", necessary=False)
+        require(takes_halves, "onnxruntime has this reduction for half floats", necessary=False)
 
 
 @encoding("Scatter", since=9, until=10)
 @encoding("ScatterElements", since=11)
 def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none") -> Tensor:
     along = x.axis(axis)
-    _require_a_kernel(x, updates, reduction)
+    _require_a_kernel(x, updates, takes_halves=reduction not in ("add", "mul"))
     same = all_of(equal(a, b) for a, b in zip(indices.shape, updates.shape, strict=True))
     require(same, "the indices and the updates have the same shape")
     _require_within(indices, x, along)
@@ -168,7 +168,7 @@ def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int =
 
 @encoding("ScatterND", since=11)
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
-    _require_a_kernel(x, updates, reduction)
+    _require_a_kernel(x, updates, takes_halves=reduction == "none")
     depth, positions = _tuples(indices, x.shape)
     expected = [*indices.shape[:-1], *x.shape[depth:]]
     require(all_of(equal(a, b) for a, b in zip(updates.shape, expected, strict=True)), "the updates fit the indices")

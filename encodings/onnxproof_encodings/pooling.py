@@ -42,6 +42,7 @@ from onnxproof_encodings.windows import Ints, Window, inside, padded_read, sourc
 
 def _require_image(x: Tensor) -> None:
     expect(x.rank >= 3, "an input with no spatial axis")
+    require(x.rank <= 5, "it pools at most three axes, as onnxruntime does", necessary=False)
     require((size_of(x.shape[1:]) >= 1) | equal(x.shape[0], 0), "only the batch of a pooled image may be empty")
 
 
@@ -50,7 +51,6 @@ def layout(
 ) -> tuple[list[Window], list[Term]]:
     """The windows, and the shape of the result."""
     _require_image(x)
-    require(x.rank <= 5, "it pools at most three axes, as onnxruntime does", necessary=False)
     expect(min(kernel) >= 1, f"a kernel of {kernel}")
     expect(all(pad < taps for pad, taps in zip(pads or (), [*kernel, *kernel], strict=False)), "pads beyond the kernel")
     expect(not auto_pad.startswith("SAME") or max(dilations or [1]) == 1, "dilation with SAME padding")
@@ -75,7 +75,9 @@ def layout(
 
 def _lowest(dtype: DType) -> Element:
     """Where onnxruntime starts its search, and so what it gives for a window of nothing but -inf."""
-    return as_float(-greatest_float(dtype)) if dtype.is_float else lift(dtype.limits[0])
+    if dtype.is_float:
+        return as_float(-greatest_float(dtype) if dtype is DType.FLOAT32 else float("-inf"))
+    return lift(dtype.limits[0])
 
 
 @encoding("MaxPool")
@@ -108,7 +110,8 @@ def max_pool(
             lambda k: inside(axes, place, unflatten(k, kernel)),
         )
         found = sources(axes, place, unflatten(tap, kernel))
-        return flatten([n, c, *found[::order]], [*x.shape[:2], *x.shape[2:][::order]])
+        offset = flatten([n, c, *found[::order]], [*x.shape[:2], *x.shape[2:][::order]])
+        return where(tap >= 0, offset, -1) if max(dilations or [1]) > 1 else offset  # A window may miss the image.
 
     return Tensor(x.dtype, shape, greatest), Tensor(DType.INT64, shape, position)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from onnxproof.encoding import TRUE, Element, Tensor, Term, all_of, lift, maximum, require, simplify, where
+from onnxproof.encoding import TRUE, Element, Tensor, Term, all_of, given, lift, maximum, require, simplify, where
 from onnxproof_encodings.operand_checks import expect
 
 Ints = Sequence[int]
@@ -67,7 +67,10 @@ def windows(
         if auto_pad.startswith("SAME"):
             require(dilation == 1, "SAME padding is not dilated", necessary=False)
             span = (lift(taps) - 1) * dilation + 1
-            needed = simplify(maximum(((size + stride - 1) // stride - 1) * stride + span - size, 0))
+            missing = ((size + stride - 1) // stride - 1) * stride + span - size
+            # ONNX then pads nothing. Some kernels of onnxruntime keep the negative pad, which shifts their windows.
+            given((span >= stride - 1) | (missing >= -1), "SAME padding that may leave several pixels over")
+            needed = simplify(maximum(missing, 0))
             before = simplify((needed + int(auto_pad == "SAME_LOWER")) // 2)
             after = simplify(needed - before)
         result.append(Window(size, lift(taps), stride, dilation, before, after))

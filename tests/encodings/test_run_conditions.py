@@ -49,6 +49,23 @@ EDGES = {
         case("ScatterND", floats(2, dtype=np.float16), stored([[0]]), floats(1, dtype=np.float16), reduction="add"),
         "failed",
     ),
+    "a global pool over four axes": (case("GlobalAveragePool", floats(1, 1, 2, 1, 2, 1)), "failed"),
+    "a maximum that is scattered into half floats": (
+        case("ScatterND", floats(2, dtype=np.float16), stored([[0]]), floats(1, dtype=np.float16), reduction="max"),
+        "failed",
+    ),
+    "an output shape that needs the output padding": (
+        case("ConvTranspose", floats(1, 1, 3), floats(1, 1, 2), strides=[2], output_shape=[8], output_padding=[1]),
+        "failed",
+    ),
+    "SAME padding that leaves one pixel over": (
+        case("Conv", floats(1, 1, 8), floats(1, 1, 1), strides=[2], auto_pad="SAME_UPPER"),
+        "ran",
+    ),
+    "SAME padding that leaves three": (
+        case("Conv", floats(1, 1, 8), floats(1, 1, 1), strides=[4], auto_pad="SAME_UPPER"),
+        "declined",
+    ),
     "a transposed convolution of nothing": (case("ConvTranspose", floats(1, 1, 0), stored(floats(1, 1, 2))), "ran"),
     "a constant slice is normalised to NaN": (case("MeanVarianceNormalization", floats(1, 2), axes=[0]), "ran"),
 }

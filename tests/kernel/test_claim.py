@@ -202,3 +202,18 @@ def test_an_assumption_on_a_boolean_input_holds_in_the_counterexample():
     options = {"assume": ["x == 1"]}
     result = compared("y = Identity (x)", "y = Not (x)", "(bool[N] x) => (bool[?] y)", options=options)
     assert result.conclusion.code == "rejected" and result.witness.arrays["x"].all()
+
+
+@pytest.mark.parametrize(
+    ("declared", "tail", "proven"),
+    [
+        ("B, 2", "Sigmoid (s)", True),
+        ("B, 3", "Sigmoid (s)", False),
+        ("C, 2", "Sigmoid (s)", False),
+        ("B, 2", "Transpose (s)", False),
+    ],
+)
+def test_a_squeezed_value_may_be_declared_with_its_axes_of_one(declared, tail, proven):
+    signature, body = "(float[B, 1, 2] x, float[C] z) => (float[] y)", f"s = Squeeze (x) t = {tail} y = Neg (t)"
+    result = compare(model(signature, body), model(f"{signature} <float[{declared}] s>", body))
+    assert result.proven == proven

@@ -1,5 +1,6 @@
 """A stored constant may stand for the value that it rounds, and for no other."""
 
+from contextlib import nullcontext
 from fractions import Fraction
 
 import numpy as np
@@ -137,7 +138,15 @@ def test_a_weight_that_is_stored_in_a_narrower_type_is_a_conversion(left):
 def test_a_sine_elsewhere_in_the_goal_earns_no_wider_cap():
     use, a, _, _ = stored(A * np.float32(1.01))
     with pytest.raises(Refused, match="more than rounding"):
-        check_rounding(use, a + (a * apply("inv", a) - 1) * 2**18, periodic=True)
+        check_rounding(use, a + (a * apply("inv", a) - 1) * 2**18, angle=1e6)
+
+
+@pytest.mark.parametrize(("angle", "is_accepted"), [(14, False), (1e6, True)])
+def test_a_padded_sine_earns_only_what_the_models_own_angles_do(angle, is_accepted):
+    use, a, _, _ = stored(A * np.float32(1.01))
+    padded = a + (a * apply("inv", a) - 1) * apply("sin", a) * 2**18
+    with nullcontext() if is_accepted else pytest.raises(Refused, match="more than rounding"):
+        assert check_rounding(use, padded, angle=angle).units > 10_000, "the deviation must not be flattered"
 
 
 def test_a_table_of_sines_gets_the_error_of_its_argument():
@@ -253,3 +262,11 @@ def test_the_sign_of_a_dead_channel_is_told_by_its_own_size():
     a, b = np.array([2, -3e-20], "f"), np.array([-1.25, 1e-20], "f")
     use, own_a, own_b, _ = stored(a + b, a, b)
     assert check_rounding(use, own_a + own_b).units <= 1
+
+
+def test_a_replacement_that_shares_its_parts_is_refused_before_it_is_written_out():
+    use, term, _, _ = stored(A)
+    for _ in range(40):
+        term = apply("sin", term) + apply("cos", term)
+    with pytest.raises(Refused, match="too large"):
+        check_rounding(use, term)

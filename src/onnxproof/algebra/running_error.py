@@ -18,14 +18,28 @@ from onnxproof.model.dtypes import DType
 _Polynomial = dict[tuple[Term, ...], Fraction]
 _NOUGHT, _ONE = const(0, "real"), const(1, "real")
 _MOST_TERMS = 4096  # A fold has a handful. This only keeps multiplying out from taking forever.
+_LONGEST = 50_000  # Operations in a term that is written out. A table of sines has some dozens.
 _LIBRARY = 4  # Units that a function such as exp may be off by. Common libraries promise two ulps at most.
 _FOLDED = 4  # Units for a number that the type lacks: it is what is left of a few operations on single numbers.
 
 
 def collected(term: Term) -> Term:
     """The same real, multiplied out and with like terms collected: `(b + 1e9) - 1e9` is `b`, and so earns nothing."""
-    monomials = sorted(_expanded(term).items(), key=lambda item: [order(atom) for atom in item[0]])
-    return sum((prod(atoms, start=_ONE) * c for atoms, c in monomials), _NOUGHT)
+    monomials = sorted(_expanded(_unless_huge(term)).items(), key=lambda item: [order(atom) for atom in item[0]])
+    return _unless_huge(sum((prod(atoms, start=_ONE) * c for atoms, c in monomials), _NOUGHT))
+
+
+def _unless_huge(term: Term) -> Term:
+    """Its error is derived part by part, however often a part is shared. Raises TooLarge."""
+    if _written_length(term) > _LONGEST:
+        raise TooLarge
+    return term
+
+
+def _written_length(term: Term) -> int:
+    if "written length" not in term.cache:
+        term.cache["written length"] = 1 + sum(_written_length(arg) for arg in term.args if arg.sort != "int")
+    return int(term.cache["written length"])
 
 
 def _expanded(term: Term) -> _Polynomial:
@@ -91,4 +105,5 @@ def running_error(term: Term, dtype: DType) -> tuple[float, Term]:
         ulp = 2.0 ** (max(dtype.precision, 24) - DType[name.removeprefix("round_").upper()].precision + 1)
         return (0, _NOUGHT) if is_exact(term) else (relative + ulp, rest)
     slopes = {"exp": term, "log": absolute(apply("inv", x)), "asin": apply("inv", apply("sqrt", 1 - x * x))}
-    return _LIBRARY, whole(x) * slopes.get(name, const(2, "real") if name == "erf" else _ONE)
+    inherited = absolute(x) * Fraction(relative) + rest
+    return _LIBRARY, inherited * slopes.get(name, const(2, "real") if name == "erf" else _ONE)

@@ -11,6 +11,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from onnxproof.algebra.scalars import equal
+from onnxproof.algebra.tensors import size_of
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.analysis.branches import CaseGraph, whole_of
 from onnxproof.analysis.context import AnalysisContext
@@ -55,6 +56,9 @@ class Declarations:
         # For each node of a subgraph that may run, its analyses: in a loop that is unrolled, one a round.
         self.inner: dict[Node | None, Sequence[AnalysedNode]] = {}
         self.entered = {originals.get(n.node, n.node) for outer in analysed.values() for n in outer.inner}
+        self._has_opaque_reader_of_any_rank = len(analysed) < len(right.nodes) or any(
+            outer.opaque and any(value and value.any_rank for value in outer.operands) for outer in analysed.values()
+        )
         self._has_a_meaning: set[Node] = set()
         # For each node within a matched one, the left nodes from which alone it can inherit a declaration.
         self._counterparts: dict[Node | None, set[Node]] = {}
@@ -103,6 +107,8 @@ class Declarations:
                 continue
             if belief.site is None and belief.value in self._own_inputs:
                 continue
+            if belief.site is None and self._has_the_declared_count(belief.value):
+                continue
             if isinstance(belief.declared, str) and self._is_overridden(belief):
                 continue
             for size in self._sizes(belief):
@@ -114,6 +120,33 @@ class Declarations:
                 if not self._agree(size, named):
                     tied = f"{_subject(first)} and {_subject(belief)} both as {quote(belief.declared)}"
                     yield f"the right model declares {tied}{_NOT_SHOWN}"
+
+    def _has_the_declared_count(self, name: str) -> bool:
+        """Whether a value of unknown rank, as after a Squeeze of all axes, has as many elements as is declared.
+
+        A shared buffer needs no more. But what the runtime infers from the declared rank must be as harmless, so
+        only elementwise nodes may read such a value: any other is opaque.
+        """
+        value = self.scope[name]
+        if not (isinstance(value, Value) and value.any_rank) or self._has_opaque_reader_of_any_rank:
+            return False
+        while value.any_rank:
+            node = value.producer
+            if node is None or (node.opaque and node.node.operator != "Squeeze"):
+                return False
+            value = next(operand for operand in node.operands if operand and (operand.any_rank or node.opaque))
+        sizes = [lift(n) if isinstance(n, int) else self._input_axes.get(n) for n in self.right.types[name].shape or ()]
+        declared = [size for size in sizes if size is not None]
+        if value.shape is None or len(declared) < len(sizes):
+            return False
+        return self.context.sizes.known(equal(size_of(declared), size_of(value.shape)))
+
+    @cached_property
+    def _input_axes(self) -> Mapping[str | None, Term]:
+        """What each name on an axis of a right input stands for. That is held to one size like any other name."""
+        named = (b for b in self.right.beliefs if any(port.name == b.value for port in self._graphs[1].inputs))
+        sizes = ((b.declared, size) for b in named for _, size in _sizes_of(self.scope[b.value], b.axis))
+        return {name: size for name, size in sizes if isinstance(name, str) and isinstance(size, Term)}
 
     def _is_overridden(self, belief: Belief) -> bool:
         """A name on an axis of a sequence ties no buffers if each tensor taken from it has a number there."""

@@ -37,6 +37,8 @@ from onnxproof.analysis.values import (
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Node, Port, Weight
 from onnxproof.model.runtime.aliasing import shared_result
+from onnxproof.model.runtime.signatures import formal_at
+from onnxproof.model.schemas import schema_of
 
 Names = dict[str, Value | Weight]  # What each name of a graph holds.
 
@@ -163,7 +165,9 @@ def _opaque(
     random = may_draw(node)
     constant = not random and all(value.is_constant for value in filter(None, operands))
     outputs = tuple(
-        unknown(origin.output(slot), name, hints.get(name), constant=constant) if name else None
+        unknown(origin.output(slot), name, _output_port(node, slot, operands, hints), constant=constant)
+        if name
+        else None
         for slot, name in enumerate(node.outputs)
     )
     values = tuple(filter(None, outputs))
@@ -184,6 +188,19 @@ def _opaque(
         sizes=tuple(n.data for value in values for n in value.shape or ()),
         exact=_floats(deciding) if is_known else (),
     )
+
+
+def _output_port(node: Node, slot: int, operands: Sequence[Value | None], hints: Mapping[str, Port]) -> Port | None:
+    """As declared, or else with the type of an operand to which ONNX's schema ties it. A runtime enforces either."""
+    declared, schema = hints.get(node.outputs[slot]), schema_of(node.domain, node.op_type, node.opset)
+    if (declared and (declared.dtype or declared.container)) or not (schema and schema.is_standard):
+        return declared
+    result = formal_at(schema.outputs, slot)
+    for place, value in enumerate(operands[: len(node.inputs)]):
+        formal = formal_at(schema.inputs, place)
+        if value and value.dtype and formal and result and result.variable and formal.variable == result.variable:
+            return Port(node.outputs[slot], value.dtype, None)
+    return declared
 
 
 class _Scope(NodeScope):

@@ -12,7 +12,7 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
 from onnxproof.algebra.exactness import stored_value
 from onnxproof.algebra.float64 import certainly_zero, error_bound, is_decidable, is_exact
-from onnxproof.algebra.ranges import signs
+from onnxproof.algebra.ranges import bounds, signs
 from onnxproof.algebra.rewriting import axes, unfolder
 from onnxproof.algebra.running_error import collected, running_error
 from onnxproof.algebra.scalars import is_number
@@ -29,6 +29,8 @@ CAP = 16
 _FEW = 1024  # In a tensor of fewer elements, all may have cancelled, so that none shows the size of the terms.
 _MASK = 10000  # An element from here up may be a mask. It sets no scale for the others.
 _PERIODIC_CAP = 2.0**-5  # A sine inherits the error of its argument, which may be a position of 100,000.
+_ANGLE_UNITS = 64  # Of roundoff of that argument, whose frequency is a power.
+_LARGEST_ANGLE = 2.0**64
 _LEAST_ROUNDOFF = 2.0**-30  # What our own evaluation is held to, where the stored type is as precise as it.
 _TOO_FAR = "differs by more than rounding from what it should be"
 
@@ -76,31 +78,50 @@ def least_precision(graph: Graph) -> int:
     return min((dtype.precision for dtype in types if dtype is not None and dtype.is_float), default=0)
 
 
-def has_table_of_sines(terms: Iterable[Term]) -> bool:
-    """Whether there is a sine of constants and whole numbers alone, such as of a position times a frequency."""
+def largest_angle(terms: Iterable[Term]) -> float:
+    """A bound on the operands of all sines of constants and whole numbers, such as a position times a frequency."""
     sines = (part for part in subterms(terms) if part.op == "apply" and part.data in ("sin", "cos"))
-    return any(not any(s.depends_on_data and s.sort == "real" for s in sine.symbols) for sine in sines)
+    tables = (sine for sine in sines if not any(s.depends_on_data and s.sort == "real" for s in sine.symbols))
+    return max((_magnitude(sine.args[0]) for sine in tables), default=0.0)
 
 
-def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, *, periodic: bool = False) -> Deviation:
-    """Refuses unless the stored tensor is `exact`, but for computing that in float32 or better and storing it."""
+def _magnitude(term: Term) -> float:
+    """An upper bound, or else the angle that earns the widest cap."""
+    if term.op in ("add", "mul", "ite", "max", "min"):
+        a, b = map(_magnitude, term.args[-2:])
+        found = a + b if term.op == "add" else a * b if term.op == "mul" else max(a, b)
+    elif term.op in ("const", "real", "read"):
+        source = term.args[0] if term.op == "real" else term
+        found = max(map(abs, (source.data.stored or source.data).bounds if source.op == "read" else bounds(source)))
+    else:
+        found = _LARGEST_ANGLE
+    return float(min(found, _LARGEST_ANGLE))
+
+
+def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, *, angle: float = 0) -> Deviation:
+    """Refuses unless the stored tensor is `exact`, but for computing that in float32 or better and storing it.
+
+    `angle` is the largest of which the models take a sine.
+    """
     if use.stored is None or exact.sort != "real":
         raise Refused("only a use of a stored float tensor can be replaced, and by a real")
     if any(symbol.kind not in ("stored", "constant_use") for symbol in exact.symbols) or not is_decidable(exact):
         raise Refused("a replacement can mention only stored tensors, and cannot branch on arithmetic that rounds")
     try:
-        return _compare(use, collected(unfolder(stored_value)(exact)), tick, periodic=periodic)
+        return _compare(use, collected(unfolder(stored_value)(exact)), tick, angle)
     except TooLarge:
         raise Refused("a replacement is too large to evaluate") from None
 
 
-def _compare(use: Symbol, exact: Term, tick: Tick, *, periodic: bool) -> Deviation:
+def _compare(use: Symbol, exact: Term, tick: Tick, angle: float) -> Deviation:
     assert use.stored is not None and use.stored.dtype is not None
     dtype, index = use.stored.dtype, axes(use.shape)
     roundoff = 2.0 ** -max(dtype.precision, DType.FLOAT32.precision)
     relative, absolute = running_error(exact, dtype)
     scale, count = _scale(use.stored), prod(n.data for n in use.shape)
-    cap = _PERIODIC_CAP if periodic and has_table_of_sines([exact]) else max(CAP, _FEW / max(count, 1)) * roundoff
+    cap = max(CAP, _FEW / max(count, 1)) * roundoff
+    if largest_angle([exact]):
+        cap = max(cap, min(_PERIODIC_CAP, _ANGLE_UNITS * angle * roundoff))
     is_copy, own_error = is_exact(exact), error_bound(exact)
     most_doubt, tiny = CAP * max(roundoff, _LEAST_ROUNDOFF), float(dtype.float_info.tiny)
     needs_signs = signs(exact) & ~use.signs  # Analysis relied on the stored signs, so the exact value must have them.
@@ -121,7 +142,8 @@ def _compare(use: Symbol, exact: Term, tick: Tick, *, periodic: bool) -> Deviati
                 demand(np.abs(gap) <= error + storing, chunk, f"{use.label} {_TOO_FAR}")
                 is_clear = doubt <= most_doubt * np.maximum(reach, tiny)
                 demand(is_clear, chunk, f"what {use.label} should be cancels too much to evaluate")
-                ratio = _largest(gap / np.maximum(np.maximum(np.abs(value), error / roundoff / CAP), tiny))
+                terms = np.minimum(error / roundoff / CAP, reach)  # Their size, which padding must not flatter.
+                ratio = _largest(gap / np.maximum(np.maximum(np.abs(value), terms), tiny))
             if needs_signs:
                 margin = doubt
                 if not is_copy and np.any(np.abs(value) <= doubt):  # A dead channel, far below the tensor's scale.

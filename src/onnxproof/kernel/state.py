@@ -39,7 +39,7 @@ class Shown:
     replaced: Mapping[Symbol, Term]
     stored_facts: Sequence[Fact]
     read: Sequence[Symbol]  # The uses of constants that it reads.
-    periodic: bool  # Its goals hold a sine or a cosine.
+    angle: float  # The largest of which its goals take a sine or a cosine of constants.
 
 
 class ProofState:

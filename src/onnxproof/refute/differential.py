@@ -30,6 +30,7 @@ from onnxproof.refute.runs import NOT_EVALUATED, Run
 from onnxproof.smt.solver import OffTheRecord
 
 _CASTS = ("Cast", "CastLike")
+_SUMMING = ("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceProd")
 _RANKING = ("ReduceMax", "ReduceMin", "ReduceLogSumExp", "Hardmax", "MaxPool", "GlobalMaxPool")
 
 
@@ -65,6 +66,8 @@ class DifferentialRunner(ReferenceRunner):
         self.skipped_casts = _optional_casts([*self.nodes, *kernel.entered.values()], returned)
         ranked = (value for analysed in self.nodes if _ranks_floats(analysed.node) for value in analysed.operands)
         self._ranked = {symbol for value in tensors_of(ranked) for symbol in value.symbols}
+        summed = (analysed.operands[0] for analysed in self.nodes if analysed.node.op_type in _SUMMING)
+        self._summed_integers = [value for value in tensors_of(summed) if value.dtype in (DType.INT64, DType.UINT64)]
         self._second_casts = [analysed for analysed in self.nodes if _casts_a_cast_to_an_integer(analysed)]
 
     def right_failure(self, run: Run) -> Failure | None:
@@ -87,13 +90,15 @@ class DifferentialRunner(ReferenceRunner):
         return None
 
     def is_erratic(self, run: Run) -> bool:
-        """Whether a result depends on where a NaN is, or on a cast that ONNX leaves undefined, or outweighs a mask."""
+        """Whether a result may depend on the runtime, or lies outside the claim in a way that no condition states."""
         if not self._ranked.isdisjoint(run.hazards.partly_nan):
             return True
         if self.context.masks is not None and any(map(_may_outweigh_a_mask, run.trial.feeds.values())):
             return True
         with suppress(*NOT_EVALUATED):
-            return any(_is_out_of_range(run, analysed) for analysed in self._second_casts)
+            if any(_is_out_of_range(run, analysed) for analysed in self._second_casts):
+                return True
+            return any(_sum_depends_on_order(run.value(value)) for value in self._summed_integers)
         return False
 
     def compared(self, run: Run) -> list[Sides]:
@@ -103,6 +108,11 @@ class DifferentialRunner(ReferenceRunner):
 
 def _ranks_floats(node: Node) -> bool:
     return node.op_type in _RANKING or node.attributes.get("reduction") in ("max", "min")
+
+
+def _sum_depends_on_order(terms: Array) -> bool:
+    """onnxruntime reduces integers in a double, and the encoding rounds only the terms and the total."""
+    return bool(np.count_nonzero(terms) > 2 and np.sum(np.abs(np.asarray(terms, float))) > 2**53)
 
 
 def _may_outweigh_a_mask(fed: Array) -> bool:
