@@ -323,3 +323,17 @@ def test_a_state_that_is_a_cut_already_takes_no_invariant():
 def test_an_input_has_the_same_type_in_both_models():
     left, right = (model(f"({kind}[N] x, float[N] z) => (float[N] y)", "y = Neg (z)") for kind in ("float", "int32"))
     assert any("another type" in text for text in kernel_for(left, right).admitted)
+
+
+def test_a_condition_that_fails_at_the_least_sizes_alone_is_no_error():
+    """Such a model may run at other sizes, so it is not refused. None are exhibited, so nothing is proven."""
+    body = "n = Shape (x) f = Cast <to = 1> (n) r = Mul (f, half) i = Cast <to = 7> (r) p = Gather (table, i) y = Gather (x, p)"
+    kernel = kernel_for(body, body, half=0.5, table=[9, 0, 0, 0, 5])
+    assert kernel.example_sizes is None and kernel.admitted
+
+
+def test_a_condition_on_stored_tensors_that_fails_is_an_error():
+    body, signature = "y = Gather (x, table)", "(float[3] x) => (float[?] y)"
+    assert kernel_for(body, body, signature, table=[0, 2, 1] * 7).example_sizes == {}
+    with pytest.raises(InputError, match="runs at no sizes"):
+        kernel_for(body, body, signature, table=[0, 2, 1] * 7 + [3])

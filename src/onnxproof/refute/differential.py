@@ -142,11 +142,13 @@ def _optional_casts(nodes: Iterable[AnalysedNode], returned: Iterable[Value]) ->
     """The casts to a narrow float that a runtime may leave out, each with what it then passes on.
 
     onnxruntime computes most float16 operators in float32, and drops the casts around them. Only a narrow value that
-    is cast again or returned is sure to be rounded, so a difference must show without the rounding of any other.
+    is returned, or cast again to more than a byte, is sure to be rounded. A difference must show without any other
+    rounding.
     """
     every = [inner for analysed in nodes for inner in (analysed, *analysed.inner)]
     casts = [analysed for analysed in every if analysed.node.op_type in _CASTS]
-    kept = {*returned, *(analysed.operands[0] for analysed in casts)}
+    to_bytes = [cast for cast in casts if cast.outputs[0] and cast.outputs[0].dtype in (DType.INT8, DType.UINT8)]
+    kept = {*returned, *(analysed.operands[0] for analysed in casts if analysed not in to_bytes)}
     skipped: dict[Symbol, Term] = {}
     for analysed in casts:
         source, result = analysed.operands[0], analysed.outputs[0]
