@@ -243,7 +243,12 @@ def equal(a: Term, b: Term) -> Term:
         return FALSE
     if up is TRUE and down is TRUE:
         return TRUE
-    return make("eq", "bool", tuple(sorted(_sides(plus(expand(b), expand(a), -1)), key=order)))
+    gap = plus(expand(b), expand(a), -1)
+    # A size that is not 0 and divides both sides is cancelled: solvers do not find `b = 1` from `b*n = n`.
+    for size in next(iter(gap)):
+        if size.op == "read" and not size.args and bounds(size)[0] >= 1 and all(size in monomial for monomial in gap):
+            return equal(collect(long_division(gap, expand(size))[0]), const(0, "int"))
+    return make("eq", "bool", tuple(sorted(_sides(gap), key=order)))
 
 
 def forget() -> None:

@@ -16,6 +16,7 @@ from onnxproof.smt.smtlib import script
 from onnxproof.smt.solver import Solver
 
 _BOXES = (1 << 8, 1 << 16, MAX_SIZE)  # Small sizes are tried first: among all, Z3 gives up even on `a * b = 6`.
+_FLOORS = (1 << 8, 1 << 10)  # For sizes that a condition refuses when they are least. They are those of real images.
 
 
 class NeverRuns(InputError):
@@ -83,19 +84,35 @@ def exhibit_sizes(baseline: Baseline, solver: Solver, model_name: str) -> dict[s
         if solver.answer(script(hypotheses, ()).text) == "unsat":
             raise NeverRuns(never + cause)
         return None
-    execution = Execution(baseline.context)
     declared = sorted(baseline.declared.size_symbols, key=lambda symbol: symbol.name)
-    execution.arrays = {**{symbol: int(symbol.bounds[0]) for symbol in declared}, **sizes}
+    floors = iter(_FLOORS)
+    while True:
+        sizes = {**{symbol: int(symbol.bounds[0]) for symbol in declared}, **sizes}
+        too_small = _sizes_that_fail(baseline, sizes, never)
+        if not too_small:
+            return {symbol.label: int(sizes[symbol]) for symbol in declared}
+        # Such a condition is no hypothesis, as when a float counts the boxes of which the best 300 are taken.
+        if (floor := next(floors, None)) is None:
+            return None
+        sizes = least_sizes([*hypotheses, *(read(symbol) >= floor for symbol in too_small)], solver)
+        if sizes is None or holds_at(hypotheses, sizes) is False:
+            return None
+
+
+def _sizes_that_fail(baseline: Baseline, sizes: Mapping[Symbol, int], never: str) -> list[Symbol]:
+    """Those in the first condition that is false at these sizes. Empty only if none is."""
+    execution = Execution(baseline.context)
+    execution.arrays = dict(sizes)
     for given in baseline.givens:
         if _refuses_every_member(baseline, given):
             raise NeverRuns(f"{never} ({given.text})")
-        symbols = given.claim.symbols.union(*(variable.symbols for variable in given.variables))
-        if all(symbol.kind in ("stored", "constant_use") or symbol in execution.arrays for symbol in symbols):
+        terms = (given.claim, *given.variables)
+        if all(s.kind in ("stored", "constant_use") or s in execution.arrays for term in terms for s in term.symbols):
             try:
                 if not execution.holds(given):
-                    if all(symbol.kind != "size" for symbol in symbols):
+                    if not (involved := size_symbols(terms)):
                         raise NeverRuns(f"{never} ({given.text})")
-                    return None
+                    return involved
             except TooLarge:
                 continue
-    return {symbol.label: int(execution.arrays[symbol]) for symbol in declared}
+    return []
