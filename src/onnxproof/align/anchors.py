@@ -56,14 +56,24 @@ class Anchors:
         offsets = self._offset_cache.setdefault(form, [])
         if self._repeat_an_earlier_proof(value, ends, offsets):
             return
+        if self._try_candidates(value, ends, offsets) == MOST_CANDIDATES:
+            # So many lookalikes may be due to dull samples, as when every sampled input becomes the same token.
+            if self._alignment.fingerprints.enliven(ends):
+                self._try_candidates(value, ends, offsets)
+
+    def _try_candidates(self, value: Value, ends: list[Value], offsets: list[int]) -> int:
+        """How many failed, unless one was proven."""
+        failures = 0
         for candidate in islice(self._candidates(value), MOST_CANDIDATES):
             offset = next((place for place, other in enumerate(self._flow.window(ends)) if other is candidate), None)
             failure = self.try_pair(value, candidate)
             if failure is None:
                 if offset is not None and offset not in offsets:
                     offsets[:] = [offset, *offsets[: MOST_CANDIDATES - 1]]
-                return
+                return 0
             self._alignment.suspects.setdefault(value, failure)
+            failures += 1
+        return failures
 
     def _repeat_an_earlier_proof(self, value: Value, ends: list[Value], offsets: list[int]) -> bool:
         window = list(islice(self._flow.window(ends), max(offsets, default=-1) + 1))

@@ -206,6 +206,15 @@ class Fingerprints:
             if costly:
                 self._give_noise(costly)
 
+    def enliven(self, cuts: Sequence[Value]) -> bool:
+        """Lets noise stand for cuts that were computed so far. Tells whether there was one."""
+        floats = (cut for cut in cuts if cut.symbols and cut.symbols[0].sort == "real" and not cut.is_constant)
+        computed = [cut for cut in floats if self._body(cut.symbols[0]) is not None]
+        if computed:
+            self._arrays.clear()
+            self._give_noise(computed)
+        return bool(computed)
+
     def _give_noise(self, values: Sequence[Value]) -> None:
         self._noisy.update(symbol for value in values for symbol in value.symbols)
         self._work_upstream.clear()
