@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conversion_samples import W, code, pair, refusal, verdict
+from conversion_samples import W, code, pair, quantised, refusal, verdict
 
 from onnxproof.pipeline import faithful
 
@@ -53,3 +53,10 @@ def test_products_that_some_processors_saturate_are_a_warning(zero, most, warns)
     )
     assert result.holds
     assert ["VNNI" in text for text in result.warnings] == [True] * warns
+
+
+def test_a_sign_that_is_cut_off_does_not_hide_a_wrong_weight():
+    codes, scale = quantised(W)
+    right = f"w = DequantizeLinear(codes, scale) a = MatMul(x, w) {pair('a', 'y')}"
+    detail = refusal("y = MatMul(x, W)", right, W=W, codes=codes, scale=scale * np.float32(1.25), s=0.1, z=np.uint8(0))
+    assert "wrong scale, 1.25" in detail

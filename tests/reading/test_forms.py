@@ -226,3 +226,41 @@ def test_a_name_on_a_sequence_ties_only_the_tensors_that_inherit_it():
         assert not compare(left, right, suggest=False).proven
         right.graph.value_info.append(onnx.helper.make_tensor_value_info(name, 1, ["N", width]))
     assert compare(left, right).proven
+
+
+@pytest.mark.parametrize(("zero", "expected"), [(8, "faithful"), (7, "rejected")])
+def test_a_table_in_four_bits(zero, expected):
+    table = normal(7, 4, 32)
+    scale = np.abs(table).reshape(4, 2, 16).max(-1) / np.float32(7)
+    codes = (np.rint(table / scale.repeat(16, 1)) + 8).astype(ml_dtypes.uint4)
+    right = "y = com.microsoft.GatherBlockQuantized<block_size = 16>(codes, i, scale, zero)"
+    given = {"table": table, "codes": codes, "scale": scale, "zero": np.full((4, 2), zero, ml_dtypes.uint4)}
+    assert code("y = Gather(table, i)", right, "(int64[N] i) => (float[N, 32] y)", **given) == expected
+
+
+def test_a_quantised_operator_without_a_reading_is_undecided():
+    weights, lstm = normal(8, 1, 8, 2), "y = {}<hidden_size = 2>(x, {})"
+    codes, scale = quantised(weights.transpose(0, 2, 1))
+    right = lstm.format("com.microsoft.DynamicQuantizeLSTM", 'c, c, "", "", "", "", "", s, z, s, z')
+    given = {"w": weights, "c": codes, "s": scale.reshape(1), "z": np.zeros(1, np.int8)}
+    result = verdict(lstm.format("LSTM", "w, w"), right, "(float[3, 1, 2] x) => (float[3, 1, 1, 2] y)", **given)
+    assert "quantised in a form that is not read" in result.conclusion.detail
+
+
+@pytest.mark.parametrize(
+    ("change", "is_softmax"),
+    [
+        (("", ""), True),
+        (("(x, last) d", "(x, first) d"), False),
+        (("ReduceSum", "ReduceSum<keepdims = 0>"), False),
+        (("last", "both"), False),
+        (("Sub(x, m)", "Sub(m, x)"), False),
+        (("ReduceMax(x", "ReduceMax(W"), False),
+        (("ReduceSum(e", "ReduceSum(x"), False),
+    ],
+)
+def test_only_the_body_of_a_softmax_is_read_as_one(change, is_softmax):
+    body = "m = ReduceMax(x, last) d = Sub(x, m) e = Exp(d) t = ReduceSum(e, last) y = Div(e, t)".replace(*change)
+    body = body.replace(" e =", " e_inlfunc_Softmax =").replace("(e,", "(e_inlfunc_Softmax,")
+    found = reading("y = Softmax(x)", body, ROWS.replace("N", "8"), W=W, first=[0], last=[1], both=[0, 1])
+    assert (found.model.graph.nodes[-1].op_type == "Softmax") == is_softmax

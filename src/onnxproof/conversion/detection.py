@@ -6,16 +6,28 @@ from collections import Counter
 
 from onnxproof.kernel.interface import all_nodes
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Model
+from onnxproof.model.graph import Model, Node
 
 _NARROW = (DType.FLOAT16, DType.BFLOAT16)
-_QUANTISED = ("Quantize", "QLinear", "QGemm", "Integer", "NBits")
+_QUANTISED = ("Quantize", "QLinear", "Integer", "NBits", "Bnb4", "FpQ4")
+_FUSED = ("QGemm", "QAttention", "QEmbedLayerNormalization", "QMoE", "QOrdered")
+
+
+def _is_quantised(node: Node) -> bool:
+    return any(part in node.op_type for part in _QUANTISED) or node.op_type.startswith(_FUSED)
+
+
+def unread_quantised(left: Model, reading: Model) -> Node | None:
+    """A quantised operator that the reading has kept and the left model lacks. Its rounding would look like a fault."""
+    own = {node.operator for node in all_nodes(left)}
+    kept = (node for node in all_nodes(reading) if node.domain == "com.microsoft" and node.operator not in own)
+    return next(filter(_is_quantised, kept), None)
 
 
 def _marks(model: Model) -> Counter[str]:
     graph, nodes = model.graph, list(all_nodes(model))
     return Counter(
-        quantised=sum(any(part in node.op_type for part in _QUANTISED) for node in nodes),
+        quantised=sum(map(_is_quantised, nodes)),
         casts=sum(node.op_type == "Cast" and node.attributes.get("to") in _NARROW for node in nodes),
         tensors=sum(held.dtype in _NARROW for held in graph.constants.values()),
         ports=sum(port.dtype in _NARROW for port in (*graph.inputs, *graph.outputs)),

@@ -16,6 +16,7 @@ from onnxproof.conversion.causes import mismatch_text
 from onnxproof.conversion.weights import Choice
 from onnxproof.errors import quote
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node
 from onnxproof.model.places import places
 from onnxproof.reading.findings import Constant, Point
@@ -165,7 +166,11 @@ class Translation:
                     f"{lost}: {quote(point.node)} passes values from {low:.3g} to {high:.3g}, and so cannot replace it"
                 )
             return lost
-        if own := [op for op in region.left_op_chain if op in ("Cast", "QuantizeLinear", "Round")]:
+        left_nodes = (node for node in self.reading.pair.left.graph.nodes if node.id in region.left_node_ids)
+        narrowing = any(node.attributes.get("to") in (DType.FLOAT16, DType.BFLOAT16) for node in left_nodes)
+        if own := [
+            op for op in region.left_op_chain if op in ("QuantizeLinear", "Round") or (op == "Cast" and narrowing)
+        ]:
             if not set(own) & set(region.right_op_chain):
                 return f"the left model rounds here, by a {own[0]} of its own, and the right model has dropped that"
         return ""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 
 from onnxproof.analysis.values import Value
 from onnxproof.certificate.faithful import certify_faithful
 from onnxproof.conversion.causes import offence_text
 from onnxproof.conversion.clamps import other_clamps
+from onnxproof.conversion.detection import unread_quantised
 from onnxproof.conversion.overflow import warnings_of
 from onnxproof.conversion.planning import Plans, find_plans
 from onnxproof.conversion.positions import lost_positions
@@ -73,6 +75,8 @@ def _compare(comparison: Comparison) -> Result | None:
             first = {breach.nodes: breach for breach in reversed(broken)}  # One for each place.
             faults = [Fault(one.text, one.nodes) for one in broken if first[one.nodes] is one]
             return _with_faults(honest, None, faults)
+        if node := unread_quantised(pair.left, reading.model):
+            return _undecided(honest, None, f"{node.op_type} {quote(node.id)} is quantised in a form that is not read")
         if plans.suspect is None and not _rounds_anything(reading):
             return None
         if ill_typed := [one for one in new_misfits(pair.left.graph, reading.model.graph) if one.is_certain]:
@@ -93,8 +97,9 @@ def _compare(comparison: Comparison) -> Result | None:
     if not attempt.concluded.obligations:
         return _proven_reading(attempt)
     for one in filter(None, (attempt, suspect)):
-        if faults := _weight_faults(one):
-            return _with_faults(one.translation, one, faults)
+        blaming = _without_zero_ends(comparison, one)
+        if faults := _weight_faults(blaming):
+            return _with_faults(blaming.translation, blaming, faults)
         if (result := _with_lost_position(one)) is not None:
             return result
     return _unproven_reading(attempt, plans)
@@ -125,6 +130,16 @@ def _with_best_clamps(comparison: Comparison, translation: Translation) -> _Atte
         trial = _sweep(comparison, best.translation.with_clamps(clamps))
         best, rank = (trial, 0) if len(trial.open_regions) < len(best.open_regions) else (best, rank + 1)
     return best
+
+
+def _without_zero_ends(comparison: Comparison, attempt: _Attempt) -> _Attempt:
+    """A sign that is cut off makes up for no weight, so it need not stand in the way of the proof that blames one."""
+    reading = attempt.reading
+    nodes = {reading.sources.get(id) for region in attempt.open_regions for id in region.right_node_ids}
+    lifted = {point.name: (-inf, inf) for point in reading.builder.points if point.clamp and point.node in nodes}
+    if not lifted or not any(found.offence for found in reading.measures.values()):
+        return attempt
+    return _sweep(comparison, attempt.translation.with_clamps(lifted))
 
 
 def _proven_reading(attempt: _Attempt) -> Result:

@@ -259,6 +259,20 @@ def matmul_n_bits(builder: Builder, node: Node) -> None:
     finish_product(builder, node, builder.compute(node, "MatMul", [value, decoded], _result(node)), bias, width)
 
 
+def gather_blocks(builder: Builder, node: Node) -> None:
+    """Of a table of 4-bit codes. It gives zeros for an index out of range, where the reading would not even run."""
+    given = attributes_of(node, bits=4, block_size=128, gather_axis=0, quantize_axis=1)
+    table, indices, scale, zero = padded(node, 4)
+    block = given["block_size"]
+    if table not in builder.raw or builder.raw[table].dtype not in (DType.INT4, DType.UINT4) or given["bits"] != 4:
+        raise Unread("its table is not a stored tensor of int4 or uint4")
+    if block < 16 or block.bit_count() != 1:
+        raise Unread("it has this block size")
+    rows = decode(builder, node, table, grid_of(builder, table, scale, zero, given["quantize_axis"], block))
+    y = builder.compute(node, "Gather", [rows, builder.real(indices)], _result(node), axis=given["gather_axis"])
+    builder.bind(node.outputs[0], y, y)
+
+
 def finish_product(builder: Builder, node: Node, product: str, bias: str, width: int | None) -> None:
     """A fused bias has to be a vector with one element for each column. Add would take more."""
     if bias:
@@ -278,5 +292,6 @@ READERS: dict[str, Callable[[Builder, Node], None]] = {
     "com.microsoft.QLinearConv": conv,
     "com.microsoft.NhwcMaxPool": max_pool,
     "com.microsoft.QGemm": gemm,
+    "com.microsoft.GatherBlockQuantized": gather_blocks,
     "com.microsoft.MatMulNBits": matmul_n_bits,
 }

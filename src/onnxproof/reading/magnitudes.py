@@ -23,12 +23,13 @@ from onnxproof.reading.recipes import Array
 MASK = 1000  # As for `masks saturate`: from this magnitude on, a constant on a score is no longer a bias.
 _LARGEST_EVALUATED = 1 << 20  # Elements. A larger computed constant is bounded from its operands, as data is.
 _BOUNDED = {"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "HardSigmoid", "Softsign", "Sign", "Log", "Exp", "QLinearSigmoid"}
-_SWITCHING = {*COPIES, "Where", "Add", "Sub", "Mul"}
+_SWITCHING = {*COPIES, "Where", "Add", "Sub", "Mul", "GatherBlockQuantized"}
 _PATTERNS = {"Trilu", "EyeLike", "Where", "Pad"}  # They make zeros and ones from sizes alone.
 # The operands whose elements are in the result: no scale, index or size. All, for an operator that is not listed.
 _OPERANDS: dict[str, tuple[int, ...] | None] = {
     **MOVERS,
     **dict.fromkeys((*CONVERTERS, "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"), (0,)),
+    "GatherBlockQuantized": (0,),
     "BatchNormalization": (0, 2),
     "QLinearAdd": (0, 3),
     "QLinearMul": (0, 3),
@@ -97,7 +98,7 @@ class Magnitudes:
 
     def _note_kinds(self, node: Node, inputs: list[str], outputs: list[str]) -> None:
         flow, op_type = self._flow, node.op_type
-        if not self._learned.isdisjoint(inputs):
+        if not self._learned.isdisjoint(name for name in inputs if flow.is_real(name)):
             self._learned.update(outputs)
         if self._constant(outputs[0]) is not None:
             if op_type not in COPIES or outputs[0] in self._builder.plan.kept or not self._computed.isdisjoint(inputs):
@@ -226,7 +227,7 @@ class Magnitudes:
 
 
 def _is_spread(array: Array) -> bool:
-    sizes = np.abs(array.astype(np.float32))
+    sizes = np.abs(array)
     return bool(np.any((sizes > MASK / 10) & (sizes < MASK)))
 
 

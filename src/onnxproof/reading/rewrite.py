@@ -17,6 +17,7 @@ from onnxproof.model.scopes import FreshNames, all_graphs, captures_of, defined_
 from onnxproof.reading import codes, dynamic, fused
 from onnxproof.reading.allowance import CAP_FROM_8_BITS, Numbers, largest_of
 from onnxproof.reading.builder import Builder, Scope, Stored
+from onnxproof.reading.expanded import as_softmax
 from onnxproof.reading.findings import Constant, Point, Unread
 from onnxproof.reading.plan import FLOATS
 
@@ -288,7 +289,7 @@ class Rewrite:
         attributes = {name: self._attribute(node, first, name) for name in node.attributes}
         if any(attributes[name] is not value for name, value in node.attributes.items()):
             node = replace(node, attributes=attributes)
-        builder.emit(node, inputs)
+        builder.emit(*as_softmax(builder, node, inputs))
         if node.operator in ("Shape", "Size"):
             builder.fold_shape(node)
 
