@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from contextlib import redirect_stdout
 from copy import deepcopy
@@ -63,6 +64,18 @@ def _checks(case: Case) -> bool:
         return main(["check", *paths, "--faithful"]) == 0
 
 
+def _cuts_a_sign(case: Case, result: onnxproof.Result) -> bool:
+    """A calibration that saw one sign breaks the claim. onnxruntime must show the other sign, where the blame lies."""
+    found = re.match(r"The zero point of '(\w+?)_(?:QuantizeLinear|quant)' is its (\w+)", result.conclusion.detail)
+    if found is None or result.witness is None or all(found[1] not in node.output for node in case.left.graph.node):
+        return False
+    cut = deepcopy(case.left)
+    cut.graph.ClearField("output")
+    cut.graph.output.add(name=found[1])
+    values = outputs(cut, dict(result.witness.arrays))
+    return bool(np.any(values < 0 if found[2] == "lowest" else values > 0))
+
+
 def judged(case: Case, *, recheck: bool = True) -> tuple[str, str]:
     """The outcome, and what onnxproof said."""
     result = onnxproof.compare(case.left, case.right, faithful=True, suggest=False, time_limit=20, jobs=1)
@@ -73,4 +86,6 @@ def judged(case: Case, *, recheck: bool = True) -> tuple[str, str]:
         return "faithful" if not recheck or _checks(case) else "bad-certificate", said
     if result.conclusion.code != "rejected":
         return "undecided", said
-    return "rejected" if case.bug else "false-alarm", said
+    if case.bug:
+        return "rejected", said
+    return "saw one sign" if _cuts_a_sign(case, result) else "false-alarm", said

@@ -13,7 +13,7 @@ from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.analysis.values import Value
 from onnxproof.conversion.places import Places, family
-from onnxproof.conversion.summary import Translation
+from onnxproof.conversion.summary import Translation, at_edges
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.graph import Node, Weight
 from onnxproof.reading.codes import is_mover
@@ -94,11 +94,7 @@ def other_clamps(translation: Translation, kernel: Kernel, region: Region) -> li
     """Changes to the plan that may close a region. While there is one, a counterexample may only refute the guess."""
     reading = translation.reading
     nodes = reading.model.graph.nodes
-    edges = {boundary.left for boundary in region.boundary_mapping}
-    at_edges = (
-        n for n, held in kernel.scope.items() if isinstance(held, Value) and kernel.cuts.find(held).name in edges
-    )
-    near = _with_moved(nodes, filter(None, (*translation.values_of(region), *at_edges)))
+    near = _with_moved(nodes, filter(None, (*translation.values_of(region), *at_edges(kernel, region))))
     points = [point for point in reading.builder.points if point.kind == "quantiser" and point.zero is not None]
     own = [p for p in points if p.read_as in near or reading.builder.shaped_as.get(p.name) in near]
     left = (node for node in kernel.left.graph.nodes if node.id in region.left_node_ids)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -114,29 +114,32 @@ class Translation:
         return list(dict.fromkeys([*names, *(boundary.right for boundary in region.boundary_mapping)]))
 
     def translated(self, result: Result, kernel: Kernel) -> Result:
-        sources, cuts_a_sign = self._sources, partial(_cuts_a_sign, kernel, result.witness)
+        sources = self._sources
         pairs = (replace(pair, right_node_id=sources[pair.right_node_id]) for pair in result.exact_pairs)
         return replace(
             result,
             right=self._right,
-            regions=tuple(self._region(region, cuts_a_sign) for region in result.regions),
+            regions=tuple(self._region(region, kernel, result.witness) for region in result.regions),
             exact_pairs=tuple(pair for pair in pairs if pair.right_node_id in self._nodes),
             unmatched_right=self._ids(sources[id] for id in result.unmatched_right),
         )
 
-    def _region(self, region: Region, cuts_a_sign: Callable[[Point], bool]) -> Region:
+    def _region(self, region: Region, kernel: Kernel, witness: Witness | None) -> Region:
         ids = [self._sources[id] for id in region.right_node_ids]
         if region.status != "proven":
             # The converters that the reading has dropped belong to the place too.
-            names = {name for value in self.values_of(region) for name in self._names.get(value, ())}
+            values = (*self.values_of(region), *at_edges(kernel, region))
+            names = {name for value in values for name in self._names.get(value, ())}
             beside = [node for node in self._nodes.values() if not names.isdisjoint(node.outputs)]
-            if cause := self._cause(region, ids, beside, cuts_a_sign):
+            if cause := self._cause(region, ids, beside, kernel, witness):
                 details = region.proof_details
                 region = replace(region, proof_details=replace(details, reason=cause))
             ids += [node.id for node in beside if node.id not in ids][: max(_MOST_BLAMED - len(set(ids)), 0)]
         return self._with_nodes(region, ids)
 
-    def _cause(self, region: Region, ids: list[str], beside: list[Node], cuts_a_sign: Callable[[Point], bool]) -> str:
+    def _cause(
+        self, region: Region, ids: list[str], beside: list[Node], kernel: Kernel, witness: Witness | None
+    ) -> str:
         """What the converter did wrong in a region of the reading, if it is a usual mistake."""
         builder = self.reading.builder
         for mismatch in builder.mismatches:
@@ -147,10 +150,11 @@ class Translation:
         left, right = (
             [op for op in chain if op in ("Relu", "Clip")] for chain in (region.left_op_chain, region.right_op_chain)
         )
+        left_nodes = [node for node in self.reading.pair.left.graph.nodes if node.id in region.left_node_ids]
         near = {*ids, *(node.id for node in beside)}
         points = [point for point in builder.points if point.node in near and point.kind == "quantiser"]
         ends = (point for point in points if point.zero in point.dtype.limits and point.node in ids)
-        if len(right) > len(left) and (point := next(filter(cuts_a_sign, ends), None)):
+        if len(right) > len(left) and (point := next(filter(partial(_cuts_a_sign, kernel, witness), ends), None)):
             end = "lowest" if point.zero == point.dtype.limits[0] else "highest"
             return (
                 f"the zero point of {quote(point.node)} is its {end} code, which cuts off a sign that the left keeps. "
@@ -160,13 +164,15 @@ class Translation:
         if len(left) > len(right):
             lost = f"the left model's {left[0]} is lost"
             entries = {boundary.right for boundary in region.boundary_mapping if boundary.role == "entry"}
-            if point := next((one for one in reversed(points) if one.read_as in entries and not one.clamp), None):
+            limited = {node.inputs[0] for node in left_nodes if node.op_type in ("Relu", "Clip")}
+            free = [one for one in reversed(points) if not one.clamp]
+            in_its_place = [one for one in free if self._left_value(one, kernel) in limited]
+            if point := next(iter(in_its_place or [one for one in free if one.read_as in entries]), None):
                 low, high = _range(point) or (0, 0)
                 return (
                     f"{lost}: {quote(point.node)} passes values from {low:.3g} to {high:.3g}, and so cannot replace it"
                 )
             return lost
-        left_nodes = (node for node in self.reading.pair.left.graph.nodes if node.id in region.left_node_ids)
         narrowing = any(node.attributes.get("to") in (DType.FLOAT16, DType.BFLOAT16) for node in left_nodes)
         if own := [
             op for op in region.left_op_chain if op in ("QuantizeLinear", "Round") or (op == "Cast" and narrowing)
@@ -174,6 +180,12 @@ class Translation:
             if not set(own) & set(region.right_op_chain):
                 return f"the left model rounds here, by a {own[0]} of its own, and the right model has dropped that"
         return ""
+
+
+def at_edges(kernel: Kernel, region: Region) -> list[str]:
+    """The reading's values that equal a left one at a region's edge, whether or not the region reads them."""
+    edges = {boundary.left for boundary in region.boundary_mapping}
+    return [n for n, held in kernel.scope.items() if isinstance(held, Value) and kernel.cuts.find(held).name in edges]
 
 
 def _cuts_a_sign(kernel: Kernel, witness: Witness | None, point: Point) -> bool:

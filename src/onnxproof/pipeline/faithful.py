@@ -123,12 +123,15 @@ def _with_best_clamps(comparison: Comparison, translation: Translation) -> _Atte
     """Tries the next clamps for all open regions at once, and keeps them if fewer regions are then open."""
     best, rank = _sweep(comparison, translation), 0
     for _ in range(_CLAMP_TRIALS):
-        listed = (other_clamps(best.translation, best.kernel, region) for region in best.open_regions)
+        listed = [other_clamps(best.translation, best.kernel, region) for region in best.open_regions]
         clamps = {name: ends for others in listed for one in others[rank : rank + 1] for name, ends in one.items()}
         if not clamps:
             break
         trial = _sweep(comparison, best.translation.with_clamps(clamps))
-        best, rank = (trial, 0) if len(trial.open_regions) < len(best.open_regions) else (best, rank + 1)
+        closed = len(best.open_regions) - len(trial.open_regions)
+        # Where one quantiser alone can take a limit of the left model, it does, whatever else is wrong there.
+        is_better = closed > 0 or (closed == 0 and all(len(others) <= 1 for others in listed))
+        best, rank = (trial, 0) if is_better else (best, rank + 1)
     return best
 
 
