@@ -108,6 +108,9 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     spread = [broadcast_to(x, [sizes[label] for label in labels]) for labels, x in zip(inputs, operands, strict=True)]
     summed = [label for label in uses if label not in kept]
     shape = [sizes[label] for label in kept]
+    if len(operands) > 1:
+        for label in summed:
+            require(sizes[label] >= 1, "no summed axis is empty, which can crash onnxruntime", necessary=False)
     # An axis that only one operand spans is summed as by ReduceSum, where integers do not wrap around.
     spanned = [
         {label for label, n in zip(labels, x.shape, strict=True) if n is sizes[label]}

@@ -224,6 +224,12 @@ def rnn(
     return _recur(cell, 1, [x, w, r, bias, lengths, initial], direction, hidden_size, layout, clip)
 
 
+def _expect_no_infinite_gate(x: Tensor, activations: Sequence[str]) -> None:
+    """onnxruntime clips a gate's input to the finite floats, which shows only through an unbounded activation."""
+    is_bounded = {name.lower() for name in activations} <= {"sigmoid", "tanh", "hardsigmoid", "scaledtanh"}
+    expect(is_bounded or is_finite(x), "an input that may be infinite, with these activations")
+
+
 @encoding("GRU", since=7, zero_if_omitted=(3, 5))
 def gru(
     x: Tensor,
@@ -242,6 +248,7 @@ def gru(
     layout: int = 0,
     linear_before_reset: int = 0,
 ) -> tuple[Tensor, ...]:
+    _expect_no_infinite_gate(x, activations)
     by_way = _per_way(activations, ["Sigmoid", "Tanh"], direction, activation_alpha, activation_beta)
 
     def cell(now: _Round, states: list[Tensor]) -> list[Tensor]:
@@ -276,6 +283,7 @@ def lstm(
     input_forget: int = 0,
     layout: int = 0,
 ) -> tuple[Tensor, ...]:
+    _expect_no_infinite_gate(x, activations)
     by_way = _per_way(activations, ["Sigmoid", "Tanh", "Tanh"], direction, activation_alpha, activation_beta)
     expect_floats(x, peepholes)
     if r.rank == 3:

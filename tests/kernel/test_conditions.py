@@ -327,7 +327,8 @@ def test_an_input_has_the_same_type_in_both_models():
 
 def test_a_condition_that_fails_at_the_least_sizes_alone_is_no_error():
     """Such a model may run at other sizes, so it is not refused. None are exhibited, so nothing is proven."""
-    body = "n = Shape (x) f = Cast <to = 1> (n) r = Mul (f, half) i = Cast <to = 7> (r) p = Gather (table, i) y = Gather (x, p)"
+    body = "n = Shape (x) f = Cast <to = 1> (n) r = Mul (f, half) i = Cast <to = 7> (r) p = Gather (table, i)"
+    body += " y = Gather (x, p)"
     kernel = kernel_for(body, body, half=0.5, table=[9, 0, 0, 0, 5])
     assert kernel.example_sizes is None and kernel.admitted
 

@@ -235,6 +235,14 @@ def test_no_rounding_before_a_discontinuity_behind_an_opaque_node(tail):
     assert not is_proven(f"h = Div (x, k) {tail}", f"h = Mul (x, r) {tail}", signature, **RECIPROCAL)
 
 
+@pytest.mark.parametrize(
+    ("last", "proven"), [("Softmax (s)", True), ("Hardmax (s)", False), ("Mod <fmod = 1> (s, s)", False)]
+)
+def test_an_operator_that_jumps_does_so_on_an_operand_of_unknown_rank_too(last, proven):
+    signature, tail = "(float[N, 40] x) => (float[] y)", f"s = Squeeze (h) y = {last}"
+    assert is_proven(f"h = Div (x, k) {tail}", f"h = Mul (x, r) {tail}", signature, **RECIPROCAL) == proven
+
+
 @pytest.mark.parametrize(("last", "proven"), [("Sigmoid", True), ("Floor", False)])
 def test_an_unknown_operator_may_pass_a_rounding_on(last, proven):
     signature, tail = "(float[N] x) => (float[] y) <float[] s>", f"s = custom.Op (h) y = {last} (s)"

@@ -124,3 +124,26 @@ def test_an_old_model_may_not_store_what_it_never_reads(version, extra, body, co
     assert len(complaints(proto)) == count
     pytest.importorskip("onnxruntime")
     assert loads(proto) == (not count)
+
+
+def of_inputs(inputs, body):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> g ({inputs}) => (float[] y) {{ {body} }}')
+
+
+@pytest.mark.parametrize(("name", "count"), [("Tanh", 0), ("tanh", 1)])
+def test_an_rnn_minds_the_case_of_its_activation(name, count):
+    proto = of_inputs("float[1,1,1] x", f'y = RNN<hidden_size=1, activations=["{name}"]>(x, x, x)')
+    assert len(complaints(proto)) == count
+
+
+@pytest.mark.parametrize(("other", "count"), [("s", 0), ("m", 1)])
+def test_training_overwrites_the_statistics(other, count):
+    body = f"t, a, b = BatchNormalization<training_mode=1>(x, s, s, m, v) y = Add(t, {other})"
+    assert len(complaints(of_inputs("float[2,1] x, float[1] s, float[1] m, float[1] v", body))) == count
+
+
+@pytest.mark.parametrize(("bits", "count"), [(0xBC00, 0), (-17408, 1)])
+def test_a_listed_half_float_has_sixteen_bits(bits, count):
+    proto = of_inputs("float x", "y = Cast<to=1>(h)")
+    proto.graph.initializer.add(name="h", data_type=onnx.TensorProto.FLOAT16, int32_data=[bits])
+    assert len(complaints(proto)) == count

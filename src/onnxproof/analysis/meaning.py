@@ -12,6 +12,11 @@ from onnxproof.model import opsets
 from onnxproof.model.graph import Graph, Node, Weight
 from onnxproof.model.schemas import schema_of
 
+_JUMPING = {
+    *("Floor", "Ceil", "Round", "Sign", "Mod", "ThresholdedRelu", "Shrink", "Hardmax", "OneHot", "Unique"),
+    *("Range", "GridSample", "RoiAlign", "MaxRoiPool", "CropAndResize"),
+}
+
 
 def written_meaning(node: Node) -> Hashable:
     """Equal for nodes that say the same under opsets that define it the same, whether or not it has an encoding."""
@@ -83,3 +88,8 @@ def nodes_within(node: Node) -> Iterator[Node]:
 def may_draw(node: Node) -> bool:
     """Whether a node that no encoding vouches for may be random, itself or in a body."""
     return any(opsets.is_random(n.domain, n.op_type) or "Dropout" in n.op_type for n in nodes_within(node))
+
+
+def may_jump(node: Node) -> bool:
+    """Whether a float result is not continuous in the operands, for a node whose encoding does not say where."""
+    return node.domain == "ai.onnx.ml" or node.op_type in _JUMPING

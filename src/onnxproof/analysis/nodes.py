@@ -18,7 +18,7 @@ from onnxproof.algebra.terms import TRUE, Symbol, Term
 from onnxproof.algebra.trace import Trace, traced, tracing
 from onnxproof.analysis.branches import ASSERTION, INTERNAL
 from onnxproof.analysis.context import AnalysisContext
-from onnxproof.analysis.meaning import may_draw, nodes_within, written_meaning
+from onnxproof.analysis.meaning import may_draw, may_jump, nodes_within, written_meaning
 from onnxproof.analysis.node_scope import NodeScope
 from onnxproof.analysis.recurrences import analyse_recurrence
 from onnxproof.analysis.registry import Encoding
@@ -127,7 +127,11 @@ def _run_encoding(scope: NodeScope, hints: Mapping[str, Port]) -> AnalysedNode:
     if scope.random or not all(map(scope.has_known_values, tensors_of([next(filter(None, outputs), None)]))):
         opaque = f"{node.operator} is random" if scope.random else f"the values of {node.operator} have no encoding"
         # Its values are unknown, so any float may be what decides a size or an integer that it gives.
-        if scope.sizes or any(value.dtype and not value.dtype.is_float for value in filter(None, outputs)):
+        if (
+            scope.sizes
+            or may_jump(node)
+            or any(value.dtype and not value.dtype.is_float for value in filter(None, outputs))
+        ):
             exact |= dict.fromkeys(_floats(tensors_of(operands)))
     return AnalysedNode(
         origin,
@@ -172,8 +176,8 @@ def _opaque(
     )
     values = tuple(filter(None, outputs))
     # A short list of floats may be the scales or the thresholds that made the encoding give up. Any float may reach
-    # a discontinuity unseen, if the node holds a subgraph or has an output that no float symbol stands for.
-    is_hidden = len(list(nodes_within(node))) > 1 or not all(len(value.element) > 1 for value in values)
+    # a discontinuity unseen, if the node has one, holds a subgraph or has an output that no float symbol stands for.
+    is_hidden = may_jump(node) or len(list(nodes_within(node))) > 1 or not all(len(v.element) > 1 for v in values)
     deciding = (v for v in tensors_of(operands) if is_hidden or (len(v.shape or ()) <= 1 and is_small(v.shape or ())))
     return AnalysedNode(
         origin,
@@ -186,7 +190,7 @@ def _opaque(
         random=random,
         values=values,
         sizes=tuple(n.data for value in values for n in value.shape or ()),
-        exact=_floats(deciding) if is_known else (),
+        exact=_floats(deciding) if is_known or may_jump(node) else (),
     )
 
 

@@ -144,10 +144,12 @@ class GraphReader:
             listed = {
                 *names.inputs,
                 *names.outputs,
-                *(name for node in nodes for name in (*node.inputs, *node.captures)),
+                *(name for node in nodes for name in node.inputs),
             }
             if not listed.issuperset(constants):
-                refusals += ("an initializer is no input and is never read, which IR version 3 forbids",)
+                refusals += (
+                    "an initializer is no input and no node of its graph reads it, which IR version 3 forbids",
+                )
         defaults = {}
         if self.ir_version >= 4:
             defaults = {name: constants.pop(name) for name in names.inputs if name in constants}

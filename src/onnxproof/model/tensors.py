@@ -67,6 +67,8 @@ class TensorReader:
             raise TensorError(f"has data both in {places[0]} and in {places[1]}")
         field = _LISTED_AS.get(dtype, ("int32_data",))[0]
         if not places or places == [field]:
+            if dtype.is_float and dtype.bits == 16 and not all(0 <= bits < 1 << 16 for bits in tensor.int32_data):
+                self.refusals["a 16-bit float is listed as a number beyond 16 bits"] = None
             return _from_list(dtype, shape, getattr(tensor, field))
         if dtype is DType.STRING or places[0] in _LIST_FIELDS:
             raise TensorError(f"is of type {dtype.label}, which cannot be stored in {places[0]}")
@@ -84,6 +86,8 @@ class TensorReader:
             raise TensorError(f"is sparse, but its values have shape {list(values.shape)}, not one axis")
         if tensor.indices.data_type in (DType.UINT8, DType.UINT16, DType.UINT32, DType.UINT64):
             self.refusals["a sparse tensor has unsigned indices"] = None
+        if dtype is DType.STRING:
+            self.refusals["a sparse tensor holds strings"] = None
         listed = values.shape[0] or tensor.HasField("indices")
         offsets = _offsets(self.dense(tensor.indices), values.shape[0], shape) if listed else np.zeros(0, np.int64)
 

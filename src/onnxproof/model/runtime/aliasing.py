@@ -1,11 +1,11 @@
-"""Subgraphs that onnxruntime runs otherwise than they are written, because a result shares its buffer.
+"""Nodes that onnxruntime runs otherwise than they are written, because a result shares its buffer.
 
-An Identity before the result avoids each of these, so an optimizer that removes Identity nodes can cause them.
+An optimizer can cause these by removing an Identity node, or by merging equal initializers.
 """
 
 from __future__ import annotations
 
-from onnxproof.model.graph import Node
+from onnxproof.model.graph import Graph, Node
 from onnxproof.model.scopes import subgraphs
 
 
@@ -21,3 +21,12 @@ def shared_result(node: Node) -> str | None:
         if node.op_type == "Loop" and not set(results).isdisjoint(inputs[:1]):
             return "a body that returns its counter itself, which onnxruntime goes on changing"
     return None
+
+
+def overwrites_a_shared_operand(node: Node, graph: Graph) -> bool:
+    """In training mode, BatchNormalization writes its new statistics over the old ones, for every other reader too."""
+    if node.operator != "BatchNormalization" or not any(node.outputs[1:]):
+        return False
+    read = [name for other in graph.nodes for name in (*other.inputs, *other.captures)]
+    read += [port.name for port in graph.outputs]
+    return any(read.count(name) > 1 for name in node.inputs[3:])

@@ -24,8 +24,8 @@ _COORDINATES = (
 )
 _ROUNDINGS = ("", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 _ACTIVATIONS = (
-    *("affine", "relu", "leakyrelu", "thresholdedrelu", "tanh", "scaledtanh"),
-    *("sigmoid", "hardsigmoid", "elu", "softsign", "softplus"),
+    *("Affine", "Relu", "LeakyRelu", "ThresholdedRelu", "Tanh", "ScaledTanh"),
+    *("Sigmoid", "HardSigmoid", "Elu", "Softsign", "Softplus"),
 )
 _CONVOLUTIONS = (
     *("Conv", "ConvInteger", "ConvTranspose", "QLinearConv"),
@@ -172,8 +172,10 @@ def _recurrent(node: Node, attributes: Attributes, _: Operands) -> Iterator[str]
     allowed = (needed, 2) if node.op_type == "RNN" else (needed, 0)  # RNN has two by default, and the others none.
     if len(names) not in allowed:
         yield f"needs {needed} 'activations'"
-    if node.op_type != "LSTM" and any(name.lower() not in _ACTIVATIONS for name in names[:needed]):
+    if node.op_type != "LSTM" and any(name.lower() not in map(str.lower, _ACTIVATIONS) for name in names[:needed]):
         yield "names an unknown activation"
+    elif node.op_type == "RNN" and not set(names[:needed]) <= set(_ACTIVATIONS):
+        yield "needs each activation spelt as ONNX does"
 
 
 def _resize(node: Node, attributes: Attributes, operands: Operands) -> Iterator[str]:

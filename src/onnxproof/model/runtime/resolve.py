@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from onnxproof.errors import counted
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import UNDEFINED, Graph, Node, Port, Shape, Weight
+from onnxproof.model.runtime.aliasing import overwrites_a_shared_operand
 from onnxproof.model.runtime.facts import (
     UNKNOWN,
     Belief,
@@ -103,6 +104,9 @@ class _Resolver:
         for node in graph.nodes:
             operands = [values[name] if name else None for name in node.inputs]
             results = self.node(node, operands, scope)
+            if overwrites_a_shared_operand(node, graph):
+                text = f"{subject_of(node)} overwrites its mean and variance, which another node reads"
+                self.note(Misfit(text, is_certain=False, is_standard=False), node)
             for slot, (name, result) in enumerate(zip(node.outputs, results, strict=True)):
                 if name in declared:
                     site = None if scope.is_main else returned.get(name, (node.op_type, slot))
