@@ -94,9 +94,20 @@ def _certificate_checks(pair: FuzzedPair, result: onnxproof.Result) -> bool:
     return code == 0
 
 
+def _is_noise_of_a_mask(pair: FuzzedPair) -> bool:
+    """Attention adds -10000 to every score of a row that is masked whole, where float32 keeps only three decimals."""
+    if not any(node.op_type.endswith("Attention") for node in pair.left.graph.node):
+        return False
+    results = list(zip(RUNTIME.run(pair.left, pair.samples), RUNTIME.run(pair.right, pair.samples), strict=True))
+    if not all(runs(left) and runs(right) for left, right in results):
+        return False
+    outputs = (both for left, right in results for both in zip(left, right, strict=True))
+    return all(a.shape == b.shape and a.dtype == b.dtype and np.allclose(a, b, 0, 2**-10) for a, b in outputs)
+
+
 def _of_proof(pair: FuzzedPair, result: onnxproof.Result, recheck: bool) -> tuple[str, str]:
     shown, complaint = observed(pair, pair.samples)
-    if shown is Shown.CLEAR:
+    if shown is Shown.CLEAR and not _is_noise_of_a_mask(pair):
         return "unsound", complaint
     if recheck and not _certificate_checks(pair, result):
         return "bad-certificate", ""

@@ -60,6 +60,7 @@ def match(state: ProofState, step: Match) -> None:
         unread = entered is None and operand.weight is not None
         keep |= state.cuts.uses_to_keep(operand, counterpart, unread=unread)
     state.ledger.keep_stored(keep)
+    state.is_midway = True
     if partner.random:
         state.drawn.add(partner)
     if entered is None:
@@ -84,8 +85,9 @@ def enter(state: ProofState, step: Enter) -> None:
         raise Refused(f"right node {step.right} is not next")
     node, origin = state.right.nodes[step.right], Origin.of_node("right", step.right)
     operands = [value and state.cuts.find(value) for value in state.operands[step.right]]
-    analysed = state.context.record(analyse_node(state.context, origin, node, operands, state.hints))
-    state.entered[step.right] = analysed
+    analysed = analyse_node(state.context, origin, node, operands, state.hints)
+    state.is_midway = True
+    state.entered[step.right] = state.context.record(analysed)
     with state.admitting_amplification():
         state.ledger.note_node(analysed)
     goals = tuple(condition for condition in analysed.conditions if not state.context.sizes.known(condition.claim))

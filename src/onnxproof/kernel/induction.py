@@ -68,6 +68,7 @@ def induct(state: ProofState, step: Induct) -> None:
     goals = induction_goals(own, other, step)
     if any(state.cuts.is_cut(value) for value, _, _ in merges):
         raise Refused("a state of the loop is a cut already")
+    state.is_midway = True
     state.not_known_to_run[step.right] += tuple(goals)
     state.related[own] = other
     state.rebound |= sizes

@@ -32,6 +32,8 @@ from onnxproof.kernel.vacuity import exhibit_sizes
 from onnxproof.model.graph import Model, Weight
 from onnxproof.smt.solver import OffTheRecord, Solver
 
+_CUT_SHORT = "a step of the proof was cut short"
+
 
 @dataclass(frozen=True)
 class Accepted:
@@ -97,8 +99,13 @@ class Kernel:
         )
 
     def apply(self, step: ProofStep) -> Accepted:
-        """Raises Refused unless the step holds. A step that is refused changes nothing."""
+        """Raises Refused unless the step holds. A step that is refused changes nothing.
+
+        One that is cut short once it has begun to change the state, as when time runs out, loses the claim.
+        """
         state, accepted = self._state, Accepted(step)
+        if state.is_midway:
+            state.admit(_CUT_SHORT)
         try:
             for term in terms_of(step):
                 # A symbol carries facts, so a step must not bring one of its own.
@@ -123,11 +130,14 @@ class Kernel:
         except (TypeError, ValueError, LookupError, Unsupported) as cause:
             raise Refused(f"the step is malformed ({type(cause).__name__}: {cause})") from cause
         self._accepted.append(accepted)
+        state.is_midway = False
         return accepted
 
     def open_obligations(self) -> list[str]:
         """What is still needed for the claim. It is proven exactly if this is empty."""
         state, nodes = self._state, self._state.right.nodes
+        if state.is_midway:
+            return [*state.admitted, _CUT_SHORT]
         if state.next_node < len(nodes):
             return [*state.admitted, f"the right node {nodes[state.next_node].id} is not covered"]
         needed = [

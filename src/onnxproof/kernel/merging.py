@@ -44,6 +44,7 @@ def exact_in(state: ProofState, value: Value, representative: Value) -> Containe
 
 def _rely_on(state: ProofState, checked: Checked, newly_exact: Iterable[Symbol]) -> None:
     state.ledger.check(newly_exact, checked.rounded)
+    state.is_midway = True
     state.ledger.note_proof(checked.read, checked.replaced, checked.rounded)
     state.shown[checked.form] = checked.shown
     state.undecided += checked.shown.undecided

@@ -83,6 +83,7 @@ class ProofState:
         self.right_outputs: dict[str, Value] = {}  # Once no node is left.
         self.next_node = 0
         self._name_what_is_next()
+        self.is_midway = False  # Each step sets this before its first change. Only `Kernel.apply` clears it.
 
     def advance(self, outputs: Sequence[Value | None]) -> None:
         name_outputs(self.right.nodes[self.next_node], outputs, self.names)
