@@ -1,5 +1,5 @@
 ; What was simplified in the meaning of Einsum.
-; `unsat` shows: (B = B) = true and (M = M) = true and (K = K) = true and (N = N) = true and (K <= 0) = false
+; `unsat` shows: (B = B) = true and (M = M) = true and (K = K) = true and (N = N) = true and (1 <= K) = true and (K <= 0) = false
 (set-logic ALL)
 (declare-fun n1 () Int)
 (assert (>= n1 1))
@@ -13,5 +13,5 @@
 (declare-fun n4 () Int)
 (assert (>= n4 1))
 (assert (<= n4 9223372036854775807))
-(assert (not (and (and (= (= n1 n1) true) (= (= n2 n2) true)) (and (= (= n3 n3) true) (and (= (= n4 n4) true) (= (<= n3 0) false))))))
+(assert (not (and (and (= (= n1 n1) true) (and (= (= n2 n2) true) (= (= n3 n3) true))) (and (= (= n4 n4) true) (and (= (<= 1 n3) true) (= (<= n3 0) false))))))
 (check-sat)
