@@ -153,7 +153,9 @@ def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return Tensor(DType.UINT8, x.shape), Tensor(x.dtype, []), Tensor(DType.UINT8, [])
     above = maximum(largest(x.shape, lambda *i: x[i], empty=0.0), 0)
     below = maximum(largest(x.shape, lambda *i: -x[i], empty=0.0), 0)
-    unit = where(equal(above + below, 0), 1.0, as_computed(as_computed(above + below, x.dtype) / 255, x.dtype))
+    spread = above + below
+    # Data decides that it is 1, so it is written as data. A constant element would pin every product with it.
+    unit = where(equal(spread, 0), spread + 1, as_computed(as_computed(spread, x.dtype) / 255, x.dtype))
     zero = _saturated(as_computed(below * Float(reciprocal(unit).real), x.dtype), 0, DType.UINT8)
     y = x.map(lambda v: _saturated(Float(_steps(v, unit, x.dtype).real), zero, DType.UINT8), DType.UINT8)
     return y, Tensor(x.dtype, [], lambda: unit), Tensor(DType.UINT8, [], lambda: zero)
