@@ -8,7 +8,7 @@ from onnxproof import compare
 
 CODES = np.arange(-16, 16, dtype=np.int8).reshape(1, 4, 8)
 WEIGHTS = {"w": CODES, "r": CODES[:, :2], "scale": [0.1], "zero": np.zeros(1, np.int8), "v": CODES[0, :2], "unit": 0.5}
-STEPS = "(float[T, 1, 4] x) => (float[?, ?, ?, ?] y)"
+STEPS = "(float[2, 1, 4] x) => (float[?, ?, ?, ?] y)"
 LSTM = (
     'h = com.microsoft.DynamicQuantizeLSTM <hidden_size = 2> ({}, w, r, "", "", "", "", "", scale, zero, scale, zero)'
 )
@@ -44,3 +44,11 @@ def test_a_fusion_behind_a_scaler(cast, code):
     left = start + f"c = Cast <to = {cast}> (s) d = Cast <to = 1> (c) p = MatMul (d, w) y = Add (p, b)"
     weights = {"w": normal(0, 4, 3), "b": normal(1, 3)}
     assert verdict(left, start + "y = Gemm (s, w, b)", "(float[N, 4] x) => (float[?, ?] y)", **weights).code == code
+
+
+def test_an_undecided_pair_names_the_node_at_which_a_rank_was_lost():
+    start = "u = custom.Unknown (x) t = Transpose (u) "
+    found = verdict(
+        start + "y = Flatten (t)", start + "y = Reshape (t, s)", "(float[N, 4] x) => (float[?, ?] y)", s=[0, -1]
+    )
+    assert "unknown rank" in found.detail and "(at Unknown#0)" in found.detail

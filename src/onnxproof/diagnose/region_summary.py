@@ -11,7 +11,7 @@ from onnxproof.align.sweep import Sweep
 from onnxproof.align.views import describe
 from onnxproof.analysis.branches import INTERNAL
 from onnxproof.analysis.meaning import written_meaning
-from onnxproof.analysis.values import Value
+from onnxproof.analysis.values import AnalysedNode, Value
 from onnxproof.diagnose.equations import equations_of
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
 from onnxproof.goals.limits import MOST_REGIONS_WRITTEN_OUT
@@ -102,6 +102,16 @@ def _rearrangement(attempt: GoalAttempt) -> Rearrangement | None:
     return Rearrangement(right_shape, split, view.permutation, merged, left_shape)
 
 
+def _where_a_rank_was_lost(analysed: AnalysedNode) -> AnalysedNode:
+    """The earliest opaque node along operands of unknown rank. It may well have a partner, and lie in no region."""
+    first = analysed
+    node: AnalysedNode | None = analysed
+    while node is not None:
+        first = node if node.opaque else first
+        node = next((value.producer for value in node.operands if value and value.any_rank), None)
+    return first
+
+
 def _reason(kernel: Kernel, region: NodeRegion) -> str:
     """Which operator or step stopped the proof: an opaque node, or else the first goal that failed."""
     if not region.failures:
@@ -110,7 +120,8 @@ def _reason(kernel: Kernel, region: NodeRegion) -> str:
     left = [kernel.baseline.nodes[place] for place in sorted(region.left)]
     for side, nodes in (("right", right), ("left", left)):
         for analysed in (analysed for analysed in nodes if analysed.opaque):
-            return f"{analysed.opaque} (the {side} node {analysed.node.id})"
+            reason, root = f"{analysed.opaque} (the {side} node {analysed.node.id})", _where_a_rank_was_lost(analysed)
+            return reason if root is analysed else f"{reason}, since {root.opaque} (at {root.node.id})"
     first = region.failures[0]
     why = " ".join(first.reason.split())
     why = why if len(why) <= _LONGEST_REASON else f"{why[: _LONGEST_REASON - 40]} … {why[-35:]}"
