@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from proof_samples import compared
+from proof_samples import compared, normal
 
 ROWS = "(float[N, 2] x) => (float[?, ?] y)"
 SATURATE = {"assume": ["masks saturate"]}
@@ -83,3 +83,21 @@ def test_a_mask_that_a_sum_takes_back(total):
     weights = {"low": -1e4, "lower": -1e9, "high": 1e4, "zero": 0.0, "last": [-1], "second": [[False], [True]]}
     assert compared(left, right, signature, options=SATURATE, **weights).certificate is None
     assert compared(left, right, signature, options=SATURATE, **weights | {"high": 1.0}).certificate is not None
+
+
+@pytest.mark.parametrize("bound", [("S <= 512",), ()])
+def test_a_fused_attention_with_an_irrational_scale_and_a_counted_mask(bound):
+    """Its count of keys is an int32, so the sequence needs a bound. Without one, that is what is suggested."""
+    signature = "(float[B, S, 2] x, int64[B, S] mask) => (float[?, ?, ?] y)"
+    left = """
+        q = MatMul (x, wq) k = MatMul (x, wk) v = MatMul (x, wv) t = Transpose <perm = [0, 2, 1]> (k)
+        p = MatMul (q, t) s = Mul (p, scale) keep = Cast <to = 9> (mask) row = Unsqueeze (keep, one)
+        m = Where (row, zero, low) h = Add (s, m) a = Softmax (h) y = MatMul (a, v)"""
+    right = """
+        keep = Cast <to = 9> (mask) flags = Cast <to = 6> (keep) count = ReduceSum <keepdims = 0> (flags, one)
+        y = com.microsoft.Attention <num_heads = 1> (x, packed, bias, count)"""
+    parts = {name: normal(seed, 2, 2) for seed, name in enumerate(("wq", "wk", "wv"))}
+    weights = {"packed": np.hstack([*parts.values()]), "bias": [0.0] * 6, "scale": 2**-0.5, "one": [1]} | parts
+    options = {"assume": ["masks saturate", "mask is right-padded", *bound]}
+    result = compared(left, right, signature, options=options, zero=0.0, low=-1e30, **weights)
+    assert result.proven if bound else "S <= 2147483647" in result.suggestions[0]

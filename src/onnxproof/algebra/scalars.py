@@ -122,6 +122,9 @@ def equal(first: Operand, second: Operand) -> Term:
     a, b = alike(first, second)
     if a is b:
         return TRUE
+    for choice, number in ((a, b), (b, a)):  # As when a mask of zeros and ones is turned back into truth values.
+        if choice.op == "ite" and number.is_const and choice.args[1].is_const and choice.args[2].is_const:
+            return ite(choice.args[0], *(const(branch is number, "bool") for branch in choice.args[1:]))
     if a.sort == "int":
         return integers.equal(a, b)
     if a.sort == "bool" and (a.is_const or b.is_const):

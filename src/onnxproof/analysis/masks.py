@@ -7,11 +7,12 @@ from itertools import product
 from math import inf
 from typing import NamedTuple
 
+from onnxproof.algebra.evaluation import Evaluator, read_stored
 from onnxproof.algebra.exactness import at_run_time, exactly, is_constant
 from onnxproof.algebra.rewriting import at
 from onnxproof.algebra.scalars import any_of, equal
 from onnxproof.algebra.scope import current
-from onnxproof.algebra.terms import BINDERS, FALSE, TRUE, Symbol, Term
+from onnxproof.algebra.terms import BINDERS, FALSE, TRUE, Symbol, Term, subterms
 from onnxproof.algebra.trace import traced
 
 SATURATES_AT = -10000
@@ -22,6 +23,7 @@ _MOST_IGNORED = 1000
 _LARGE_FACTOR = 1000  # A product with such a number is a constant that the other factor switches on or off.
 _DEEPEST = 40  # Nodes between a mask and the Softmax that it feeds. Further ones are rare, and count as data.
 _MOST_CASES = 32
+_ALGEBRAIC = ("const", "add", "mul", "inv", "sqrt")
 
 
 class _Sum(NamedTuple):
@@ -166,4 +168,9 @@ def _number(term: Term) -> Fraction | None:
     value = at_run_time(term) if is_constant([term]) else term
     while value.op == "apply" and value.data.startswith(("round_", "approximate")):
         value = value.args[0]  # The last bits do not matter here.
-    return Fraction(value.data) if value.is_const else None
+    if value.is_const:
+        return Fraction(value.data)
+    # Such as the default scale of an attention, 1/√d. Far from every threshold, it is as good as its float64.
+    is_closed = all((part.data if part.op == "apply" else part.op) in _ALGEBRAIC for part in subterms([value]))
+    number = float(Evaluator(read_stored)(value)) if is_closed else inf
+    return Fraction(number) if abs(number) < _SLIGHT / 2 else None

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from onnxproof.algebra.exactness import at_run_time
+from onnxproof.algebra.terms import subterms
 from onnxproof.align.rejoin import by_fingerprint
 from onnxproof.align.sweep import Sweep
 from onnxproof.analysis.assumptions import CONSTANTS_FOLD_ALIKE, MASKS_SATURATE, Claim
@@ -21,6 +22,7 @@ from onnxproof.goals import limits
 from onnxproof.goals.attempt import GoalAttempt, NodeRegion
 from onnxproof.goals.budget import solver_like
 from onnxproof.kernel.kernel import Kernel
+from onnxproof.model.dtypes import DType
 from onnxproof.output.commands import claim_words, command_line
 from onnxproof.refute.confirm import Counterexample
 from onnxproof.refute.hints import failures_in, nodes_of, refuting_trials
@@ -74,6 +76,7 @@ def _additions(kernel: Kernel, regions: Sequence[NodeRegion], found: Refutation 
         if not refuting_trials(failures_in(regions)):
             if saturate:
                 yield Claim(assume=saturate)
+            yield from _within_int32(kernel, saturate)
             yield from _fixed_sizes(kernel, regions)
     if spared := _spared_outputs(kernel, regions):
         yield Claim(outputs=spared)
@@ -96,6 +99,16 @@ def _without_the_difference(
             yield Claim({limit[0].label: 1}, texts)
         else:
             yield Claim(assume=(f"{limit[0].label} <= {limit[1]}", *texts))
+
+
+def _within_int32(kernel: Kernel, saturate: tuple[str, ...]) -> Iterator[Claim]:
+    """A size or a count that passes through int32 is the same only up to its end, which no trial reaches."""
+    most = DType.INT32.limits[1]
+    axes = {name for port in kernel.left.graph.inputs for name in port.shape or () if isinstance(name, str)}
+    sizes = sorted(s.label for s in kernel.baseline.declared.size_symbols if s.label in axes and s.bounds[1] > most)
+    values = (value for value in kernel.context.values.values() if value.dtype is DType.INT32)
+    if sizes and any(part.op == "wrap" for value in values for part in subterms(value.definition)):
+        yield Claim(assume=(*(f"{label} <= {most}" for label in sizes if label.isidentifier()), *saturate))
 
 
 def _fixed_sizes(kernel: Kernel, regions: Sequence[NodeRegion]) -> Iterator[Claim]:

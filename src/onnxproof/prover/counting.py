@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import product
+from itertools import islice, product
 from math import inf
 
 from onnxproof.algebra.polynomials import expand
@@ -13,7 +13,7 @@ from onnxproof.algebra.terms import TRUE, Term, const, lift, subterms
 from onnxproof.goals.limits import MOST_BREAKPOINTS
 from onnxproof.kernel.rules import body_of
 from onnxproof.prover import indices
-from onnxproof.prover.congruence import closed_parts, shared_indices
+from onnxproof.prover.congruence import closed_parts, put, shared_indices
 from onnxproof.prover.proof_builder import Premises
 from onnxproof.prover.ring import ONE, Poly, atoms, is_data
 from onnxproof.prover.search import Case, Progress, Search
@@ -58,6 +58,20 @@ def count_terms(search: Search, difference: Poly, case: Case) -> Progress | None
         found = counted(search, atom, case)
         if found is not None:
             return Progress(search.ring.substitute(difference, {atom: found[0]}), found[1])
+    return None
+
+
+def counts_as_lengths(search: Search, difference: Poly, case: Case) -> Progress | None:
+    """Puts a length for the integer that counts up to it, inside reductions too: a padding mask is summed to one."""
+    parts = list(subterms(atoms(difference)))
+    floors = [part for part in parts if part.op == "floor" and part.args[0].op == "sum" and not part.loose_bound_depth]
+    for total in (part.args[0] for part in floors if not is_data(part)):
+        k = indices.fresh(total.args[0], total, case.guard)
+        lengths = breakpoints(parts_at(total, k)[0], k)[:MOST_BREAKPOINTS]
+        holders = (p for p in parts if p.sort == "int" and not p.loose_bound_depth and total in subterms([p]))
+        for holder, length in product(islice(holders, MOST_BREAKPOINTS), lengths):  # The outermost comes first.
+            if case.points.alike(holder, length) and (premises := search.equal(holder, length, case)) is not None:
+                return put(search, difference, holder, length, search.lemma(equal(holder, length), case, premises))
     return None
 
 

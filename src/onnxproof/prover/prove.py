@@ -46,6 +46,7 @@ from onnxproof.prover.unknowns import Unknowns
 # From the cheap and safe to the costly.
 MOVES: tuple[Move, ...] = (
     congruence.simplify_branches,
+    counting.counts_as_lengths,
     congruence.merge_argmaxes,
     congruence.merge_atoms,
     separation.compare_coefficients,
