@@ -118,6 +118,11 @@ def _declared_ranks(model: onnx.ModelProto) -> dict[str, int]:
     return {port.name: len(port.type.tensor_type.shape.dim) for port in model.graph.input}
 
 
+def _does_not_load(model: onnx.ModelProto) -> bool:
+    (result,) = RUNTIME.run(model, [{}])
+    return isinstance(result, Failure) and result.stage == "load"
+
+
 def _of_rejection(pair: FuzzedPair, result: onnxproof.Result) -> tuple[str, str]:
     witness, on_witness = result.witness, Shown.NOTHING
     if witness is not None and witness.scope == "model":
@@ -131,6 +136,8 @@ def _of_rejection(pair: FuzzedPair, result: onnxproof.Result) -> tuple[str, str]
         return "rejected", ""
     if shown is Shown.UNKNOWN:
         return "rejected, not run", ""
+    if witness is None and _does_not_load(pair.right):
+        return "rejected", ""  # That is evidence by itself, also where the left model runs on no sample.
     if witness is None and _declared_ranks(pair.left) != _declared_ranks(pair.right):
         return "rejected", ""  # Interfaces must agree, though onnxruntime takes any tensor for a declared scalar.
     # Without a witness, the right model is said not to load or to have another interface. Any input shows that.

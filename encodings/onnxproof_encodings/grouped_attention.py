@@ -144,6 +144,7 @@ def group_query_attention(
     if cos is not None and sin is not None:
         expect(cos.rank == 2, f"caches of rank {cos.rank}")
         require_shape(sin, [sin.shape[0], cos.shape[1]], "the sine cache")
+        require(equal(sin.shape[0], cos.shape[0]), "both caches are equally long", necessary=False)
         require(equal(cos.shape[1] % 8, 0) & (2 * cos.shape[1] <= size), "the caches' angles fit a head")
         row = _positions(position_ids, last, longest.item(), kept, minimum(cos.shape[0], sin.shape[0]))
         q, k = (rotated(x, cos, sin, row, rotary_interleaved) for x in (q, k))

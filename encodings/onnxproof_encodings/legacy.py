@@ -42,10 +42,13 @@ def image_scaler(x: Tensor, *, bias: Sequence[Float], scale: Float = f32(1)) -> 
 
 
 @encoding("Crop", until=9)
-def crop(x: Tensor, *, border: Sequence[int], scale: Sequence[int] = ()) -> Tensor:
+def crop(x: Tensor, *, border: Sequence[int], scale: Sequence[int] | None = None) -> Tensor:
     """The border is left, top, right and bottom. `scale` is a height and a width, which replace the last two."""
     expect_floats(x)
-    expect(x.rank == 4 and len(scale) in (0, 2) and min(*border, *scale) >= 0, "this rank, border or scale")
+    expect(
+        x.rank == 4 and (scale is None or len(scale) == 2) and min(*border, *scale or ()) >= 0,
+        "this rank, border or scale",
+    )
     left, top, right, bottom = border
     for axis, before, after in ((2, top, bottom), (3, left, right)):
         length = lift(scale[axis - 2]) if scale else x.shape[axis] - before - after

@@ -73,6 +73,11 @@ class Narrowing:
                     break
         return list(filter(None, chosen))
 
+    def as_a_tokenizer_gives(self) -> list[str]:
+        """No id is negative, and each mask is right-padded."""
+        inputs = (value for value in self._kernel.baseline.inputs.values() if value.dtype and not value.dtype.is_float)
+        return [ladder[0] for value in inputs for ladder in self._ladders(value)]
+
     def _ladders(self, value: Value) -> Iterator[list[str]]:
         """Each lists assumptions on one input, the strongest first."""
         name, dtype = value.name, value.dtype

@@ -69,6 +69,9 @@ def _additions(kernel: Kernel, regions: Sequence[NodeRegion], found: Refutation 
     saturate = (MASKS_SATURATE,) if _has_masks(kernel, regions) else ()
     smallest = None if found is None else found.counterexample or found.suspected
     if found is not None and smallest is not None:
+        # A sweep that stopped early has not reached the regions from which the least assumptions would be read.
+        if saturate and kernel.next_node < len(kernel.right.graph.nodes):
+            yield Claim(assume=(*Narrowing(found, regions, None, saturating=True).as_a_tokenizer_gives(), *saturate))
         yield from _without_the_difference(found, smallest, regions, saturate)
     else:
         if not kernel.context.constants_fold_alike and _has_approximations(kernel):
@@ -158,7 +161,10 @@ def _has_masks(kernel: Kernel, regions: Sequence[NodeRegion]) -> bool:
     nodes = nodes_of(kernel, *regions)
     exits = {name for region in regions for name, _ in region.exits}
     after = (analysed for analysed in kernel.baseline.nodes if not exits.isdisjoint(analysed.node.inputs))
-    attends = any(word in analysed.node.op_type for analysed in (*nodes, *after) for word in ("Softmax", "Attention"))
+    unseen = kernel.baseline.nodes if kernel.next_node < len(kernel.right.graph.nodes) else ()
+    attends = any(
+        word in analysed.node.op_type for analysed in (*nodes, *after, *unseen) for word in ("Softmax", "Attention")
+    )
     stored = (symbol for symbol in kernel.context.symbols.values() if symbol.kind == "stored" and symbol.sort == "real")
     return kernel.context.masks is None and attends and any(symbol.bounds[0] <= SATURATES_AT for symbol in stored)
 

@@ -86,13 +86,14 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     if problems:
         # The runtime skips this check for the experimental operators that ONNX has dropped.
         is_certain = schema.is_standard or bool(node.domain) or not kernels.takes_any_attribute(node)
+        is_certain &= node.op_type != "QLinearWhere"  # It does so for this one too.
         return NodeReport(unknown, [Misfit(f"{subject} {text}", is_certain) for text in problems], fits_schema=False)
     attributes = {**schema.defaults, **node.attributes}
     misfits = [
         Misfit(f"{subject} {problem}", is_standard=False) for problem in refused_attributes(node, attributes, operands)
     ]
     # The runtime infers the types within a function more strictly, and some of its own operators do not pass.
-    if node.is_inlined and not schema.is_standard and _may_fail_in_a_function(node, schema):
+    if node.is_inlined and _may_fail_in_a_function(node, schema):
         misfits.append(Misfit(f"{subject} may not load within a function", is_certain=False, is_standard=False))
     if node.op_type == "EmbedLayerNormalization" and any(x and None in (x.type.shape or ()) for x in operands[2:7]):
         misfits.append(
@@ -121,6 +122,8 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
 
 def _may_fail_in_a_function(node: Node, schema: Schema) -> bool:
     """The runtime's own operators often infer that each output has the type of the first input, whatever it has."""
+    if schema.is_standard:
+        return node.attributes.get("new_axis", 0) not in (0, 1)
     first = [formal.allowed for formal in schema.inputs[:1]]
     return node.op_type in _FAIL_IN_FUNCTIONS or any(formal.allowed not in first for formal in schema.outputs)
 

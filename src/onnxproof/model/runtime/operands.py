@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node
 from onnxproof.model.runtime.facts import Operand
 
@@ -83,6 +86,11 @@ def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
         ends, steps = (x and x.constant for x in operands[2::2])
         pairs = zip(ends.read().flat, steps.read().flat, strict=False) if ends and steps else ()
         return any(int(end) in (2**31 - 1, 2**63 - 1) and step < 0 for end, step in pairs)
+    if node.operator in ("Resize", "Upsample"):  # The kernel rounds a size times its scale to float32 first.
+        stored = [x.constant for x in operands[1:] if x and x.constant and x.constant.dtype is DType.FLOAT32]
+        sizes = [size for size in (operands[0] and operands[0].type.shape) or () if isinstance(size, int)]
+        products = (size * float(scale) for weight in stored for scale in weight.read().flat for size in sizes)
+        return any(abs(product) < 2**24 and int(product) != int(np.float32(product)) for product in products)
     return node.attributes.get("noop_with_empty_axes", 0) not in (0, 1)
 
 
