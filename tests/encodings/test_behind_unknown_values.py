@@ -1,10 +1,13 @@
 """What an optimizer changes behind an operator whose values are not stated."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from proof_samples import model, normal
 
 from onnxproof import compare
+from onnxproof.goals import limits
 
 CODES = np.arange(-16, 16, dtype=np.int8).reshape(1, 4, 8)
 WEIGHTS = {"w": CODES, "r": CODES[:, :2], "scale": [0.1], "zero": np.zeros(1, np.int8), "v": CODES[0, :2], "unit": 0.5}
@@ -21,7 +24,8 @@ def verdict(left, right, signature, **weights):
     models = [model(signature, body, **weights) for body in (left, right)]
     for proto in models:
         proto.opset_import.add(domain="ai.onnx.ml", version=1)
-    return compare(*models, suggest=False).conclusion
+    with patch.multiple(limits, WORK_TO_SEARCH=5000, FURTHER_TRIALS=2):
+        return compare(*models, suggest=False).conclusion
 
 
 @pytest.mark.parametrize(("before", "is_finite"), [("a = Neg (x)", True), ("a = Log (x)", False)])

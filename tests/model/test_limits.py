@@ -65,9 +65,8 @@ def test_node_count(monkeypatch):
 
 def test_graph_arguments_that_double_at_each_call(monkeypatch):
     monkeypatch.setattr(limits, "MAX_NODES", 10_000)
-    body = (
-        "r = local.F# <b = g () => (float[2] o) { o = If (u) <then_branch: graph = @b, else_branch: graph = @b> }> (u)"
-    )
+    twice = "c = Constant <value = bool {1}> () o = If (c) <then_branch: graph = @b, else_branch: graph = @b>"
+    body = f"r = local.F# <b = g () => (float[2] o) {{ {twice} }}> (u)"
     with pytest.raises(InputError, match="more nodes than the limit"):
         load_model(chain(20, body, "<b>"))
 

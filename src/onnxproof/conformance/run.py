@@ -13,6 +13,7 @@ import numpy as np
 from onnxproof.algebra.evaluation import TooLarge
 from onnxproof.analysis.execution import Unknowable
 from onnxproof.analysis.registry import Registry
+from onnxproof.analysis.values import AnalysedNode
 from onnxproof.conformance.comparison import Mismatch, compare_form, compare_values, tensors
 from onnxproof.conformance.evaluate import RunFails, analysed
 from onnxproof.conformance.vectors import Data, Vector, as_folder, find_vectors, folder_digest
@@ -139,13 +140,18 @@ def _dynamic(port: Port, data: Weight, *, declared: bool) -> Port:
     return replace(port, shape=tuple(None if is_free and n else n for n, is_free in zip(data.shape, free, strict=True)))
 
 
+def _holds_unknown_values(node: AnalysedNode) -> bool:
+    """An encoding may state no more of its values than that they are finite."""
+    return not node.recurrences and any(value.symbols and not value.definition for value in node.values)
+
+
 def _compare(
     model: Model, feeds: Mapping[str, Weight], expected: list[Data], tolerances: tuple[float, float], registry: Registry
 ) -> Outcome:
     shapes_agree = False
     try:
         evaluated = analysed(model, {name: weight.read() for name, weight in feeds.items()}, registry)
-        states_values = not any(node.opaque for node in evaluated.baseline.nodes)
+        states_values = not any(node.opaque or _holds_unknown_values(node) for node in evaluated.baseline.nodes)
         for failure in evaluated.failures():
             if failure.necessary or states_values:  # Shapes alone are compared even if it is not known to run.
                 raise failure

@@ -16,12 +16,14 @@ import numpy as np
 from onnxproof.algebra.evaluation import Array
 from onnxproof.algebra.terms import Symbol
 from onnxproof.goals import limits
+from onnxproof.model.dtypes import DType
 from onnxproof.refute.differential import DifferentialRunner, Failure
 from onnxproof.refute.gaps import NAN, Gap, Sides, kinds, tolerance_ratio
 from onnxproof.refute.perturbation import ROUNDOFF, Perturbation
 from onnxproof.refute.reference import ReferenceRunner
 from onnxproof.refute.runs import GIVING_UP, NOT_EVALUATED, Reading, Run, Trial, rounded_to
 
+_BEYOND_EVERY_TYPE = 2.0**256  # But float64.
 _FLOAT64_FLOOR = 2.0**-46  # Of a typical element: what the evaluation itself may be off by.
 
 Observe = Callable[[Perturbation], tuple[Run, Sequence[Sides]]]
@@ -63,7 +65,17 @@ def run_trial(runner: DifferentialRunner, trial: Trial) -> Candidate | None:
         compared = [] if failure else runner.compared(run)
     except NOT_EVALUATED:
         return None
-    return None if run.hazards.overflowed or runner.is_erratic(run) else Candidate(run, failure, compared)
+    if run.hazards.overflowed or any(map(_overflows, compared)) or runner.is_erratic(run):
+        return None
+    return Candidate(run, failure, compared)
+
+
+def _overflows(sides: Sides) -> bool:
+    """A constant that has no symbol passes no hazard on, and a rounding that overflows evaluates to a huge number."""
+    dtype = sides.types[0]
+    if not (sides.same_form and sides.is_float and dtype is not None and dtype is not DType.FLOAT64):
+        return False
+    return bool(np.max(sides.sizes(), initial=0) >= _BEYOND_EVERY_TYPE)
 
 
 def confirm(runner: DifferentialRunner, candidate: Candidate, *, arithmetic: bool = True) -> Counterexample | None:

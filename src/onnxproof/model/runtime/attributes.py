@@ -253,6 +253,7 @@ _RULES: dict[str, Callable[[Node, Attributes, Operands], Iterator[str]]] = {
     "RoiAlign": _roi_align,
     "Transpose": _transpose,
     "com.microsoft.EmbedLayerNormalization": _embeddings,
+    "com.microsoft.QEmbedLayerNormalization": _embeddings,
     "com.microsoft.QLinearAveragePool": _scalar_scales,
     "com.microsoft.QLinearConcat": _quantised_concat,
     "com.microsoft.RotaryEmbedding": _rotary,

@@ -95,7 +95,9 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     # The runtime infers the types within a function more strictly, and some of its own operators do not pass.
     if node.is_inlined and _may_fail_in_a_function(node, schema):
         misfits.append(Misfit(f"{subject} may not load within a function", is_certain=False, is_standard=False))
-    if node.op_type == "EmbedLayerNormalization" and any(x and None in (x.type.shape or ()) for x in operands[2:7]):
+    if node.op_type.endswith("EmbedLayerNormalization") and any(
+        x and None in (x.type.shape or ()) for x in operands[2:7]
+    ):
         misfits.append(
             Misfit(f"{subject} needs weights whose shapes are inferred", is_certain=False, is_standard=False)
         )

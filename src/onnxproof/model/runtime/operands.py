@@ -86,6 +86,8 @@ def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
         ends, steps = (x and x.constant for x in operands[2::2])
         pairs = zip(ends.read().flat, steps.read().flat, strict=False) if ends and steps else ()
         return any(int(end) in (2**31 - 1, 2**63 - 1) and step < 0 for end, step in pairs)
+    if node.operator == "Attention" and any(node.outputs[3:]):  # Inference takes an unknown number of keys for 0.
+        return not all(isinstance(size, int) for x in operands if x for size in x.type.shape or [None])
     if node.operator in ("Resize", "Upsample"):  # The kernel rounds a size times its scale to float32 first.
         stored = [x.constant for x in operands[1:] if x and x.constant and x.constant.dtype is DType.FLOAT32]
         sizes = [size for size in (operands[0] and operands[0].type.shape) or () if isinstance(size, int)]
