@@ -82,11 +82,17 @@ def test_a_bug_in_a_constructor_is_refused_by_the_solver(plant, monkeypatch):
 
 def test_a_bug_that_only_unfolding_meets_is_refused_by_its_own_query(monkeypatch):
     """The query of both sides as given is asked only where no algebra is left, so it must not be the only guard."""
+    left, right = "h = Slice (x, one, six, one) y = Slice (h, one, five, one)", "y = Slice (x, zero, four, one)"
     with exclusive():
-        *_, signature, weights = wrong_coefficient(monkeypatch)
+        kernel = kernel_for(left, right, MATRIX, zero=[0], one=[1], four=[4], five=[5], six=[6])
+        kernel.apply(Enter(0))
+        wrong_offset(monkeypatch)
         monkeypatch.setattr(proofs, "_show_as_given", lambda *_: None)
-        said = objections("h = Mul (x, two) y = Mul (h, three)", "y = Mul (x, eight)", signature, weights)
-        assert "the solver refutes" in said[0]
+        step = Equal("R0.0", "L1.0", None, Proof(("R0.0", "L0.0", "L1.0"), citations=((), ())))
+        with pytest.raises(Refused, match="the solver refutes"):
+            kernel.apply(step)
+        monkeypatch.setattr(Lemmas, "confirm", lambda *_: None)
+        kernel.apply(step)  # Without that query, the bug gives a wrong proof.
     gc.collect()
 
 
