@@ -48,13 +48,15 @@ def _blocks(x: Tensor, axis: int, block: int) -> int:
 
 
 def _blocked(x: Tensor, block: int) -> Tensor:
+    """Blocks are split off first, so that only the place within a block is divided by the sizes of the image."""
     blocks = _blocks(x, 1, block)
-    return reshape(transpose(reshape(x, [x.shape[0], blocks, block, *x.shape[2:]]), [0, 1, 3, 4, 2]), x.shape)
+    split = [x.shape[0], blocks, block, *x.shape[2:]]
+    return reshape(reshape(transpose(reshape(x, split), [0, 1, 3, 4, 2]), split), x.shape)
 
 
 def _plain(x: Tensor, block: int) -> Tensor:
     blocks = _blocks(x, 1, block)
-    laid_out = reshape(x, [x.shape[0], blocks, *x.shape[2:], block])
+    laid_out = reshape(reshape(x, [x.shape[0], blocks, block, *x.shape[2:]]), [x.shape[0], blocks, *x.shape[2:], block])
     return reshape(transpose(laid_out, [0, 1, 4, 2, 3]), x.shape)
 
 
