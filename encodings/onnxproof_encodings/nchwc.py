@@ -15,6 +15,7 @@ from onnxproof.encoding import (
     DType,
     Float,
     Tensor,
+    Term,
     encoding,
     equal,
     intermediate,
@@ -50,7 +51,7 @@ def _blocks(x: Tensor, axis: int, block: int) -> int:
 def _blocked(x: Tensor, block: int) -> Tensor:
     """Blocks are split off first, so that only the place within a block is divided by the sizes of the image."""
     blocks = _blocks(x, 1, block)
-    split = [x.shape[0], blocks, block, *x.shape[2:]]
+    split: list[Term | int] = [x.shape[0], blocks, block, *x.shape[2:]]
     return reshape(reshape(transpose(reshape(x, split), [0, 1, 3, 4, 2]), split), x.shape)
 
 
