@@ -27,6 +27,18 @@ def test_a_limit_is_found_however_it_is_written(left, right):
     assert code(left, right, s=8 / 255, **NUMBERS) == "rejected"
 
 
+def test_a_limit_is_carried_through_arithmetic():
+    left, right = "r = Clip(x, nought, six) y = Mul(r, ten)", f"m = Mul(x, ten) {pair('m', 'y')}"
+    assert code(left, right, s=60 / 255, **NUMBERS) == "faithful"
+    assert code(left, right, s=80 / 255, **NUMBERS) == "rejected"
+
+
+@pytest.mark.parametrize(("first", "holds"), [("Relu", True), ("Identity", False)])
+def test_the_quantiser_of_a_constant_may_stand_for_a_relu(first, holds):
+    left, right = f"r = {first}(w) y = MatMul(x, r)", f"{pair('w', 'r')} y = MatMul(x, r)"
+    assert code(left, right, w=W, s=W.max() / 255, **NUMBERS) == ("faithful" if holds else "rejected")
+
+
 def test_a_clamp_that_was_not_tried_is_no_refutation(monkeypatch):
     monkeypatch.setattr(faithful, "_CLAMP_TRIALS", 0)
     result = verdict(TWO_STEPS, pair("x", "y"), s=6 / 255, **NUMBERS)

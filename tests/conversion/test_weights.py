@@ -131,3 +131,9 @@ def test_a_reshape_does_not_hide_a_factor_that_is_not_folded():
     right = "w = DequantizeLinear(codes, scale) a = MatMul(x, w) r = Reshape(a, same) y = Mul(r, half)"
     given = {"W": W, "half": 0.5, "same": [-1, 8], "codes": CODES, "scale": SCALE * np.float32(1.05)}
     assert "wrong scale, 1.05" in refusal("a = MatMul(x, W) y = Mul(a, half)", right, **given)
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1.0002, "unresolved"), (1.02, "rejected")])
+def test_a_difference_that_one_rounding_explains_is_no_refutation(factor, expected):
+    left, right = "m = Mul(x, a) y = Mul(m, b)", "c = Cast<to = 1>(h) y = Mul(x, c)"
+    assert code(left, right, a=0.3, b=factor, h=np.float16(0.3)) == expected

@@ -159,3 +159,25 @@ def test_a_sum_does_not_hide_a_mask_that_it_adds(scores, expected):
 )
 def test_every_factor_counts_and_constants_are_evaluated(mask, expected):
     assert quantised_between(f"{mask} t = Add(x, m)") == expected
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        "k = Cast<to = 1>(unsigned) m = Neg(k)",
+        "k = Where(keep, nought, ten) m = Sinh(k)",
+        "k = Where(keep, zero_code, low_code) m = DequantizeLinear(k, ten)",
+        "k = Cast<to = 1>(keep) p = MatMul(k, diagonal) m = Mul(p, ten)",
+    ],
+)
+def test_a_mask_may_be_made_from_small_numbers_or_any_type(mask):
+    numbers = {"nought": 0.0, "ten": 10.0, "s": 0.1, "z": np.uint8(128), "diagonal": np.eye(8, dtype="f") * -500}
+    numbers |= {
+        "zero_code": np.int8(0),
+        "low_code": np.int8(-125),
+        "unsigned": np.arange(8, dtype=np.uint16) % 2 * 9999,
+    }
+    left = f"{mask} t = Add(x, m) y = Softmax(t)"
+    result = verdict(left, f"{mask} t = Add(x, m) {pair('t', 'a')} y = Softmax(a)", MASKED, **numbers)
+    assert not result.holds and "mask of" in result.conclusion.detail
+    assert code(left, f"{mask} {pair('x', 'a')} t = Add(a, m) y = Softmax(t)", MASKED, **numbers) == "faithful"

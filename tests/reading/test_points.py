@@ -256,3 +256,35 @@ def test_codes_are_not_resized_with_antialias(antialias, expected):
     right = f'q = QuantizeLinear(x, s, z) r = {resize}(q, "", by) y = DequantizeLinear(r, s, z)'
     given = {"by": np.array([1, 0.5], "f"), "s": 0.1, "z": np.int8(0)}
     assert code(f'y = {resize}(x, "", by)', right, "(float[2, 8] x) => (float[2, 4] y)", **given) == expected
+
+
+@pytest.mark.parametrize(("terms", "holds"), [(8, True), (1, False)])
+def test_a_product_of_one_term_is_no_sum(terms, holds):
+    weights = {"w": W[:terms], "h": W[:terms].astype(np.float16)}
+    left, right = "p = MatMul(x, w) y = Floor(p)", f"v = {FULL}(h) p = MatMul(x, v) y = Floor(p)"
+    assert verdict(left, right, f"(float[N, {terms}] x) => (float[N, 8] y)", **weights).holds == holds
+
+
+@pytest.mark.parametrize(("carried", "expected"), [("x", "faithful"), ("w", "unresolved")])
+def test_a_constant_is_no_data_for_passing_through_a_loop(carried, expected):
+    body = "b (int64 i, bool c, float[8, 8] a) => (bool d, float[8, 8] n) {{ d = Identity(c) {} }}"
+    loop = f'r = Loop<body = {body}>(two, "", {carried}) y = Add(x, r)'
+    left, right = loop.format("n = Neg(a)"), loop.format(f"{pair('a', 'p')} n = Neg(p)")
+    given = {"w": W, "two": np.int64(2), "s": 10.0, "z": np.uint8(128)}
+    assert code(left, right, "(float[8, 8] x) => (float[8, 8] y)", **given) == expected
+
+
+@pytest.mark.parametrize("between", ["k = Dropout(e)", f"{pair('e', 'k', 'fine', 'end')}"])
+def test_an_expanded_constant_stays_one(between):
+    start, given = "n = Shape(x) e = Expand(w, n)", {"w": np.abs(W[0]), "z": np.uint8(128), "end": np.uint8(0)}
+    right = f"{start} {between} {pair('k', 'a')} y = Add(x, a)"
+    assert "step" in refusal(f"{start} y = Add(x, e)", right, s=10.0, fine=0.02, **given)
+    assert code(f"{start} y = Add(x, e)", right, s=0.02, fine=0.02, **given) == "faithful"
+
+
+@pytest.mark.parametrize(("terms", "holds"), [(130_000, True), (140_000, False)])
+def test_the_terms_of_a_dynamic_sum_share_one_zero_point(terms, holds):
+    codes = np.where(np.arange(terms) % 2, 127, -127).astype(np.int8)[:, None]
+    right = "y = com.microsoft.DynamicQuantizeMatMul(x, codes, s)"
+    given = {"codes": codes, "w": codes / np.float32(128), "s": 1 / 128}
+    assert verdict("y = MatMul(x, w)", right, f"(float[N, {terms}] x) => (float[N, 1] y)", **given).holds == holds

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from math import inf, prod
 
 import numpy as np
@@ -23,6 +24,7 @@ from onnxproof.result import Region
 Clamps = dict[str, tuple[float, float]]
 _LARGEST_FLOAT = 3.4e38  # A limit of a Clip from here on is no limit.
 _FIXED_LIMITS = {"Relu": (0.0,), "HardSigmoid": (0.0, 1.0), "HardSwish": (0.0, 1.0, 6.0)}
+_ARITHMETIC: dict[str, np.ufunc] = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
 _LIMITING = {"Clip", "Min", "Max", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 
 
@@ -96,14 +98,16 @@ def other_clamps(translation: Translation, kernel: Kernel, region: Region) -> li
     nodes = reading.model.graph.nodes
     near = _with_moved(nodes, filter(None, (*translation.values_of(region), *at_edges(kernel, region))))
     points = [point for point in reading.builder.points if point.kind == "quantiser" and point.zero is not None]
+    left = [node for node in kernel.left.graph.nodes if node.id in region.left_node_ids]
+    if any(_is_constant(kernel.baseline.scope.get(node.outputs[0])) for node in left if node.outputs):
+        near.update(point.read_as for point in points if reading.builder.is_constant(point.read_as))
     own = [p for p in points if p.read_as in near or reading.builder.shaped_as.get(p.name) in near]
-    left = (node for node in kernel.left.graph.nodes if node.id in region.left_node_ids)
     lacking = Counter(_ends(kernel, kernel.baseline.scope, left))
     lacking -= Counter(_ends(kernel, kernel.scope, (node for node in nodes if node.id in region.right_node_ids)))
     each: Clamps = {}
     for point in own:
         shared = [end for other in points if other.read_as == point.read_as for end in other.clamp or ()]
-        if clamp := _tightest(point, [*lacking, *shared]):
+        if clamp := _tightest(point, [*lacking, *shared]) or _tightest(point, [*_carried(kernel, left, lacking)]):
             each[point.name] = clamp
     singles = [{name: clamp} for name, clamp in reversed(each.items())]
     return [*singles[:1], each, *singles[1:]] if len(each) > 1 else singles
@@ -128,12 +132,37 @@ def _ends(kernel: Kernel, scope: Mapping[str, Value | Weight], nodes: Iterable[N
         if node.op_type not in _LIMITING:
             continue
         yield from (number for number in node.attributes.values() if isinstance(number, float))
-        for held in map(scope.get, node.inputs):
-            if isinstance(held, Weight) or (isinstance(held, Value) and held.is_constant):
-                with suppress(Unknowable, TooLarge):
-                    array = held.read() if isinstance(held, Weight) else Execution(kernel.context).value(held)
-                    if (numbers := np.unique(np.asarray(array, np.float32))).size == 1:
-                        yield float(numbers[0])
+        numbers = (_number(kernel, scope.get(name)) for name in node.inputs)
+        yield from (number for number in numbers if number is not None)
+
+
+def _is_constant(held: Value | Weight | None) -> bool:
+    return isinstance(held, Weight) or (isinstance(held, Value) and held.is_constant)
+
+
+def _number(kernel: Kernel, held: Value | Weight | None) -> float | None:
+    """The one number that a constant holds."""
+    if held is not None and _is_constant(held):
+        with suppress(Unknowable, TooLarge):
+            array = held.read() if isinstance(held, Weight) else Execution(kernel.context).value(held)
+            if (numbers := np.unique(np.asarray(array, np.float32))).size == 1:
+                return float(numbers[0])
+    return None
+
+
+def _carried(kernel: Kernel, left: Sequence[Node], lacking: Collection[float]) -> Iterator[float]:
+    """What the limits that the right model lacks become in the arithmetic with numbers that follows them."""
+    scope = kernel.baseline.scope
+    limits = {node.outputs[0]: [end for end in _ends(kernel, scope, [node]) if end in lacking] for node in left}
+    for node in kernel.left.graph.nodes:
+        if node.operator in _ARITHMETIC and any(map(limits.get, node.inputs)):
+            numbers = (
+                [_number(kernel, scope.get(name))] if not limits.get(name) else limits[name] for name in node.inputs
+            )
+            pairs = [pair for pair in product(*numbers) if None not in pair]
+            with np.errstate(all="ignore"):
+                limits[node.outputs[0]] = [float(_ARITHMETIC[node.operator](*pair, dtype=np.float32)) for pair in pairs]
+            yield from limits[node.outputs[0]]
 
 
 def _tightest(point: Point, ends: Sequence[float]) -> tuple[float, float] | None:

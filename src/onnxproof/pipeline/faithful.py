@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, isclose
 
 from onnxproof.analysis.values import Value
 from onnxproof.certificate.faithful import certify_faithful
@@ -14,7 +14,8 @@ from onnxproof.conversion.detection import unread_quantised
 from onnxproof.conversion.overflow import warnings_of
 from onnxproof.conversion.planning import Plans, find_plans
 from onnxproof.conversion.positions import lost_positions
-from onnxproof.conversion.summary import Fault, Translation
+from onnxproof.conversion.summary import Fault, Translation, at_edges
+from onnxproof.conversion.weights import Choice
 from onnxproof.errors import InputError, counted, quote
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model.validity import new_misfits
@@ -274,11 +275,26 @@ def _doubtful_guess(attempt: _Attempt, plans: Plans) -> str:
         if is_unpaired and (use[0] in values or not still_open):
             return f"no tensor of the left model was found that {quote(choice.constant.name)} rounds"
     blamed = [region for region in still_open if region.status == "rejected"]
+    near = values.union(*(at_edges(attempt.kernel, region) for region in blamed))
+    for use, choice in plans.choices.items():
+        if blamed and use[0] in near and all(_is_within_rounding(region, choice) for region in blamed):
+            return f"{quote(choice.constant.name)} may round a value that the left model computes, but none was found"
     others = [other_clamps(translation, attempt.kernel, region) for region in blamed]
     if others and all(others):
         node = next(point.node for point in attempt.reading.builder.points if point.name in others[0][0])
         return f"the quantiser {quote(node)} may stand for a limit of the left model, but no such reading was proven"
     return ""
+
+
+def _is_within_rounding(region: Region, choice: Choice) -> bool:
+    """Whether a region's sides differ by no more than a few roundings of a narrow float constant would explain."""
+    difference, dtype = region.proof_details.difference, choice.constant.numbers().dtype
+    if difference is None or not dtype.is_float:
+        return False
+    try:
+        return isclose(float(difference.left), float(difference.right), rel_tol=2 * float(dtype.float_info.eps))
+    except ValueError:  # They differ in a shape or a boolean.
+        return False
 
 
 def _described(translation: Translation, attempt: _Attempt | None) -> Result:

@@ -129,7 +129,7 @@ class Builder:
         self.scope.producers |= dict.fromkeys(outputs, node)
         if names and not may_draw(node) and all(map(self.is_constant, filter(None, (*names, *captures)))):
             self.folded |= dict.fromkeys(filter(None, outputs), node)
-        elif node.operator in _REPEATING and (names[0] in self.repeated or self.is_constant(names[0])):
+        elif _repeats(node) and (names[0] in self.repeated or self.is_constant(names[0])):
             self.repeated[first] = self.repeated.get(names[0], names[0])
         elif node.operator == "ConstantOfShape" and isinstance(filling := node.attributes.get("value"), Weight):
             self.repeated[first] = self.add_constant(self.fresh(f"{first}/filling"), filling, home={})
@@ -179,6 +179,10 @@ class Builder:
         exact = cache(lambda: self.value_of(value))
         self.constants.append(Constant(node.outputs[0], (node.id,), lambda: rounded(exact()), exact, []))
         return name
+
+
+def _repeats(node: Node) -> bool:
+    return node.operator in _REPEATING or (node.operator == "Dropout" and not any(node.inputs[2:]))
 
 
 def placeholder(shape: tuple[int, ...]) -> Weight:

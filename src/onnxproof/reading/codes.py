@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxproof.errors import quote
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Node
+from onnxproof.model.graph import Node, Weight
 from onnxproof.reading.allowance import Numbers, largest_of
 from onnxproof.reading.builder import Builder, Real, Stored, attributes_of, padded
 from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCondition, Unread
@@ -167,23 +167,35 @@ def write(builder: Builder, node: Node, value: Real, grid: Grid) -> None:
     if builder.is_constant(value):
         if not np.all((grid.scale > 0) & (grid.scale < inf)):
             raise Unread("its scale is not positive")
+        # A constant that leaves the range may do so because the quantiser stands for a Relu or a Clip.
+        if isinstance(value, str) and grid.is_single and _leaves_range(builder.value_of(value), grid):
+            value = _at_point(builder, node, value, grid)
         read = builder.round_constant(node, value, lambda exact: grid.numbers(grid.quantised(exact)))
     else:
         assert isinstance(value, str)
         read = _at_point(builder, node, value, grid)
         # A constant is no data for being expanded to the shape of some.
         if source := builder.repeated.get(value):
-            _round_repeated(builder, node, source, grid)
+            _round_repeated(builder, node, source, read, grid)
     builder.bind(name, Codes(read, grid), read)
     builder.stand_for_reals.add(name)
 
 
-def _round_repeated(builder: Builder, node: Node, source: str, grid: Grid) -> None:
+def _leaves_range(values: Array, grid: Grid) -> bool:
+    """By more than the one step that a stored code may be clipped by."""
+    low, high = (grid.dtype.limits + np.array([-1, 1]) - grid.zero) * grid.scale
+    return bool(np.any((values < low) | (values > high)))
+
+
+def _round_repeated(builder: Builder, node: Node, source: str, read: str, grid: Grid) -> None:
     if not grid.is_single:
         raise Unread("it quantises a constant by channel, in a shape that is not fixed")
     name, clamp = node.outputs[0], builder.points[-1].clamp or (-inf, inf)
     exact = cache(lambda: np.asarray(np.clip(builder.value_of(source), *clamp)))
     builder.constants.append(Constant(name, (node.id,), lambda: grid.numbers(grid.quantised(exact())), exact, []))
+    if read not in builder.repeated:  # It is still a constant behind the clamp.
+        clamped = Weight.of(DType.FLOAT64, exact().astype(np.float64))
+        builder.repeated[read] = builder.add_constant(builder.fresh(f"{name}/filling"), clamped, home={})
 
 
 def _check_step(builder: Builder, node: Node, grid: Grid) -> bool:

@@ -78,7 +78,7 @@ class Discontinuities:
         self._check_exponent(node)
         self._follow_decisions(node, inputs)
         outputs = [name for name in node.outputs if name and flow.is_real(name)]
-        is_sum = first in flow.data and flow.sums(node)
+        is_sum = first in flow.data and flow.sums(node) and not flow.has_one_term(node)
         # A sum hides only what it sums: a further output may be an operand that is passed on.
         carried = outputs[1:] if is_sum else outputs
         rounded = _first(self.rounded, inputs) or attribute

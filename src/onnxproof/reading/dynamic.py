@@ -17,10 +17,9 @@ from onnxproof.model.graph import Node
 from onnxproof.reading.builder import Builder, Real, Stored, attributes_of, padded, placeholder
 from onnxproof.reading.codes import Codes, Grid, code_type, decode
 from onnxproof.reading.findings import Breach, Point, Unread
-from onnxproof.reading.fused import CONVOLUTION, check_accumulator, check_product, finish_product, reach_of
+from onnxproof.reading.fused import ANY_BYTE, CONVOLUTION, check_accumulator, check_product, finish_product, reach_of
 from onnxproof.reading.recipes import Array
 
-_ANY_BYTE = (-255, 255)  # A code less a zero point that the data decides.
 _ONE = np.ones(())
 
 
@@ -192,7 +191,7 @@ def _operand(builder: Builder, sums: Sums, slot: int, scales: Array) -> tuple[Re
             raise Unread("it multiplies a zero point")
         if builder.held.get(zero) != replace(held, is_zero_point=True):
             _foreign(builder, (node.id,), f"{quote(node.id)} does not use the zero point of {quote(held.source)}")
-        return held.value, _ANY_BYTE
+        return held.value, ANY_BYTE
     zeros = builder.parameter(zero) if zero else np.zeros(())
     rank = len(builder.raw[codes].shape) if codes in builder.raw else 0
     is_conv = node.op_type == "ConvInteger"

@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from math import prod
 
+from onnxproof.errors import quote
 from onnxproof.model.graph import Graph, Node
 from onnxproof.model.scopes import all_graphs, subgraphs
 from onnxproof.reading.builder import Builder
 from onnxproof.reading.codes import MOVERS
 from onnxproof.reading.dynamic import Factor
-from onnxproof.reading.findings import Constant, Point
+from onnxproof.reading.findings import Breach, Constant, Point
 
 # Sums in which every term has about the same weight.
 PLAIN_SUMS = {
@@ -29,6 +30,7 @@ WEIGHTED_SUMS = {
     *("EmbedLayerNormalization", "MeanVarianceNormalization", "LRN", "Softmax", "QLinearSoftmax", "BiasSoftmax"),
     *("Attention", "MultiHeadAttention", "GroupQueryAttention"),
 }
+_MATRIX_PRODUCTS = {name for name in WEIGHTED_SUMS if "MatMul" in name or "Gemm" in name}
 CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 COPIES = {*MOVERS, *CONVERTERS, "Neg", "Abs", "Relu", "Clip", "ConstantOfShape", "If", "Trilu"} - {"Resize"}
 _OF_SHAPE_ALONE = {"Shape", "Size", "SequenceLength", "EyeLike", "RandomNormalLike", "RandomUniformLike"}
@@ -50,11 +52,14 @@ class Flow:
         # A loop carries a value back to its start, and may pass it from state to state, one a round.
         self._rounds = 1 + sum(len(inner.inputs) for inner in all_graphs(graph) if inner is not graph)
         self.data = {port.name for port in graph.inputs if port.name not in builder.raw}
-        self.follow(self._note_data, lambda: len(self.data))
+        self.varying = set(self.data)  # With those that depend only on the sizes of an input.
+        self.follow(self._note_data, lambda: (len(self.data), len(self.varying)))
 
     def _note_data(self, node: Node, point: Point | None) -> None:
         if not self.data.isdisjoint(self.inputs(node)):
             self.data.update(filter(None, node.outputs))
+        if not self.varying.isdisjoint(node.inputs) or node.op_type.startswith("Random"):
+            self.varying.update(filter(None, node.outputs))
 
     def follow(self, visit: Callable[[Node, Point | None], None], progress: Callable[[], object]) -> None:
         for _ in range(self._rounds):
@@ -96,6 +101,26 @@ class Flow:
         shapes = types[node.inputs[0]].shape, types[node.outputs[0]].shape
         before, after = ([n for n in ((None,) if shape is None else shape) if n != 1] for shape in shapes)
         return not op_type.startswith("Reduce") or None in before or before != after
+
+    def has_one_term(self, node: Node) -> bool:
+        """Whether a product is known to multiply each element by one weight, and to sum nothing."""
+        shapes = [self.builder.types[name].shape for name in node.inputs]
+        if node.op_type in _MATRIX_PRODUCTS:
+            axis = -2 if node.attributes.get("transA") else -1
+            return bool(shapes[0]) and (shapes[0] or ())[axis:][0] == 1
+        if "Conv" not in node.op_type or not (filters := shapes[3 if node.op_type == "QLinearConv" else 1]):
+            return False
+        if node.op_type == "ConvTranspose":
+            return filters[0] == node.attributes.get("group", 1) and set(filters[2:]) == {1}
+        return set(filters[1:]) == {1}
+
+    def unmeasured_constants(self) -> Iterator[Breach]:
+        """A value that depends on no input is a weight, also where the reading cannot evaluate it, as in a Loop."""
+        measured = {constant.name for constant in self.builder.constants}
+        for point in self.points.values():
+            if point.kind == "quantiser" and point.name not in self.varying and point.name not in measured:
+                text = f"the quantiser {quote(point.node)} rounds a constant that cannot be evaluated"
+                yield Breach("step", (point.node,), text, is_certain=False)
 
 
 def first_output(node: Node) -> str:

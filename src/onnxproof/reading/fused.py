@@ -17,6 +17,7 @@ from onnxproof.reading.codes import Grid, as_bias, decode, grid_of, move, single
 from onnxproof.reading.findings import Breach, Point, SizeCondition, Unread
 from onnxproof.reading.recipes import Array
 
+ANY_BYTE = (-255, 255)  # A code less a zero point that the data decides.
 _INT32 = 2**31 - 1
 WINDOW: dict[str, Any] = dict.fromkeys(("auto_pad", "kernel_shape", "pads", "strides"))
 CONVOLUTION: dict[str, Any] = {**WINDOW, "dilations": None, "group": None}
@@ -126,8 +127,11 @@ def check_accumulator(
     plus, minus = np.maximum(codes, 0).sum(summed), np.minimum(codes, 0).sum(summed)
     if start.size > 1 and start.shape[-1:] != plus.shape:
         start = np.array([start.min(), start.max()])[:, None]
-    ends = plus * reach[0] + minus * reach[1] + start, plus * reach[1] + minus * reach[0] + start
-    if (worst := max(-np.min(ends[0]) - 1, np.max(ends[1]))) > _INT32:
+    # All terms of a sum share one zero point, and the sum is linear in it.
+    reaches = [(0, 255), (-255, 0)] if reach == ANY_BYTE else [reach]
+    least = min(np.min(plus * low + minus * high + start) for low, high in reaches)
+    greatest = max(np.max(plus * high + minus * low + start) for low, high in reaches)
+    if (worst := max(-least - 1, greatest)) > _INT32:
         cause = "with its bias, " if bias else ""
         text = f"the integer sums of {quote(node.id)} overflow int32: {cause}they can reach {worst:.4g}"
         builder.breaches.append(Breach("accumulator", (node.id,), text))

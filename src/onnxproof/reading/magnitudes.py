@@ -23,6 +23,7 @@ from onnxproof.reading.recipes import Array
 MASK = 1000  # As for `masks saturate`: from this magnitude on, a constant on a score is no longer a bias.
 _LARGEST_EVALUATED = 1 << 20  # Elements. A larger computed constant is bounded from its operands, as data is.
 _BOUNDED = {"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "HardSigmoid", "Softsign", "Sign", "Log", "Exp", "QLinearSigmoid"}
+_STEEP = {"Sinh", "Cosh", "Tan", "Atanh", "BitShift", "ReduceProd", "CumProd"}  # They make large numbers from small.
 _SWITCHING = {*COPIES, "Where", "Add", "Sub", "Mul", "GatherBlockQuantized"}
 _PATTERNS = {"Trilu", "EyeLike", "Where", "Pad"}  # They make zeros and ones from sizes alone.
 # The operands whose elements are in the result: no scale, index or size. All, for an operator that is not listed.
@@ -137,13 +138,15 @@ class Magnitudes:
         """Of a product or a norm: what it adds, and the factors that can write a mask. It mixes all else away."""
         flow, slots = self._flow, _ADDENDS.get(node.op_type, ())
         addends = [name for slot, name in enumerate(node.inputs) if name and slot in slots]
-        tables = (name for name in inputs if flow.is_real(name) and (name not in flow.data or name in self.switches))
+        mixed = set() if flow.has_one_term(node) else {n for n in inputs if n in flow.data and n not in self.switches}
+        tables = (name for name in inputs if flow.is_real(name) and name not in mixed)
         return addends, [name for name in tables if name not in self._learned and name not in addends]
 
     def _of_product(self, node: Node, addends: list[str], factors: list[str]) -> Size:
         alpha, beta = (abs(float(str(node.attributes.get(name, 1.0)))) for name in ("alpha", "beta"))
         shown = max([1.0, *(beta * self.of(name).shown for name in addends)])
-        most = max(alpha, 1.0) * prod(max(self.of(name).most, 1.0) for name in factors if self.of(name).most >= MASK)
+        least = MASK if self.switches.isdisjoint(factors) else 1.0  # A switch only picks from the other factor.
+        most = max(alpha, 1.0) * prod(self.of(name).most for name in factors if self.of(name).most >= least)
         return Size(shown, most + beta * sum(self.of(name).most for name in addends))
 
     def _operands(self, node: Node, inputs: list[str]) -> list[str]:
@@ -187,7 +190,10 @@ class Magnitudes:
         if op_type in ("Pow", "Sqrt", "ReduceSumSquare"):
             return self._of_power(node)
         if op_type == "DequantizeLinear" and node.outputs[0] in self._builder.plan.kept:
-            return self.of(node.inputs[1])
+            codes, scale = (self.of(name) for name in node.inputs[:2])
+            return Size(scale.shown, scale.most * (codes.most + sum(self.of(n).most for n in node.inputs[2:] if n)))
+        if op_type in _STEEP and all(n in self.switches or n not in flow.data or not flow.is_real(n) for n in operands):
+            return Size(shown, inf)
         most = max(mosts) if op_type in COPIES else prod(max(m, 1) for m in mosts) if op_type == "PRelu" else sum(mosts)
         return Size(shown, most * max(self._gain(node), 1.0))
 

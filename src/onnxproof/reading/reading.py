@@ -26,7 +26,6 @@ from onnxproof.errors import quote
 from onnxproof.kernel.interface import all_nodes
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.model import opsets
-from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Model, Node, Port, Weight
 from onnxproof.model.runtime.facts import UNKNOWN, Misfit, Type
 from onnxproof.model.runtime.resolve import resolve
@@ -152,7 +151,7 @@ class Reading:
             name: (magnitude_of(w), w.read)
             for name, w in (*builder.raw.items(), *self.pair.graph.defaults.items())
             if name not in builder.held and name not in builder.stand_for_reals
-            if w.dtype in (*FLOATS.values(), DType.INT16, DType.INT32, DType.INT64)
+            if w.dtype.is_float or w.dtype.is_integral
         }
         for constant, found in self.measures.items():
             name, largest = constant.name, np.inf if found.has_infinity else found.largest
@@ -181,8 +180,10 @@ class Reading:
 
     @property
     def breaches(self) -> list[Breach]:
-        followed = [] if self.unread else [*self.masks.breaches.values(), *self.discontinuities.breaches.values()]
-        return [*followed, *self.builder.breaches]
+        if self.unread:
+            return self.builder.breaches
+        followed = [*self.masks.breaches.values(), *self.discontinuities.breaches.values()]
+        return [*followed, *self.builder.breaches, *self._flow.unmeasured_constants()]
 
     def unmet(self, kernel: Kernel) -> list[SizeCondition]:
         """`kernel` has taken all nodes of the reading."""
