@@ -8,6 +8,7 @@ from functools import reduce
 from operator import mul
 
 from onnxproof.encoding import (
+    TRUE,
     DType,
     Element,
     Fails,
@@ -25,7 +26,7 @@ from onnxproof.encoding import (
     total,
     transpose,
 )
-from onnxproof_encodings.operand_checks import expect, expect_floats, is_exactly, require_shape
+from onnxproof_encodings.operand_checks import expect, expect_floats, is_exactly, is_finite, require_shape
 
 
 @encoding("MatMul")
@@ -64,6 +65,7 @@ def gemm(
     opset: int = 0,
 ) -> Tensor:
     expect_floats(a, b, c)
+    expect(alpha.finite is TRUE, "a factor that is not finite")  # A sum of no terms is never multiplied by it.
     if b.rank > 2 or (a.rank > 2 and opset < 29):
         raise Fails("operands that are not matrices")
     expect(b.rank == 2 and (a.rank == 2 or opset >= 29), "operands that are not matrices")
@@ -111,12 +113,15 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     if len(operands) > 1:
         for label in summed:
             require(sizes[label] >= 1, "no summed axis is empty, which can crash onnxruntime", necessary=False)
-    # An axis that only one operand spans is summed as by ReduceSum, where integers do not wrap around.
+    # onnxruntime multiplies two operands at a time, and sums an axis that only one of them spans first, as by
+    # ReduceSum. There integers do not wrap around, and the order shows if a factor is infinite.
     spanned = [
         {label for label, n in zip(labels, x.shape, strict=True) if n is sizes[label]}
         for labels, x in zip(inputs, operands, strict=True)
     ]
-    if operands[0].dtype.is_integral and any(sum(label in own for own in spanned) < 2 for label in summed):
+    if any(len(operands) > 2 or sum(label in own for own in spanned) < 2 for label in summed) and not (
+        operands[0].dtype.is_float and (len(operands) == 1 or all(map(is_finite, operands)))
+    ):
         return Tensor(operands[0].dtype, shape)
 
     def element(*index: Term) -> Element:

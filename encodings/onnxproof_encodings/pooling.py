@@ -110,8 +110,9 @@ def max_pool(
             lambda k: inside(axes, place, unflatten(k, kernel)),
         )
         found = sources(axes, place, unflatten(tap, kernel))
-        offset = flatten([n, c, *found[::order]], [*x.shape[:2], *x.shape[2:][::order]])
-        return where(tap >= 0, offset, -1) if max(dilations or [1]) > 1 else offset  # A window may miss the image.
+        if max(dilations or [1]) > 1:  # A window may miss the image. onnxruntime then takes -1 on each axis.
+            found = [where(tap >= 0, at, -1) for at in found]
+        return flatten([n, c, *found[::order]], [*x.shape[:2], *x.shape[2:][::order]])
 
     return Tensor(x.dtype, shape, greatest), Tensor(DType.INT64, shape, position)
 

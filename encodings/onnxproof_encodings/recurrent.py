@@ -224,10 +224,12 @@ def rnn(
     return _recur(cell, 1, [x, w, r, bias, lengths, initial], direction, hidden_size, layout, clip)
 
 
-def _expect_no_infinite_gate(x: Tensor, activations: Sequence[str]) -> None:
-    """onnxruntime clips a gate's input to the finite floats, which shows only through an unbounded activation."""
-    is_bounded = {name.lower() for name in activations} <= {"sigmoid", "tanh", "hardsigmoid", "scaledtanh"}
-    expect(is_bounded or is_finite(x), "an input that may be infinite, with these activations")
+def _expect_finite_gates(activations: Sequence[str], *operands: Tensor | None) -> None:
+    """onnxruntime clips a gate's input to the finite floats, and only its Sigmoid and Tanh then act as on the reals."""
+    if not {name.lower() for name in activations} <= {"sigmoid", "tanh"}:
+        given = list(filter(None, operands))
+        expect_floats(*given)
+        expect(all(map(is_finite, given)), "an operand that may not be finite, with these activations")
 
 
 @encoding("GRU", since=7, zero_if_omitted=(3, 5))
@@ -248,7 +250,7 @@ def gru(
     layout: int = 0,
     linear_before_reset: int = 0,
 ) -> tuple[Tensor, ...]:
-    _expect_no_infinite_gate(x, activations)
+    _expect_finite_gates(activations, x, w, r, bias, initial)
     by_way = _per_way(activations, ["Sigmoid", "Tanh"], direction, activation_alpha, activation_beta)
 
     def cell(now: _Round, states: list[Tensor]) -> list[Tensor]:
@@ -263,7 +265,8 @@ def gru(
     return _recur(cell, 3, [x, w, r, bias, lengths, initial], direction, hidden_size, layout, clip)
 
 
-@encoding("LSTM", since=7, zero_if_omitted=(3, 5, 6, 7))
+# Peepholes of zero are not as good as none: they turn an infinite cell into NaN.
+@encoding("LSTM", since=7, zero_if_omitted=(3, 5, 6))
 def lstm(
     x: Tensor,
     w: Tensor,
@@ -283,7 +286,7 @@ def lstm(
     input_forget: int = 0,
     layout: int = 0,
 ) -> tuple[Tensor, ...]:
-    _expect_no_infinite_gate(x, activations)
+    _expect_finite_gates(activations, x, w, r, bias, initial, initial_cell, peepholes)
     by_way = _per_way(activations, ["Sigmoid", "Tanh", "Tanh"], direction, activation_alpha, activation_beta)
     expect_floats(x, peepholes)
     if r.rank == 3:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnxproof.encoding import (
+    TRUE,
     DType,
     Float,
     Tensor,
@@ -176,6 +177,7 @@ def fused_matmul(
     transBatchB: int = 0,
 ) -> Tensor:
     expect_floats(a, b)
+    expect(alpha.finite is TRUE, "a factor that is not finite")  # A sum of no terms is never multiplied by it.
     expect(not (transBatchA or transBatchB) or a.rank == b.rank >= 3, "transposed batches of these ranks")
     expect(not (transA and a.rank > b.rank == 1), "a transposed matrix times a vector, which the kernel gets wrong")
     return matmul(_turned(a, transA, transBatchA), _turned(b, transB, transBatchB)) * alpha

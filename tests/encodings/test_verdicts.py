@@ -127,3 +127,66 @@ def test_a_chain_of_casts_is_refuted_only_within_the_range_of_the_last(last, cod
     header = f'<ir_version: 9, opset_import: ["": 20]> g (int32[n] x) => ({last}[?] y)'
     left, right = (f"{header} {{ f = {first}(x) y = Cast<to={to}>(f) }}" for first in ("Identity", "Cast<to=1>"))
     assert compare(*map(onnx.parser.parse_model, (left, right))).conclusion.code == code
+
+
+def code_of(interface, left, right):
+    header = f'<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]> g {interface}'
+    models = (onnx.parser.parse_model(f"{header} {{ {body} }}") for body in (left, right))
+    return compare(*models, suggest=False).conclusion.code
+
+
+def test_a_float_that_onnxruntime_skips_between_two_casts_bears_no_counterexample():
+    through = "f = Cast<to=1>(x) y = Cast<to={}>(f)"
+    assert code_of("(double[n] x) => (y)", "y = Cast<to=5>(x)", through.format(5)) == "structural"
+    assert code_of("(double[n] x) => (y)", "y = Cast<to=6>(x)", through.format(6)) == "rejected"
+
+
+@pytest.mark.parametrize(("first", "code"), [("Neg", "proven"), ("Reciprocal", "structural")])
+def test_the_order_of_an_einsum_shows_beside_an_infinity(first, code):
+    left = f'r = {first}(z) y = Einsum<equation="i,j->">(r, x)'
+    right = f"r = {first}(z) m = Mul(x, r) y = ReduceSum<keepdims=0>(m)"
+    assert code_of("(float[2] x, float[1] z) => (y)", left, right) == code
+
+
+@pytest.mark.parametrize(("kind", "code"), [("float", "proven"), ("int32", "structural")])
+def test_an_einsum_of_three_integers_may_saturate(kind, code):
+    left, right = 'm = Mul(z, u) y = Einsum<equation="i,i">(x, m)', 'y = Einsum<equation="i,i,i">(x, z, u)'
+    assert code_of(f"({kind}[2] x, {kind}[2] z, {kind}[1] u) => (y)", left, right) == code
+
+
+@pytest.mark.parametrize(("second", "code"), [(1, "proven"), (-1, "rejected")])
+def test_a_window_that_misses_the_image_points_before_its_channel(second, code):
+    pool = "p, y = MaxPool<kernel_shape=[2], dilations=[3], pads=[1, 1]>(x)"
+    assert code_of("(float[1,2,2] x) => (y)", pool, f"y = Constant<value=int64[1,2,1] {{-1, {second}}}>()") == code
+
+
+@pytest.mark.parametrize(("bias", "code"), [("1", "proven"), ("inf", "structural")])
+def test_a_gate_is_clipped_whichever_operand_is_infinite(bias, code):
+    gru = (
+        f"w = Constant<value=float[1,3,1] {{1, 1, 1}}>() b = Constant<value=float[1,6] {{0, 0, {bias}, 0, 0, 0}}>() "
+        'y = GRU<hidden_size=1, activations=["Sigmoid", "Relu"]{}>(x, w, w, b)'
+    )
+    left, right = (gru.replace("{}", more) for more in ("", ', direction="reverse"'))
+    assert code_of("(float[1,1,1] x) => (y)", left, right) == code
+
+
+@pytest.mark.parametrize(("first", "holds"), [("Neg", True), ("Reciprocal", False)])
+def test_peepholes_of_zero_show_beside_an_infinite_cell(first, holds):
+    start = (
+        f"w = Constant<value=float[1,4,1] {{1, 1, 1, 1}}>() p = Constant<value=float[1,3] {{0, 0, 0}}>() c = {first}(z)"
+    )
+    left, right = (f'{start} y = LSTM<hidden_size=1>(x, w, w, "", "", "", c{last})' for last in (", p", ""))
+    assert (code_of("(float[1,1,1] x, float[1,1,1] z) => (y)", left, right) == "proven") == holds
+
+
+@pytest.mark.parametrize(("to", "code"), [(11, "proven"), (17, "structural")])
+def test_a_rounded_constant_does_not_reach_a_float_of_eight_bits(to, code):
+    left = f"c = Constant<value_float=41.0>() m = Div(x, c) y = Cast<to={to}>(m)"
+    right = f"c = Constant<value_float=0.024390243>() m = Mul(x, c) y = Cast<to={to}>(m)"
+    assert code_of("(float[n] x) => (y)", left, right) == code
+
+
+def test_a_left_model_that_overwrites_a_statistic_is_not_proven():
+    start = "m = Neg(u) t, a, b = BatchNormalization<training_mode=1>(x, s, s, m, v)"
+    interface = "(float[2,1] x, float[1] s, float[1] u, float[1] v) => (y)"
+    assert code_of(interface, f"{start} y = Add(t, m)", f"{start} y = Sub(t, u)") not in ("proven", "rejected")

@@ -142,6 +142,24 @@ def test_training_overwrites_the_statistics(other, count):
     assert len(complaints(of_inputs("float[2,1] x, float[1] s, float[1] m, float[1] v", body))) == count
 
 
+@pytest.mark.parametrize(("other", "count"), [("s", 0), ("m", 1)])
+def test_training_overwrites_what_shares_a_buffer_with_a_statistic(other, count):
+    body = f"i = Identity(m) t, a, b = BatchNormalization<training_mode=1>(x, s, s, i, v) y = Add(t, {other})"
+    assert len(complaints(of_inputs("float[2,1] x, float[1] s, float[1] m, float[1] v", body))) == count
+
+
+@pytest.mark.parametrize(("shape", "count"), [("6", 0), ("1", 1)])
+def test_a_slope_in_a_subgraph_does_not_widen_its_input(shape, count):
+    branches = "then_branch = t () => (a) { a = PRelu(x, s) }, else_branch = e () => (b) { b = Neg(x) }"
+    assert len(complaints(of_inputs(f"bool c, float[{shape}] x, float[6] s", f"y = If<{branches}>(c)"))) == count
+
+
+@pytest.mark.parametrize(("kind", "count"), [("uint32", 0), ("int32", 1)])
+def test_an_attribute_decides_the_type_of_a_hash(kind, count):
+    header = f'<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]> g (float[2] x) => ({kind}[2] y)'
+    assert len(complaints(onnx.parser.parse_model(header + "{ y = com.microsoft.MurmurHash3(x) }"))) == count
+
+
 @pytest.mark.parametrize(("bits", "count"), [(0xBC00, 0), (-17408, 1)])
 def test_a_listed_half_float_has_sixteen_bits(bits, count):
     proto = of_inputs("float x", "y = Cast<to=1>(h)")

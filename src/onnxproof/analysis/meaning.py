@@ -9,12 +9,13 @@ from typing import Any
 from onnxproof.algebra.floats import Float
 from onnxproof.analysis.registry import Encoding
 from onnxproof.model import opsets
+from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Graph, Node, Weight
 from onnxproof.model.schemas import schema_of
 
 _JUMPING = {
     *("Floor", "Ceil", "Round", "Sign", "Mod", "ThresholdedRelu", "Shrink", "Hardmax", "OneHot", "Unique"),
-    *("Range", "GridSample", "RoiAlign", "MaxRoiPool", "CropAndResize"),
+    *("Range", "GridSample", "RoiAlign", "MaxRoiPool", "CropAndResize", "QuantizeLinear"),
 }
 
 
@@ -92,4 +93,6 @@ def may_draw(node: Node) -> bool:
 
 def may_jump(node: Node) -> bool:
     """Whether a float result is not continuous in the operands, for a node whose encoding does not say where."""
-    return node.domain == "ai.onnx.ml" or node.op_type in _JUMPING
+    target = node.attributes.get("to") if node.op_type == "Cast" else None
+    is_coarse = any(target == dtype and dtype.is_float and dtype.bits <= 8 for dtype in DType)
+    return is_coarse or node.domain == "ai.onnx.ml" or node.op_type in _JUMPING

@@ -20,7 +20,7 @@ def misfits(graph: Graph) -> Mapping[Misfit, Sequence[str]]:
 
 
 def new_misfits(left: Graph, right: Graph) -> list[Misfit]:
-    """The mistakes that only the right model makes.
+    """The mistakes that only the right model makes, and those that change what the left computes.
 
     If the left model does not load either, the pair is meant for another runtime, and no mistake is certain to matter.
     If it needs another provider than the CPU, the right model may need one too.
@@ -28,7 +28,11 @@ def new_misfits(left: Graph, right: Graph) -> list[Misfit]:
     inherited = misfits(left)
     needs_provider = any(misfit.lacks_kernel for misfit in inherited)
     left_loads = not needs_provider and not any(misfit.is_certain for misfit in inherited)
-    found = []
+    found = [
+        Misfit(f"the left model may not run as written at {quote(nodes[0])}: {misfit.text}", is_certain=False)
+        for misfit, nodes in inherited.items()
+        if misfit.changes_values
+    ]
     for misfit, nodes in misfits(right).items():
         if misfit not in inherited and not (needs_provider and misfit.is_about_cpu):
             state = "is invalid" if misfit.is_standard else "fails" if misfit.is_certain else "may fail"

@@ -142,23 +142,30 @@ def _optional_casts(nodes: Iterable[AnalysedNode], returned: Iterable[Value]) ->
     """The casts to a narrow float that a runtime may leave out, each with what it then passes on.
 
     onnxruntime computes most float16 operators in float32, and drops the casts around them. Only a narrow value that
-    is returned, or cast again to more than a byte, is sure to be rounded. A difference must show without any other
-    rounding.
+    is returned, or cast again to a type of no fewer bits, is sure to be rounded. It drops a cast to float32 too,
+    before a cast to fewer bits. A difference must show without any such rounding.
     """
     every = [inner for analysed in nodes for inner in (analysed, *analysed.inner)]
     casts = [analysed for analysed in every if analysed.node.op_type in _CASTS]
-    to_bytes = [cast for cast in casts if cast.outputs[0] and cast.outputs[0].dtype in (DType.INT8, DType.UINT8)]
-    kept = {*returned, *(analysed.operands[0] for analysed in casts if analysed not in to_bytes)}
+    shortened = {cast.operands[0] for cast in casts if _drops_bits(cast)}
+    kept = {*returned, *(cast.operands[0] for cast in casts if not _drops_bits(cast))}
     skipped: dict[Symbol, Term] = {}
     for analysed in casts:
         source, result = analysed.operands[0], analysed.outputs[0]
         if source is None or result is None or result in kept or result.producer is None:
             continue
-        if is_narrow(result.dtype) and source.dtype in (DType.FLOAT32, DType.FLOAT64):
+        is_optional = is_narrow(result.dtype) or (result.dtype is DType.FLOAT32 and result in shortened)
+        if is_optional and source.dtype in (DType.FLOAT32, DType.FLOAT64):
             unrounded = (at(part, source.shape or (), axes(result.shape or ())) for part in source.element)
             parts = zip(result.element, unrounded, strict=False)
             skipped |= {own.data: given for own, given in parts if own.op == "read" and own.data in result.symbols}
     return skipped
+
+
+def _drops_bits(cast: AnalysedNode) -> bool:
+    source, target = (value.dtype if value else None for value in (cast.operands[0], cast.outputs[0]))
+    is_usual = target is DType.FLOAT16 or (target is not None and target.is_integral and target.bits >= 8)
+    return is_usual and source is not None and target is not None and source.is_float and target.bits < source.bits
 
 
 def _sides(run: Run, name: str, left: Value, right: Value) -> Iterator[Sides]:

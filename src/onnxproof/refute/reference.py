@@ -35,7 +35,10 @@ class ReferenceRunner:
         self.unchecked = [one for one in nodes if not one.encoded or any(map(_is_a_disclaimer, one.conditions))]
         # A node that onnxruntime refuses on loading. One that only lacks a kernel may be meant for another provider.
         refused = misfits(whole_of(kernel.left.graph)).items()
-        self.misfit = next((one for one, at in refused if at and one.is_certain and not one.is_about_cpu), None)
+        self.misfit = next(
+            (one for one, at in refused if at and (one.changes_values or (one.is_certain and not one.is_about_cpu))),
+            None,
+        )
         stored = sum(prod(weight.shape) for weight in kernel.left.graph.constants.values())
         self.is_large = stored > limits.LARGE_MODEL
         conditions = dict.fromkeys((*kernel.baseline.givens, *(c for analysed in nodes for c in analysed.conditions)))

@@ -5,6 +5,8 @@ An optimizer can cause these by removing an Identity node, or by merging equal i
 
 from __future__ import annotations
 
+from collections import Counter
+
 from onnxproof.model.graph import Graph, Node
 from onnxproof.model.scopes import subgraphs
 
@@ -23,10 +25,17 @@ def shared_result(node: Node) -> str | None:
     return None
 
 
-def overwrites_a_shared_operand(node: Node, graph: Graph) -> bool:
+def overwrites_a_shared_operand(node: Node, graph: Graph, *, is_main: bool) -> bool:
     """In training mode, BatchNormalization writes its new statistics over the old ones, for every other reader too."""
     if node.operator != "BatchNormalization" or not any(node.outputs[1:]):
         return False
-    read = [name for other in graph.nodes for name in (*other.inputs, *other.captures)]
-    read += [port.name for port in graph.outputs]
-    return any(read.count(name) > 1 for name in node.inputs[3:])
+    if not is_main:  # The buffer may be an outer value's, or serve the next round too.
+        return True
+    read = Counter(name for other in graph.nodes for name in (*other.inputs, *other.captures))
+    read.update(port.name for port in graph.outputs)
+    # Identity and many others hand on the buffer of an operand, so all that a statistic is made from counts.
+    sources = set(node.inputs[3:])
+    for other in reversed(graph.nodes):
+        if not sources.isdisjoint(other.outputs):
+            sources.update(filter(None, (*other.inputs, *other.captures)))
+    return any(read[name] > 1 for name in sources)

@@ -30,6 +30,7 @@ class Misfit:
     is_standard: bool = True  # Against ONNX's rules, and not only beyond what onnxruntime implements.
     is_about_cpu: bool = False  # Another provider may have a kernel.
     lacks_kernel: bool = False  # The CPU has none, and no function to expand instead.
+    changes_values: bool = False  # The model runs, but not as it is written. That counts in the left model too.
 
 
 class Belief(NamedTuple):

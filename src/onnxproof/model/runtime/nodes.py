@@ -148,8 +148,12 @@ def _named_type(node: Node, place: int, bound: Mapping[str, str]) -> str | None:
     """The type of an output that attributes decide. ONNX's inference gives none if the schema does not allow it."""
     if node.operator == "com.microsoft.QGemm":  # That of its zero point, if it has one.
         return bound.get("TYZ") if any(node.inputs[8:]) else "float32"
+    if node.operator == "com.microsoft.MurmurHash3":
+        return "uint32" if node.attributes.get("positive", 1) == 1 else "int32"
+    if node.operator == "com.microsoft.MatMulInteger16":
+        return "uint32" if bound.get("T1") == bound.get("T2") == "uint16" else "int32"
     if node.domain:
-        return None
+        return bound.get("T1") if node.op_type == "GridSample" else None
     for name in ("stash_type",) if place else _NAME_THE_RESULT:
         if isinstance(number := node.attributes.get(name), int) and (number or name != "output_dtype"):
             label = _LABELS.get(number, f"type {number}")

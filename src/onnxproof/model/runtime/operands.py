@@ -88,6 +88,10 @@ def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
         return any(int(end) in (2**31 - 1, 2**63 - 1) and step < 0 for end, step in pairs)
     if node.operator == "Attention" and any(node.outputs[3:]):  # Inference takes an unknown number of keys for 0.
         return not all(isinstance(size, int) for x in operands if x for size in x.type.shape or [None])
+    if node.operator == "PRelu":  # The kernel broadcasts the input to the slope as well.
+        x, slope = (operand.type.shape if operand else None for operand in operands)
+        aligned = zip((*reversed(x or ()), *[0] * len(slope or ())), reversed(slope or ()), strict=False)
+        return x is not None and any(own == 0 or (own == 1 and other != 1) for own, other in aligned)
     if node.operator in ("Resize", "Upsample"):  # The kernel rounds a size times its scale to float32 first.
         stored = [x.constant for x in operands[1:] if x and x.constant and x.constant.dtype is DType.FLOAT32]
         sizes = [size for size in (operands[0] and operands[0].type.shape) or () if isinstance(size, int)]

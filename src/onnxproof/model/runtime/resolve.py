@@ -104,9 +104,9 @@ class _Resolver:
         for node in graph.nodes:
             operands = [values[name] if name else None for name in node.inputs]
             results = self.node(node, operands, scope)
-            if overwrites_a_shared_operand(node, graph):
-                text = f"{subject_of(node)} overwrites its mean and variance, which another node reads"
-                self.note(Misfit(text, is_certain=False, is_standard=False), node)
+            if overwrites_a_shared_operand(node, graph, is_main=scope.is_main):
+                text = f"{subject_of(node)} overwrites its mean and variance, which another node may read"
+                self.note(Misfit(text, is_certain=False, is_standard=False, changes_values=True), node)
             for slot, (name, result) in enumerate(zip(node.outputs, results, strict=True)):
                 if name in declared:
                     site = None if scope.is_main else returned.get(name, (node.op_type, slot))
