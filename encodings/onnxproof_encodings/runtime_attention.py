@@ -18,6 +18,7 @@ from onnxproof.encoding import (
     encoding,
     equal,
     f32,
+    given,
     given_all,
     known,
     lift,
@@ -272,6 +273,8 @@ def multi_head_attention(
         if past_key is None or past_value is None or is_split or wanted[1:3] != (True, True):
             raise Unsupported("a cache that is incomplete, or not written")
         require_shape(past_value, past_key.shape, "the cache of values")
+        # onnxruntime does not check this, and reads the cache in the layout of the new values.
+        given(equal(v.shape[3], past_value.shape[3]), "a cache of values that may have another head size")
         seen, k, v = past_key.shape[2], concatenate([past_key, k], 2), concatenate([past_value, v], 2)
     scores = with_attention_bias(scaled_scores(q, k, scale), attention_bias)
     is_padding = _padding(mask, q.shape[0], q.shape[2], k.shape[2])

@@ -190,3 +190,15 @@ def test_a_left_model_that_overwrites_a_statistic_is_not_proven():
     start = "m = Neg(u) t, a, b = BatchNormalization<training_mode=1>(x, s, s, m, v)"
     interface = "(float[2,1] x, float[1] s, float[1] u, float[1] v) => (y)"
     assert code_of(interface, f"{start} y = Add(t, m)", f"{start} y = Sub(t, u)") not in ("proven", "rejected")
+
+
+@pytest.mark.parametrize(("divisor", "holds"), [(4, True), (41, False)])
+def test_a_rounded_constant_does_not_reach_the_quantiser_within_an_lstm(divisor, holds):
+    lstm = (
+        "w = Constant<value=int8[1,1,4] {1, 2, 3, 4}>() s = Constant<value=float[1] {0.1}>() "
+        "z = Constant<value=int8[1] {0}>() "
+        'y = com.microsoft.DynamicQuantizeLSTM<hidden_size=1>(m, w, w, "", "", "", "", "", s, z, s, z)'
+    )
+    left = f"c = Constant<value_float={divisor}.0>() m = Div(x, c) {lstm}"
+    right = f"c = Constant<value_float={1 / divisor}>() m = Mul(x, c) {lstm}"
+    assert (code_of("(float[2,1,1] x) => (y)", left, right) == "proven") == holds

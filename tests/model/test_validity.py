@@ -160,6 +160,20 @@ def test_an_attribute_decides_the_type_of_a_hash(kind, count):
     assert len(complaints(onnx.parser.parse_model(header + "{ y = com.microsoft.MurmurHash3(x) }"))) == count
 
 
+@pytest.mark.parametrize(("width", "count"), [(5, 0), (4, 1)])
+def test_a_pool_in_a_subgraph_has_no_window_beyond_its_image(width, count):
+    pool = "MaxPool<kernel_shape=[2], strides=[2], pads=[0, 1], ceil_mode=1>(x)"
+    branches = f"then_branch = t () => (a) {{ a = {pool} }}, else_branch = e () => (b) {{ b = Neg(x) }}"
+    assert len(complaints(of_inputs(f"bool c, float[1,1,{width}] x", f"y = If<{branches}>(c)"))) == count
+
+
+@pytest.mark.parametrize(("kind", "count"), [("float", 0), ("float8e5m2", 1)])
+def test_an_input_that_a_function_ignores_has_an_older_type(kind, count):
+    text = f"""<ir_version: 10, opset_import: ["": 21, "local": 1]> g (float x, {kind} z) => (y) {{ y = local.f(x, z) }}
+        <domain: "local", opset_import: ["": 21]> f (a, b) => (c) {{ c = Neg(a) }}"""
+    assert len(complaints(onnx.parser.parse_model(text))) == count
+
+
 @pytest.mark.parametrize(("bits", "count"), [(0xBC00, 0), (-17408, 1)])
 def test_a_listed_half_float_has_sixteen_bits(bits, count):
     proto = of_inputs("float x", "y = Cast<to=1>(h)")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Node
+from onnxproof.model.graph import Node, Shape
 from onnxproof.model.runtime.facts import Operand
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
@@ -88,6 +89,8 @@ def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
         return any(int(end) in (2**31 - 1, 2**63 - 1) and step < 0 for end, step in pairs)
     if node.operator == "Attention" and any(node.outputs[3:]):  # Inference takes an unknown number of keys for 0.
         return not all(isinstance(size, int) for x in operands if x for size in x.type.shape or [None])
+    if node.op_type.endswith("Pool") and node.attributes.get("ceil_mode") and (node.domain or node.opset < 22):
+        return _has_window_beyond_image(node, operands[0].type.shape if operands[0] else None)
     if node.operator == "PRelu":  # The kernel broadcasts the input to the slope as well.
         x, slope = (operand.type.shape if operand else None for operand in operands)
         aligned = zip((*reversed(x or ()), *[0] * len(slope or ())), reversed(slope or ()), strict=False)
@@ -98,6 +101,21 @@ def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
         products = (size * float(scale) for weight in stored for scale in weight.read().flat for size in sizes)
         return any(abs(product) < 2**24 and int(product) != int(np.float32(product)) for product in products)
     return node.attributes.get("noop_with_empty_axes", 0) not in (0, 1)
+
+
+def _has_window_beyond_image(node: Node, shape: Shape) -> bool:
+    """Inference counts a last window that starts beyond the image, and the kernel does not."""
+    given: Mapping[str, Any] = node.attributes
+    kernel = given.get("kernel_shape", ())
+    count = len(kernel)
+    strides, dilations = (given.get(name) or (1,) * count for name in ("strides", "dilations"))
+    pads = given.get("pads") or (0,) * 2 * count
+    axes = zip((shape or ())[2:], kernel, strides, dilations, pads, pads[count:], strict=False)
+    return any(
+        ceil((size + before + after - (taps - 1) * dilation - 1) / stride) * stride >= size + before
+        for size, taps, stride, dilation, before, after in axes
+        if isinstance(size, int) and stride > 0
+    )
 
 
 def _may_be_single(shape: Sequence[int | str | None]) -> bool:
