@@ -151,15 +151,30 @@ def _is_decisive(axis: Stretch, method: Method) -> bool:
         return known(axis.size * axis.target <= _FINE)
     if not (axis.up.is_const and axis.down.is_const):
         return False
-    if _is_exact(axis.size, Fraction(axis.up.data, axis.down.data)):
+    if _has_exact_places(axis, method):
         return True
+    jump = Fraction(1, 2) if method.rounding.startswith("round") else 0
+    return _avoids(axis, method, lambda place: min((place - jump) % 1, (jump - place) % 1) if place >= 0 else 1)
+
+
+def _has_exact_places(axis: Stretch, method: Method) -> bool:
+    """Whether float32 computes a place exactly wherever it is a whole number or a half."""
+    if method.coordinates == "tf_crop_and_resize":
+        unit = math.lcm(*(bound.denominator for bound in axis.crop))
+        return (axis.is_kept is TRUE and axis.crop == _WHOLE) or known(axis.size * axis.target * unit <= _FINE)
+    if method.coordinates == "half_pixel_symmetric" and not known(equal(axis.size * axis.up, axis.target * axis.down)):
+        return False  # Its offset is a quotient of its own.
+    return _is_exact(axis.size, Fraction(axis.up.data, axis.down.data))
+
+
+def _avoids(axis: Stretch, method: Method, distance: Callable[[Fraction], Fraction | int]) -> bool:
+    """Whether every place is further from a jump than rounding can carry it. A first place of 0 is not rounded."""
     if not axis.target.is_const:
         return False
-    jump = Fraction(1, 2) if method.rounding.startswith("round") else 0
     for i in range(axis.target.data):
         place = Fraction(*(static(part, "a dynamic size") for part in _coordinate(axis, lift(i), method.coordinates)))
-        near = max(_NEAR, place / _FINE)
-        if place > 0 and not near < (place - jump) % 1 < 1 - near:
+        is_start = i == place == 0 and method.coordinates != "half_pixel_symmetric"
+        if not is_start and distance(place) <= max(_NEAR, place / _FINE):
             return False
     return True
 
@@ -363,6 +378,15 @@ def _cropped(x: Tensor, stretches: Sequence[Stretch], method: Method, outside: F
     for axis in stretches:  # onnxruntime ignores the crop of an axis that keeps its size.
         given(axis.crop == _WHOLE or known(~equal(axis.size, axis.target)), "a crop that may keep an axis's size")
     y = resampled(x, stretches, method)
+
+    def stays_off_the_edges(axis: Stretch) -> bool:
+        """Whether rounding cannot decide that a place lies outside."""
+        if axis.crop == _WHOLE or _has_exact_places(axis, method):
+            return True
+        return axis.size.is_const and _avoids(axis, method, lambda at: min(abs(at), abs(at - axis.size.data + 1)))
+
+    if not all(map(stays_off_the_edges, stretches)):
+        return Tensor(x.dtype, y.shape)
 
     def element(*index: Term) -> Element:
         places = [_coordinate(axis, i, method.coordinates) for axis, i in zip(stretches, index, strict=True)]

@@ -202,3 +202,14 @@ def test_a_rounded_constant_does_not_reach_the_quantiser_within_an_lstm(divisor,
     left = f"c = Constant<value_float={divisor}.0>() m = Div(x, c) {lstm}"
     right = f"c = Constant<value_float={1 / divisor}>() m = Mul(x, c) {lstm}"
     assert (code_of("(float[2,1,1] x) => (y)", left, right) == "proven") == holds
+
+
+@pytest.mark.parametrize(
+    ("roi", "picked", "code"), [("0.25, 0.75", "2, 3, 4", "proven"), ("0.2, 0.8", "1, 3, 4", "structural")]
+)
+def test_a_crop_that_float32_rounds_decides_no_position(roi, picked, code):
+    left = (
+        f"r = Constant<value_floats=[{roi}]>() n = Constant<value_ints=[3]>() "
+        'y = Resize<coordinate_transformation_mode="tf_crop_and_resize", nearest_mode="ceil">(x, r, "", n)'
+    )
+    assert code_of("(float[6] x) => (y)", left, f"i = Constant<value_ints=[{picked}]>() y = Gather(x, i)") == code
