@@ -140,7 +140,7 @@ def _measure(command: Sequence[str | Path], cpu_limit: int) -> tuple[Run, int, s
             stdout=stdout,
             stderr=stderr,
             start_new_session=True,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (cpu_limit, cpu_limit)),
+            preexec_fn=lambda: _limit_cpu(cpu_limit),
         )
         watchdog = threading.Timer(_WALL_CLOCK_FACTOR * cpu_limit, _end_group, [process.pid])
         watchdog.start()
@@ -156,10 +156,18 @@ def _measure(command: Sequence[str | Path], cpu_limit: int) -> tuple[Run, int, s
         stderr.seek(0)
         printed, complaints = (stream.read().decode(errors="replace").strip() for stream in (stdout, stderr))
     cpu_seconds = usage.ru_utime + usage.ru_stime
-    is_late = cpu_seconds >= 0.95 * cpu_limit or seconds >= _WALL_CLOCK_FACTOR * cpu_limit
+    # The time that is reported can fall well short of the limit that ended the process, so the signal tells too.
+    is_late = process.returncode == -signal.SIGXCPU or cpu_seconds >= 0.95 * cpu_limit
+    is_late |= seconds >= _WALL_CLOCK_FACTOR * cpu_limit
     detail = complaints.splitlines()[-1] if complaints else f"exit status {process.returncode}"
     run = Run("timeout" if is_late else "error", seconds, cpu_seconds, usage.ru_maxrss * _RSS_UNIT, detail=detail)
     return run, process.returncode, printed
+
+
+def _limit_cpu(seconds: int) -> None:
+    """The soft limit sends SIGXCPU. The hard one sends SIGKILL, as a lack of memory does."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
 
 
 def _end_group(leader: int) -> None:

@@ -1,6 +1,7 @@
 """The benchmark commands, on toy pairs. Nothing is asserted about time."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -80,3 +81,19 @@ def test_wrong_pairs_are_measured_beside_a_right_one():
     done = run("wrong_pairs.py", "--tiny", "--repeats=1")
     assert done.returncode == 0, done.stderr
     assert [row[1] for row in rows(done.stdout)] == ["proven", *["refuted"] * 4]
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("SIGXCPU", "timeout"), ("SIGKILL", "error")])
+def test_a_run_that_the_cpu_limit_ends_is_a_timeout_whatever_time_is_reported(monkeypatch, name, verdict):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    from tool_runs import _measure
+
+    ending = [sys.executable, "-c", f"import signal; signal.raise_signal(signal.{name})"]
+    assert _measure(ending, 60)[0].verdict == verdict
+
+
+def test_the_cpu_limit_ends_a_run_with_its_own_signal(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    from tool_runs import _measure
+
+    assert _measure([sys.executable, "-c", "while True: pass"], 1)[1] == -signal.SIGXCPU
