@@ -420,6 +420,8 @@ def resize(
     expect(not exclude_outside or mode == "cubic" or antialias, "exclude_outside in this mode")
     chosen = [x.axis(axis) for axis in axes or range(x.rank)]
     expect(len(set(chosen)) == len(chosen), "repeated axes")
+    # onnxruntime then takes the axes as they are written, and finds none that is negative.
+    expect(keep_aspect_ratio_policy == "stretch" or min(axes or [0]) >= 0, "negative axes that keep an aspect ratio")
     if sizes is not None and _unless_empty(sizes) is None:
         require(False, "sizes are omitted, and not just empty, beside scales", necessary=False)
     old, scales, sizes = [x.shape[axis] for axis in chosen], _unless_empty(scales), _unless_empty(sizes)

@@ -213,3 +213,12 @@ def test_a_crop_that_float32_rounds_decides_no_position(roi, picked, code):
         'y = Resize<coordinate_transformation_mode="tf_crop_and_resize", nearest_mode="ceil">(x, r, "", n)'
     )
     assert code_of("(float[6] x) => (y)", left, f"i = Constant<value_ints=[{picked}]>() y = Gather(x, i)") == code
+
+
+@pytest.mark.parametrize(("policy", "code"), [("stretch", "proven"), ("not_smaller", "structural")])
+def test_negative_axes_of_a_resize_keep_no_aspect_ratio(policy, code):
+    resize = (
+        f'n = Constant<value_ints=[4, 4]>() y = Resize<keep_aspect_ratio_policy="{policy}", axes=AXES>(x, "", "", n)'
+    )
+    left, right = (resize.replace("AXES", axes) for axes in ("[2, 3]", "[-2, -1]"))
+    assert code_of("(float[1,1,2,4] x) => (y)", left, right) == code

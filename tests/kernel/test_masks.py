@@ -101,3 +101,18 @@ def test_a_fused_attention_with_an_irrational_scale_and_a_counted_mask(bound):
     options = {"assume": ["masks saturate", "mask is right-padded", *bound]}
     result = compared(left, right, signature, options=options, zero=0.0, low=-1e30, **weights)
     assert result.proven if bound else "S <= 2147483647" in result.suggestions[0]
+
+
+@pytest.mark.parametrize(
+    ("between", "proven"),
+    [
+        ("c = Identity (a)", True),
+        ("c = LogSoftmax <axis = 0> (a)", False),
+        ("n = ReduceMean (a, first) c = Sub (a, n)", False),
+        ("n = Neg (a) s = Softplus (n) c = Add (a, s)", False),
+    ],
+)
+def test_a_mask_that_a_function_of_the_scores_cancels(between, proven):
+    left, right = (f"a = Add (x, m) {between} {end}" for end in ("y = Softmax (c)", "e = Add (c, m) y = Softmax (e)"))
+    result = compared(left, right, ROWS, options=SATURATE, m=np.array([0, -10000], "f"), first=[0])
+    assert (result.certificate is not None) == proven

@@ -23,6 +23,7 @@ _MOST_IGNORED = 1000
 _LARGE_FACTOR = 1000  # A product with such a number is a constant that the other factor switches on or off.
 _DEEPEST = 40  # Nodes between a mask and the Softmax that it feeds. Further ones are rare, and count as data.
 _MOST_CASES = 32
+_BOUNDED = ("inv", "erf", "sin", "cos", "atan", "asin")  # They make nothing large of a large number.
 _ALGEBRAIC = ("const", "add", "mul", "inv", "sqrt")
 
 
@@ -44,7 +45,7 @@ class Masks:
 
     def __init__(self) -> None:
         self._found: dict[tuple[Term, Fraction], tuple[_Cases, tuple[Symbol, ...]]] = {}
-        self._magnitudes: dict[Term, float] = {}
+        self._magnitudes: dict[tuple[Term, bool], float] = {}
         self._compared: list[Symbol] = []
 
     @traced(None)
@@ -101,24 +102,31 @@ class Masks:
             return self._table(term, scale)
         return {_UNKNOWN: TRUE} if self._magnitude(term, depth) * abs(scale) >= -_CLEAR_FROM else _DATA
 
-    def _magnitude(self, term: Term, depth: int) -> float:
-        """Of the largest number, weights aside, that reaches a term through arithmetic, choices, casts and sums."""
-        if term not in self._magnitudes:
+    def _magnitude(self, term: Term, depth: int, *, in_log: bool = False) -> float:
+        """Of the largest number, weights aside, that reaches a term through arithmetic, choices, casts and sums.
+
+        An exponential is how an earlier Softmax has used its mask up, unless a logarithm brings that back.
+        """
+        if (term, in_log) not in self._magnitudes:
             if (number := _number(term)) is not None:
                 found = float(min(abs(number), Fraction(2**64)))
             elif term.op in ("var", "bound", "best") or (term.sort == "int" and is_constant([term])):
                 found = 0.0  # A position.
+            elif term.op == "read" and term.data.definition is None:
+                largest = max(map(abs, term.data.stored.bounds)) if term.data.stored else 0
+                found = float(largest) if largest >= -SATURATES_AT else 0.0  # A table of masks is no weight.
             elif term.op == "read":
-                body = term.data.definition
-                found = self._magnitude(body, depth - 1) if body is not None and depth else 0.0
-            elif term.op == "apply" and not term.data.startswith(("sqrt", "round_")):
-                found = 0.0  # The others are bounded, or are how an earlier Softmax has used its mask up.
+                found = self._magnitude(term.data.definition, depth - 1, in_log=in_log) if depth else 0.0
+            elif term.op == "apply" and (term.data in _BOUNDED or (term.data == "exp" and not in_log)):
+                found = 0.0
             else:
-                parts = [arg for arg in term.args[term.op in BINDERS :] if arg.sort != "bool"]
+                is_call = term.op == "apply"  # Its further operands only tell calls apart.
+                parts = term.args[:1] if is_call else [a for a in term.args[term.op in BINDERS :] if a.sort != "bool"]
+                within = in_log or (is_call and term.data == "log")
                 factors = [float(min(abs(c), 2**64)) for _, c in term.data] if term.op == "poly" else []
-                found = max([0.0, *factors, *(self._magnitude(part, depth) for part in parts)])
-            self._magnitudes[term] = found
-        return self._magnitudes[term]
+                found = max([0.0, *factors, *(self._magnitude(part, depth, in_log=within) for part in parts)])
+            self._magnitudes[term, in_log] = found
+        return self._magnitudes[term, in_log]
 
     def _holds_a_large_constant(self, term: Term, depth: int) -> bool:
         return any(total.low or total.high for total in self._cases(term, Fraction(1), depth))
