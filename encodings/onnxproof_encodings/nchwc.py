@@ -23,7 +23,6 @@ from onnxproof.encoding import (
     replaced,
     require,
     reshape,
-    size_of,
     static,
     transpose,
     where,
@@ -138,7 +137,9 @@ def conv(
 
 
 def _pooled(y: Tensor, block: int) -> Tensor:
-    require(size_of(y.shape[2:]) >= 1, "a pooled image is not empty")  # The kernel would divide by zero.
+    height, width = y.shape[2:]  # The kernel divides by the height, and gives an empty result for a width of 0.
+    require((height >= 1) | equal(width, 0), "a pooled image has a row")
+    require(height >= 1, "a pooled image has a row", necessary=False)
     return _result(y, block)
 
 

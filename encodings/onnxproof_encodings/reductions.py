@@ -37,7 +37,7 @@ from onnxproof.encoding import (
     where,
 )
 from onnxproof_encodings.casts import through_float64
-from onnxproof_encodings.operand_checks import expect, may_be_empty
+from onnxproof_encodings.operand_checks import expect, is_constant, may_be_empty
 
 Values = Callable[..., Element]
 Reducer = Callable[[Sequence[Term], Values, DType], Element]
@@ -144,12 +144,14 @@ def _log_sum_exp(extents: Sequence[Term], values: Values, dtype: DType) -> Eleme
     return log(total(extents, lambda *k: exp(values(*k))))
 
 
-def _both_forms(op_type: str, reducer: Reducer, axes_as_input: int = 18) -> tuple[Callable[..., Any], ...]:
+def _both_forms(
+    op_type: str, reducer: Reducer, axes_as_input: int = 18, until: int | None = None
+) -> tuple[Callable[..., Any], ...]:
     @encoding(op_type, until=axes_as_input - 1)
     def with_attribute(x: Tensor, *, axes: Sequence[int] = (), keepdims: int = 1) -> Tensor:
         return with_axes(x, axes or range(x.rank), keepdims)
 
-    @encoding(op_type, since=axes_as_input)
+    @encoding(op_type, since=axes_as_input, until=until)
     def with_input(
         x: Tensor, axes: Tensor | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Tensor:
@@ -179,7 +181,16 @@ reduce_l1_1, reduce_l1_18 = _both_forms("ReduceL1", _l1)
 reduce_l2_1, reduce_l2_18 = _both_forms("ReduceL2", _l2)
 reduce_sum_square_1, reduce_sum_square_18 = _both_forms("ReduceSumSquare", _sum_square)
 reduce_log_sum_1, reduce_log_sum_18 = _both_forms("ReduceLogSum", _log_sum)
-reduce_log_sum_exp_1, reduce_log_sum_exp_18 = _both_forms("ReduceLogSumExp", _log_sum_exp)
+reduce_log_sum_exp_1, reduce_log_sum_exp_18 = _both_forms("ReduceLogSumExp", _log_sum_exp, until=27)
+
+
+@encoding("ReduceLogSumExp", since=28)
+def reduce_log_sum_exp(
+    x: Tensor, axes: Tensor | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Tensor:
+    """onnxruntime has no kernel for it, and the function that it expands instead may overflow on constants."""
+    y: Tensor = reduce_log_sum_exp_18(x, axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
+    return Tensor(y.dtype, y.shape) if x.dtype.is_float and is_constant(x) else y
 
 
 def _running(x: Tensor, axis: int, exclusive: int, reverse: int, reducer: Reducer, neutral: float) -> Tensor:

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from operator_cases import case, check, fed, floats, stored
 from operator_cases.blocked import NCHWC, block_size
+from proof_samples import model
 from random_operands import maybe, normal, pick, size, sizes, window
 
+from onnxproof import compare
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.conformance import evaluate
 
@@ -73,3 +75,24 @@ def test_another_block_size_gives_other_values(monkeypatch):
     assume_block_size(monkeypatch, BLOCK // 2)
     with pytest.raises(AssertionError, match="Mismatched elements"):
         check(case("ReorderInput", fed(floats(1, BLOCK, 2, 2), dynamic=()), **NCHWC))
+
+
+@pytest.mark.parametrize(
+    ("image_shape", "pool", "code"),
+    [
+        ("3, 3", "GlobalMaxPool", "proven"),
+        ("4, W", "MaxPool<kernel_shape=[2, 2]>", "proven"),
+        ("H, 4", "MaxPool<kernel_shape=[2, 2]>", "rejected"),
+    ],
+)
+def test_a_pool_in_blocks_may_give_the_output(image_shape, pool, code, tmp_path):
+    import onnxruntime
+
+    filters = np.random.default_rng(0).standard_normal((BLOCK, BLOCK, 1, 1)).astype("f")
+    left = model(
+        f"(float[1, {BLOCK}, {image_shape}] x) => (float[?,?,?,?] y)", f"c = Conv(x, w) y = {pool}(c)", w=filters
+    )
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "blocked.onnx"), 4
+    onnxruntime.InferenceSession(left.SerializeToString(), options, ["CPUExecutionProvider"])
+    assert compare(left, tmp_path / "blocked.onnx", suggest=False).conclusion.code == code

@@ -186,6 +186,13 @@ def test_a_rounded_constant_does_not_reach_a_float_of_eight_bits(to, code):
     assert code_of("(float[n] x) => (y)", left, right) == code
 
 
+@pytest.mark.parametrize(("opset", "holds"), [(27, True), (28, False)])
+def test_a_log_sum_exp_of_constants_has_a_value_only_where_a_kernel_computes_it(opset, holds):
+    given = "<float[2] c = {2, 1}, float[1] folded = {2.3132617}>"
+    left, right = (f"{given} {{ s = {s} y = Add(x, s) }}" for s in ("ReduceLogSumExp(c)", "Identity(folded)"))
+    assert is_proven(FLOATS, left, right, opset) == holds
+
+
 def test_a_left_model_that_overwrites_a_statistic_is_not_proven():
     start = "m = Neg(u) t, a, b = BatchNormalization<training_mode=1>(x, s, s, m, v)"
     interface = "(float[2,1] x, float[1] s, float[1] u, float[1] v) => (y)"

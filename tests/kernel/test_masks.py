@@ -116,3 +116,12 @@ def test_a_mask_that_a_function_of_the_scores_cancels(between, proven):
     left, right = (f"a = Add (x, m) {between} {end}" for end in ("y = Softmax (c)", "e = Add (c, m) y = Softmax (e)"))
     result = compared(left, right, ROWS, options=SATURATE, m=np.array([0, -10000], "f"), first=[0])
     assert (result.certificate is not None) == proven
+
+
+@pytest.mark.parametrize(("entry", "proven"), [(-1, True), (-10000, False)])
+def test_a_mask_that_data_looks_up_in_a_table_may_lie_on_the_entry_that_is_kept(entry, proven):
+    body = "p = Gather (table, i) a = Add (x, p) s = Add (a, {}) y = Softmax (s)"
+    weights = {"table": np.array([entry, 0], "f"), "near": np.array([0, -1e4], "f"), "far": np.array([0, -3e4], "f")}
+    signature = "(float[N, 2] x, int64[2] i) => (float[?, ?] y)"
+    result = compared(body.format("near"), body.format("far"), signature, options=SATURATE, **weights)
+    assert (result.certificate is not None) == proven

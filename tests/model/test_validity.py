@@ -174,6 +174,20 @@ def test_an_input_that_a_function_ignores_has_an_older_type(kind, count):
     assert len(complaints(onnx.parser.parse_model(text))) == count
 
 
+@pytest.mark.parametrize(("size", "is_certain"), [("3", True), ("n", False)])
+def test_the_count_of_a_top_k_is_checked_on_loading_only_along_a_known_axis(size, is_certain):
+    proto = of_inputs(f"float[{size}] x", "k = Constant<value_ints=[1, 1]>() y, i = TopK(x, k)")
+    assert [misfit.is_certain for misfit in misfits(load_model(proto).graph)] == [is_certain]
+
+
+@pytest.mark.parametrize(("kind", "count"), [("float", 0), ("float16", 1)])
+def test_a_norm_within_a_function_has_one_type(kind, count):
+    text = f"""<ir_version: 10, opset_import: ["": 23, "local": 1]> g (float[2] x, {kind}[2] s) => (y)
+        {{ y = local.f(x, s) }}
+        <domain: "local", opset_import: ["": 23]> f (a, b) => (c) {{ c = RMSNormalization(a, b) }}"""
+    assert sum("within a function" in text for text in complaints(onnx.parser.parse_model(text))) == count
+
+
 @pytest.mark.parametrize(("bits", "count"), [(0xBC00, 0), (-17408, 1)])
 def test_a_listed_half_float_has_sixteen_bits(bits, count):
     proto = of_inputs("float x", "y = Cast<to=1>(h)")

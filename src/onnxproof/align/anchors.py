@@ -7,7 +7,7 @@ from itertools import islice
 
 from onnxproof.align.alignment import Alignment
 from onnxproof.align.fingerprints import agree
-from onnxproof.align.views import candidate_views
+from onnxproof.align.views import candidate_views, moves_nothing
 from onnxproof.analysis.values import Value, is_right, node_of, tensors_of
 from onnxproof.goals.attempt import GoalAttempt
 from onnxproof.goals.limits import DIVERGED_AT_DEPTH, DIVERGED_AT_FAILURES, MOST_CANDIDATES, MOST_REARRANGED
@@ -159,4 +159,7 @@ class Anchors:
         for other in self._alignment.neighbours(value):
             for view in candidate_views(value, other, self._kernel.context.block_size):
                 if agree(fingerprints.of(other), fingerprints.rearranged(value, other, view)):
-                    yield self._alignment.attempts.equal(value, other, view)
+                    # A later node may pass the value on as an output.
+                    yield self._alignment.attempts.equal(
+                        value, other, None if moves_nothing(view, value, other) else view
+                    )

@@ -157,6 +157,8 @@ class Sweep(Alignment):
                 self._close_output(*pair)
             return
         while self.exact.identity(right) != self.exact.identity(left):
+            if self.kernel.cuts.is_cut(find(right)):  # Through a view, so it can take no other partner.
+                return
             if self._converted:
                 representative, value = in_order([find(right), find(left)])
                 self.admit(GoalAttempt(value, representative, reason="the precision changes"))

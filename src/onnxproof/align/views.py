@@ -35,6 +35,12 @@ def candidate_views(value: Value, representative: Value, block: int) -> Iterator
             yield View(split, (0, 1, len(right), *unmoved[2:]), right)
 
 
+def moves_nothing(view: View, value: Value, representative: Value) -> bool:
+    """Whether it only exchanges axes of size 1, between two values of one shape."""
+    moved = [axis for axis in view.permutation if view.split[axis] is not lift(1)]
+    return value.shape == representative.shape == view.merged and moved == sorted(moved)
+
+
 def describe(view: View | None) -> str:
     if view is None:
         return ""

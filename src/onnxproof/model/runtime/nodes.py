@@ -93,7 +93,7 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
         Misfit(f"{subject} {problem}", is_standard=False) for problem in refused_attributes(node, attributes, operands)
     ]
     # The runtime infers the types within a function more strictly, and some of its own operators do not pass.
-    if node.is_inlined and _may_fail_in_a_function(node, schema):
+    if node.is_inlined and _may_fail_in_a_function(node, schema, bound):
         misfits.append(Misfit(f"{subject} may not load within a function", is_certain=False, is_standard=False))
     if node.op_type.endswith("EmbedLayerNormalization") and any(
         x and None in (x.type.shape or ()) for x in operands[2:7]
@@ -106,7 +106,9 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
         try:
             inferred = infer(schema, node, operands)
         except Conflict as conflict:
-            misfits.append(Misfit(f"{subject} fails ONNX's shape inference ({conflict})"))
+            # The runtime's own inference looks at the count of a TopK only along an axis whose size it knows.
+            is_certain = node.op_type != "TopK" or _has_fixed_shape(operands[0])
+            misfits.append(Misfit(f"{subject} fails ONNX's shape inference ({conflict})", is_certain))
     outputs = _outputs(schema, node, inferred or unknown, bound)
     if misfits:
         return NodeReport(outputs, misfits)
@@ -122,8 +124,15 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     return NodeReport(outputs, (), failures, is_covered=is_covered, is_exact=is_exact)
 
 
-def _may_fail_in_a_function(node: Node, schema: Schema) -> bool:
+def _has_fixed_shape(operand: Operand | None) -> bool:
+    shape = operand.type.shape if operand else None
+    return shape is not None and all(isinstance(size, int) for size in shape)
+
+
+def _may_fail_in_a_function(node: Node, schema: Schema, bound: Mapping[str, str]) -> bool:
     """The runtime's own operators often infer that each output has the type of the first input, whatever it has."""
+    if node.operator == "RMSNormalization":  # So does this one, though its result has the type of its scale.
+        return len(set(bound.values())) > 1
     if schema.is_standard:
         return node.attributes.get("new_axis", 0) not in (0, 1)
     first = [formal.allowed for formal in schema.inputs[:1]]
