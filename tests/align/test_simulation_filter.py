@@ -24,3 +24,16 @@ def test_in_a_large_model_a_goal_that_a_last_bit_bars_is_given_up_at_once(monkey
     rest, options = "t = Exp (a) y = Floor (t)", {"suggest": False}
     result = compared(f"a = Div (x, c) {rest}", f"a = Mul (x, d) {rest}", options=options, c=41.0, d=1 / 41)
     assert result.conclusion.code != "proven" and not probed
+
+
+def test_past_a_last_bit_no_goal_is_tried_on_new_inputs(monkeypatch):
+    searched, refusal = set(), Probe.refusal
+
+    def noted(probe, attempt, *, thorough):
+        searched.update([attempt.value.name] * thorough)
+        return refusal(probe, attempt, thorough=thorough)
+
+    monkeypatch.setattr(Probe, "refusal", noted)
+    rest, options = "t = Exp (a) y = Floor (t)", {"suggest": False}
+    result = compared(f"a = Div (x, c) {rest}", f"a = Mul (x, d) {rest}", options=options, c=41.0, d=1 / 41)
+    assert result.conclusion.code != "proven" and searched == {"a"}

@@ -38,6 +38,8 @@ class SimulationFilter:
             return True
         operators = tuple(value.producer.node.op_type for value in through if value.producer)
         thorough = bool(attempt.reason) or (operators not in self._cleared and self._is_risky(through))
+        # Past a last bit, the sides may differ by any amount, so that new inputs tell nothing about this goal.
+        thorough &= not any(value is not attempt.value for value in self._still_off(through))
         if attempt is self._searched or not (thorough or self._is_doubtful(attempt)):
             return False
         if self._probe is None:
@@ -58,14 +60,17 @@ class SimulationFilter:
 
     def _is_off_by_rounding(self, attempt: GoalAttempt, through: Sequence[Value]) -> bool:
         """Whether a last bit bars this goal or one upstream. In a large model, to insist is costly and in vain."""
-        if self._is_large and attempt.value is not None and attempt.reason.endswith(ROUNDING_MATTERS):
+        if attempt.value is not None and attempt.reason.endswith(ROUNDING_MATTERS):
             self._off_by_rounding[attempt.value] = attempt.reason
-            return True
-        upstream = next((v for v in through if v in self._off_by_rounding and v is not attempt.value), None)
-        if upstream is None or self._kernel.cuts.is_cut(upstream):
+            return self._is_large
+        upstream = next((value for value in self._still_off(through) if value is not attempt.value), None)
+        if upstream is None or not self._is_large:
             return False
         attempt.reason = attempt.reason or self._off_by_rounding[upstream]
         return True
+
+    def _still_off(self, cone: Sequence[Value]) -> list[Value]:
+        return [value for value in cone if value in self._off_by_rounding and not self._kernel.cuts.is_cut(value)]
 
     def has_no_evidence(self, attempt: GoalAttempt, through: Sequence[Value]) -> bool:
         """Whether the only cause for doubt is a missing fingerprint. Such values are costly on real inputs too."""
@@ -74,7 +79,7 @@ class SimulationFilter:
             return False
         if self._probe is not None and self._probe.is_downstream_of_a_fault(through):
             return False
-        if not self._off_by_rounding.keys().isdisjoint(through):
+        if self._is_large and not self._off_by_rounding.keys().isdisjoint(through):
             return False
         return self._fingerprints.of(value) is None or self._fingerprints.of(representative) is None
 
