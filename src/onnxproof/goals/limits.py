@@ -658,6 +658,12 @@ FURTHER_TRIALS = 144
 They repeat each style at several sizes, for faults that need both.
 """
 
+RUNS_TO_CONFIRM = 5
+"""The work for confirming the first clear gap, in runs of its input, if less than that is left.
+
+It takes two perturbed runs as a rule, and each costs up to twice a plain one.
+"""
+
 TRIALS_FOR_A_CLEARER = 10
 """The inputs that are still tried once a difference below the tolerances is confirmed.
 

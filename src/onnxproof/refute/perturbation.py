@@ -104,6 +104,19 @@ class CountingEvaluator(Evaluator):
                 self._on_zero(term)
         return result
 
+    def _best(self, term: Term) -> Array:
+        """The first entry of a list that equals a key, as a scatter seeks it, is looked up and not searched for."""
+        _, guard, score = term.args
+        if score.is_const and guard.op == "eq" and guard.args[0].sort == "int" and any(map(_is_a_list, guard.args)):
+            depth = len(self._binders)
+            extent, rank = self._open(term), self._rank + depth
+            keys, entries = (np.asarray(self._get(side)) for side in sorted(guard.args, key=_is_a_list))
+            key_shape = keys.shape[max(keys.ndim - rank, 0) :]
+            if entries.size == extent > 1 and keys.size == prod(key_shape) and keys.dtype == entries.dtype == np.int64:
+                return _first_places(entries.ravel(), keys.reshape(key_shape))
+            del self._binders[depth:]
+        return super()._best(term)
+
     def _check_size(self, term: Term) -> None:
         shapes = []
         for operand in map(self._get_scaled, term.args):
@@ -112,6 +125,18 @@ class CountingEvaluator(Evaluator):
         if prod(np.broadcast_shapes(*shapes)) > self._most:
             raise TooLarge
         self._effort.check()
+
+
+def _is_a_list(term: Term) -> bool:
+    """Whether it depends on the innermost bound index, and on no other index."""
+    return term.loose_bound_depth == 1 and not term.free
+
+
+def _first_places(entries: Array, keys: Array) -> Array:
+    """Where each key first occurs among the entries, or -1."""
+    distinct, places = np.unique(entries, return_index=True)
+    nearest = np.minimum(np.searchsorted(distinct, keys), len(distinct) - 1)
+    return np.where(distinct[nearest] == keys, places[nearest], -1)
 
 
 def _is_large(read: Term) -> bool:

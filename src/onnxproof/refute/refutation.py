@@ -29,7 +29,7 @@ from onnxproof.refute.search import Search, search
 from onnxproof.refute.shrinking import shrink
 from onnxproof.refute.sizes import Sizes
 from onnxproof.refute.solving import solved_values
-from onnxproof.refute.sub_tolerance import SubToleranceDifference, small_gap, sub_tolerance_difference
+from onnxproof.refute.sub_tolerance import SubToleranceDifference, quiet_inputs, small_gap, sub_tolerance_difference
 from onnxproof.refute.trials import Trials, can_be_fed
 from onnxproof.result import Witness
 
@@ -141,7 +141,17 @@ def _search_further(found: Refutation, regions: Sequence[NodeRegion], inputs: It
     runner.effort.limit = runner.effort.spent + work
     guesses = solved_values(runner.kernel, failures_in(regions))
     solved = (trial for numbers in guesses for trial in found.trials.filled_with(numbers))
-    found.search.counterexample = search(runner, chain(solved, inputs), most=limits.FURTHER_TRIALS).counterexample
+    trials = chain(solved, _quiet_inputs(found, regions), inputs)
+    found.search.counterexample = search(runner, trials, most=limits.FURTHER_TRIALS).counterexample
+
+
+def _quiet_inputs(found: Refutation, regions: Sequence[NodeRegion]) -> Iterator[Trial]:
+    """With large tensors, few inputs can be tried, and no inner value is scaled. So these come before the others."""
+    ordinary = found.search.ordinary
+    if ordinary is not None and ordinary.run.focus is not None:
+        for region in regions[: limits.MOST_REGIONS_AMPLIFIED]:
+            with suppress(*NOT_EVALUATED):
+                yield from quiet_inputs(found.runner, ordinary, region)
 
 
 def _shrink_and_blame(found: Refutation, regions: Sequence[NodeRegion]) -> None:

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge
 from onnxproof.algebra.functions import FUNCTIONS, ROUNDED_TYPES
 from onnxproof.algebra.ranges import signs
-from onnxproof.algebra.terms import ZERO, Symbol, Term, subterms
+from onnxproof.algebra.rewriting import Rewriter
+from onnxproof.algebra.terms import FALSE, ZERO, Symbol, Term, subterms
 from onnxproof.analysis.constant_arithmetic import is_approximate
 from onnxproof.analysis.context import AnalysisContext
 from onnxproof.analysis.execution import Execution, Unknowable
@@ -144,6 +145,8 @@ class Run(ConeExecution):
         if self._bytes_held + size > limits.BYTES_OF_A_RUN:
             raise TooLarge
         value = self.context.owners.get(symbol)
+        if symbol.sort == "bool":  # Few values are NaN or infinite, and to search for those costs more than the sums.
+            body = _without(body, frozenset(filter(self._is_nowhere_true, body.symbols)))
         with self._computing(value, symbol):
             array = super()._compute_at(symbol, body, window)
         self._bytes_held += size
@@ -154,6 +157,9 @@ class Run(ConeExecution):
             return perturbation.near_zero(array, value) if symbol.sort == "real" else array
         self.hazards.note(symbol, value, array)
         return rounded_to(value.dtype, array) if self.reading.typed and symbol.sort == "real" else array
+
+    def _is_nowhere_true(self, symbol: Symbol) -> bool:
+        return symbol.sort == "bool" and symbol in self.arrays and not np.any(self.arrays[symbol])
 
     @contextmanager
     def _computing(self, value: Value | None, symbol: Symbol | None) -> Iterator[None]:
@@ -250,6 +256,18 @@ class Run(ConeExecution):
             self.hazards.overflowed.add(symbol)
         elif function.data == "inv":
             self.hazards.zero_divisors.add(symbol)
+
+
+def _without(term: Term, false: frozenset[Symbol]) -> Term:
+    """The term where these tensors are false everywhere."""
+    known: dict[frozenset[Symbol], Term] = term.cache.setdefault("without", {})
+    if false not in known:
+        rewrite = Rewriter(
+            lambda part: FALSE if part.op == "read" and part.data in false else part,
+            skip=lambda part: false.isdisjoint(part.symbols),
+        )
+        known[false] = rewrite(term)
+    return known[false]
 
 
 def rests_on_approximation(term: Term) -> bool:

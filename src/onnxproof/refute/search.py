@@ -33,12 +33,15 @@ def search(runner: DifferentialRunner, trials: Iterable[Trial], *, most: int) ->
     patience = limits.TRIALS_FOR_A_CLEARER
     with suppress(GaveUp, OutOfTime):
         for trial in islice(trials, most):
+            before = runner.effort.spent
             candidate = run_trial(runner, trial)
             if candidate is None:
                 continue
             if trial.generic and found.ordinary is None and candidate.failure is None:
                 found.ordinary = candidate
             if candidate.tolerance_ratio >= _least_worth_confirming(runner, found, trial):
+                if candidate.tolerance_ratio >= 1 and not found.unconfirmed:  # The limit must not waste a clear gap.
+                    runner.effort.grant(limits.RUNS_TO_CONFIRM * (runner.effort.spent - before))
                 with suppress(*NOT_EVALUATED):
                     _keep_the_clearer(found, confirm(runner, candidate))
             if found.counterexample is not None:

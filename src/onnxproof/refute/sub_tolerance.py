@@ -17,10 +17,12 @@ from onnxproof.refute.confirm import Candidate, Counterexample, always_shows, co
 from onnxproof.refute.differential import DifferentialRunner
 from onnxproof.refute.gaps import Gap, relative_gap
 from onnxproof.refute.lifting import with_a_small_row
-from onnxproof.refute.local import entries, region_gap
+from onnxproof.refute.local import entries, exits, region_gap
 from onnxproof.refute.runs import Run, Trial
 
 _SCALES = (1e-2, 1e-3, 1e-4, 1e-5, 3e-6, 1e-6, 1e-8, 1e-12)  # Of an entry, at which one epsilon or another matters.
+_QUIET_SCALES = (1e-3, 1e-6, 1e-9, 1e-12)  # Of the float inputs.
+_LOUD_GAP = 1e-2  # A relative gap of a region that is likely to show at the outputs.
 _GROWTH = 100  # By this factor a gap must grow as the entry shrinks, or else the entry's size is not what hides it.
 _LIFTED_RATIO = 4  # A runtime's rounding moves a small row, so a witness that rests on one must be amply clear.
 _SCALAR = 4  # A stored tensor of up to so many elements is a number of a formula, and no layer's weight.
@@ -64,6 +66,27 @@ def sub_tolerance_difference(
     if injected is not None and is_visible and (as_it_is := confirm(runner, ordinary, arithmetic=False)):
         return SubToleranceDifference(region, gap, as_it_is)
     return injected
+
+
+def quiet_inputs(runner: DifferentialRunner, ordinary: Candidate, region: NodeRegion) -> Iterator[Trial]:
+    """The ordinary input, scaled down until the region's small gap is a large one. Nothing after the region is run."""
+
+    def gap_in(run: Run) -> float:
+        return max(map(relative_gap, exits(run, region.failures)), default=0)
+
+    start = ordinary.run.trial
+    before = gap_in(ordinary.run)
+    if not 0 < before <= limits.SMALL_GAP or any(x.size > limits.LARGEST_RANDOM_INPUT for x in start.feeds.values()):
+        return
+    for scale in _QUIET_SCALES:
+        feeds = {name: np.asarray(x * scale, x.dtype) if x.dtype.kind == "f" else x for name, x in start.feeds.items()}
+        trial = replace(start, feeds=feeds)
+        gap = gap_in(runner.run(trial))
+        if gap > _LOUD_GAP:
+            yield trial
+            return
+        if gap <= _GROWTH * before:
+            return
 
 
 @dataclass(frozen=True)
