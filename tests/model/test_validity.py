@@ -188,6 +188,13 @@ def test_a_norm_within_a_function_has_one_type(kind, count):
     assert sum("within a function" in text for text in complaints(onnx.parser.parse_model(text))) == count
 
 
+@pytest.mark.parametrize(("axes", "count"), [("<axes=[0, 2, 3]>", 0), ("", 1)])
+def test_a_norm_within_a_function_states_its_axes(axes, count):
+    text = f"""<ir_version: 10, opset_import: ["": 13, "local": 1]> g (float[2,2,2,2] x) => (y) {{ y = local.f(x) }}
+        <domain: "local", opset_import: ["": 13]> f (a) => (c) {{ c = MeanVarianceNormalization{axes}(a) }}"""
+    assert len(complaints(onnx.parser.parse_model(text))) == count
+
+
 @pytest.mark.parametrize(("bits", "count"), [(0xBC00, 0), (-17408, 1)])
 def test_a_listed_half_float_has_sixteen_bits(bits, count):
     proto = of_inputs("float x", "y = Cast<to=1>(h)")

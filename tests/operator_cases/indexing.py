@@ -46,6 +46,7 @@ CASES = [
     *(case(f"Reduce{op}", fixed(integers(2, 5, dtype=np.int32)), stored([1]), name="int") for op in REDUCTIONS[:8]),
     *(case(op, np.array([[True, False], [True, True]]), stored([1]), name="bool") for op in ["ReduceMax", "ReduceMin"]),
     case("ReduceLogSumExp", np.float32([[900, 899], [-900, -901]]), stored([1]), name="large"),
+    case("ReduceLogSumExp", floats(2, 3), stored([1]), opset=28),
     *(
         case(f"Reduce{op}", fixed(np.int32([2**31 - 1, 2**31 - 1, 5])), name="saturates")
         for op in ["Sum", "Prod", "L2"]

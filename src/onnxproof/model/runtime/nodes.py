@@ -133,6 +133,8 @@ def _may_fail_in_a_function(node: Node, schema: Schema, bound: Mapping[str, str]
     """The runtime's own operators often infer that each output has the type of the first input, whatever it has."""
     if node.operator == "RMSNormalization":  # So does this one, though its result has the type of its scale.
         return len(set(bound.values())) > 1
+    if node.operator == "MeanVarianceNormalization":  # Its own function is then inferred without the default.
+        return "axes" not in node.attributes
     if schema.is_standard:
         return node.attributes.get("new_axis", 0) not in (0, 1)
     first = [formal.allowed for formal in schema.inputs[:1]]
