@@ -288,3 +288,48 @@ def test_the_terms_of_a_dynamic_sum_share_one_zero_point(terms, holds):
     right = "y = com.microsoft.DynamicQuantizeMatMul(x, codes, s)"
     given = {"codes": codes, "w": codes / np.float32(128), "s": 1 / 128}
     assert verdict("y = MatMul(x, w)", right, f"(float[N, {terms}] x) => (float[N, 1] y)", **given).holds == holds
+
+
+@pytest.mark.parametrize(("power", "holds"), [("Pow(x, e)", False), ("Pow(positive, e)", True)])
+def test_an_exponent_that_is_computed_from_rounded_constants_needs_a_base_that_is_not_negative(power, holds):
+    end, given = f"e = Add(a, b) p = {power} y = Add(x, p)", {"a": 0.3, "b": 2.7, "positive": 5.0}
+    right = f"r = {FULL}(h) {end.replace('Add(a, b)', 'Add(r, b)')}"
+    assert code(end, right, h=np.float16(0.3), **given) == ("faithful" if holds else "unresolved")
+
+
+@pytest.mark.parametrize(("exponent", "holds"), [(2047.0, True), (2049.0, False)])
+def test_a_whole_exponent_stays_what_it_is(exponent, holds):
+    assert verdict("y = Pow(x, e)", f"r = {FULL}(h) y = Pow(x, r)", e=exponent, h=np.float16(exponent)).holds == holds
+
+
+@pytest.mark.parametrize(("size", "holds"), [(2, True), (1, False)])
+@pytest.mark.parametrize("summed", ["GlobalAveragePool({})", 'Einsum<equation = "ijk->ij">({})'])
+def test_a_pool_over_one_element_is_no_sum(summed, size, holds):
+    left, right = (
+        f"{start} p = {summed.format(name)} y = Floor(p)" for start, name in (("", "x"), (pair("x", "a"), "a"))
+    )
+    assert verdict(left, right, f"(float[N, 8, {size}] x) => (y)", s=0.1, z=np.uint8(128)).holds == holds
+
+
+@pytest.mark.parametrize(("factor", "holds"), [(-2.0, True), (-1024.0, False)])
+def test_a_negative_step_is_limited_too(factor, holds):
+    right = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, read, z)"
+    assert verdict("y = Mul(x, factor)", right, factor=factor, s=0.5, read=factor / 2, z=np.uint8(128)).holds == holds
+
+
+@pytest.mark.parametrize(("end", "holds"), [(3.0, True), (3e38, False)])
+def test_a_dynamic_quantiser_of_a_constant_needs_a_finite_range(end, holds):
+    right = "n = Neg(c) q, s, z = DynamicQuantizeLinear(n) d = DequantizeLinear(q, s, z) y = Add(x, d)"
+    assert verdict("d = Neg(c) y = Add(x, d)", right, c=np.float32([end, -end] * 4)).holds == holds
+
+
+def test_a_weight_that_arithmetic_decodes_is_undecided():
+    codes, scale = quantised(W)
+    right = f"f = {FULL}(codes) v = Mul(f, s) y = MatMul(x, v)"
+    assert code("y = MatMul(x, w)", right, w=W, codes=codes, s=scale) == "unresolved"
+
+
+def test_an_integer_product_of_two_stored_operands_is_undecided():
+    codes, scale = quantised(W)
+    right = "p = com.microsoft.MatMulIntegerToFloat(codes, codes, s, s) y = MatMul(x, p)"
+    assert code("p = MatMul(w, w) y = MatMul(x, p)", right, w=W, codes=codes, s=scale) == "unresolved"

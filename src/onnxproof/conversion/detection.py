@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import chain
+from math import prod
 
 from onnxproof.kernel.interface import all_nodes
 from onnxproof.model.dtypes import DType
-from onnxproof.model.graph import Model, Node
+from onnxproof.model.graph import Model, Node, Weight
 
 _NARROW = (DType.FLOAT16, DType.BFLOAT16)
 _QUANTISED = ("Quantize", "QLinear", "Integer", "NBits", "Bnb4", "FpQ4")
@@ -21,7 +23,16 @@ def unread_quantised(left: Model, reading: Model) -> Node | None:
     """A quantised operator that the reading has kept and the left model lacks. Its rounding would look like a fault."""
     own = {node.operator for node in all_nodes(left)}
     kept = (node for node in all_nodes(reading) if node.domain == "com.microsoft" and node.operator not in own)
-    return next(filter(_is_quantised, kept), None)
+    theirs = {weight.dtype for weight in left.graph.constants.values()}
+    stored = reading.graph.constants.items()
+    tables = {name for name, weight in stored if _holds_codes(weight) and weight.dtype not in theirs}
+    readers = (node for node in all_nodes(reading) if not tables.isdisjoint(node.inputs))
+    return next(chain(filter(_is_quantised, kept), readers), None)
+
+
+def _holds_codes(weight: Weight) -> bool:
+    """A tensor of bytes or less may be a weight that plain arithmetic decodes."""
+    return (weight.dtype.is_float or weight.dtype.is_integral) and weight.dtype.bits <= 8 and prod(weight.shape) > 1
 
 
 def _marks(model: Model) -> Counter[str]:

@@ -274,8 +274,8 @@ def _rescaled(builder: Builder, reader: Node, codes: Codes, grid: Grid) -> str:
         builder.breaches.append(Breach("zero point", (reader.id,), text))
     if written.scale == grid.scale:
         return codes.value
-    if grid.scale > 0 and not builder.is_constant(codes.value):  # The step that the value has from here on.
-        _check_step(builder, reader, grid)
+    if grid.scale and not builder.is_constant(codes.value):  # The step that the value has from here on.
+        _check_step(builder, reader, replace(grid, scale=np.abs(grid.scale)))
     builder.mismatches.append(Mismatch(reader.id, float(written.scale), float(grid.scale)))
     name = f"{reader.outputs[0]}/rescaled"
     ratio = builder.number(f"{name}/by", float(grid.scale / written.scale), builder.plan.wide)

@@ -7,13 +7,15 @@ the left model too, so nothing is followed through one.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from onnxproof.errors import quote
 from onnxproof.model.graph import Node
-from onnxproof.reading.findings import Breach, Point
+from onnxproof.reading.builder import Stored
+from onnxproof.reading.findings import Breach, Point, Unread
 from onnxproof.reading.flow import COPIES, PLAIN_SUMS, WEIGHTED_SUMS, Cause, Flow, first_output
 
 # Float operators that jump, with the operands in which they do. None stands for all.
@@ -30,6 +32,7 @@ _SIZES: dict[str, tuple[int, ...] | None] = {
 }
 # These choose among many elements. A near tie may go either way in the left model too, as in any maximum.
 SELECTIONS = {"ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression", "MaxPool"}
+_SAME_ELEMENTS = {"Identity", "Cast", "CastLike", "DequantizeLinear", "Reshape", "Squeeze", "Unsqueeze", "Expand"}
 # Exporters write `any` and `all` with these, on integers that are compared again at once.
 _COUNTING = {"Cast", "ReduceSum", "ReduceMax", "ReduceMin"}
 
@@ -47,11 +50,13 @@ class Discontinuities:
         default_factory=dict
     )  # Booleans that narrow arithmetic decides, and their counts.
     converted: set[str] = field(default_factory=set)  # Rounded by nothing but a Cast, and only copied since.
+    copied: set[str] = field(default_factory=set)  # Holds the elements of one rounded constant, and no others.
     breaches: dict[str, Breach] = field(default_factory=dict)
     selections: dict[str, Node] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         flow = self.flow
+        self.copied.update(self.rounded)
         for point in flow.points.values():
             if point.kind == "input":
                 self.rounded[point.name] = Cause("", f"the {point.dtype.label} input {quote(point.name)}")
@@ -86,6 +91,8 @@ class Discontinuities:
         # A DequantizeLinear that keeps its meaning multiplies, in the type of its result.
         is_copy = op_type in COPIES and first not in flow.builder.plan.kept
         is_converted = is_copy and all(name in self.converted for name in inputs if name in self.rounded)
+        if op_type in _SAME_ELEMENTS and node.id and is_copy and not point and inputs[0] in self.copied:
+            self.copied.update(outputs)
         for name in outputs:
             if rounded and name in carried:
                 self.rounded.setdefault(name, rounded)
@@ -119,13 +126,27 @@ class Discontinuities:
                 self._jump(decided, node, "an integer")
 
     def _check_exponent(self, node: Node) -> None:
-        """A negative base has a power only for a whole exponent. Whether the base can be negative is not known."""
-        cause = self.rounded.get(node.inputs[1]) if node.op_type == "Pow" and node.inputs[0] in self.flow.data else None
-        if cause and cause.constant:
+        """A negative base has a power only for a whole exponent, and its sign turns on whether that is even."""
+        cause = self.rounded.get(node.inputs[1]) if node.op_type == "Pow" else None
+        if cause is None or self._is_never_negative(node.inputs[0]):
+            return
+        if cause.constant and node.inputs[1] in self.copied:
             exact, stored = cause.constant.exact(), cause.constant.numbers().decoded().astype(np.float32)
-            if np.any((np.rint(exact) == exact) != (np.rint(stored) == stored)):
-                place = f"the exponent of {quote(node.id)}, where only a whole number takes a negative base"
-                self._breach(cause, node.id, place, is_certain=False)
+            if np.all(np.where((np.rint(exact) == exact) | (np.rint(stored) == stored), exact == stored, True)):
+                return
+        place = f"the exponent of {quote(node.id)}, where only a whole number takes a negative base"
+        self._breach(cause, node.id, place, is_certain=False)
+
+    def _is_never_negative(self, name: str) -> bool:
+        builder = self.flow.builder
+        held = builder.held.get(name, name)
+        with suppress(Unread):
+            return (
+                isinstance(held, str | Stored)
+                and builder.is_constant(held)
+                and bool(np.all(builder.value_of(held) >= 0))
+            )
+        return False
 
     def _check_jumps(self, node: Node, attribute: Cause | None) -> None:
         flow, op_type = self.flow, node.op_type

@@ -20,6 +20,7 @@ from onnxproof.reading.findings import Breach, Point, Unread
 from onnxproof.reading.fused import ANY_BYTE, CONVOLUTION, check_accumulator, check_product, finish_product, reach_of
 from onnxproof.reading.recipes import Array
 
+_WIDEST_END = 2.0**127  # The distance between two numbers below this is a finite float32.
 _ONE = np.ones(())
 
 
@@ -75,8 +76,9 @@ def quantize(builder: Builder, node: Node) -> None:
 
 def _at_point(builder: Builder, node: Node, x: str) -> str:
     value = builder.named(builder.real(x), node, (node.outputs[0], "input"))
-    if value in builder.weights and not np.isfinite(builder.weights[value].extremes).all():
-        raise Unread("it takes its scale from a constant that is not finite")
+    constant = builder.repeated.get(value, value)
+    if builder.is_constant(constant) and not np.all(np.abs(builder.value_of(constant)) < _WIDEST_END):
+        raise Unread("it takes its scale from a constant whose range is not finite")
     builder.points.append(Point("dynamic quantiser", node.id, node.outputs[0], value, DType.UINT8))
     return value
 
@@ -161,6 +163,8 @@ def _product(builder: Builder, sums: Sums) -> str:
             if not one.grid.is_single or one.grid.scale <= 0:
                 raise Unread("an operand has a scale for each channel")
             rest = np.asarray(rest / one.grid.scale)
+    if not any(isinstance(one, Dynamic | Codes) for one in held):
+        raise Unread("it is not known which part of its scale belongs to which of its two stored operands")
     carrier = max((slot for slot, one in enumerate(held) if not isinstance(one, Dynamic | Codes)), default=None)
     if not np.isfinite(rest).all():
         raise Unread("its scale is not finite")
@@ -213,11 +217,11 @@ def _operand(builder: Builder, sums: Sums, slot: int, scales: Array) -> tuple[Re
     return decode(builder, node, codes, grid), reach_of(grid)
 
 
-def _to_float(builder: Builder, node: Node, operands: tuple[tuple[str, str], ...], factor: Factor, bias: str) -> None:
-    attributes_of(node)
-    weight = builder.raw.get(operands[1][0])
-    product = _product(builder, Sums(node, operands, (), factor))
-    finish_product(builder, node, product, bias, weight.shape[-1] if weight and weight.shape else None)
+def _to_float(builder: Builder, sums: Sums, bias: str) -> None:
+    attributes_of(sums.node)
+    weight = builder.raw.get(sums.operands[1][0])
+    width = weight.shape[-1] if weight and len(weight.shape) > 1 else None
+    finish_product(builder, sums.node, _product(builder, sums), bias, width)
 
 
 def matmul_integer_to_float(builder: Builder, node: Node) -> None:
@@ -225,7 +229,8 @@ def matmul_integer_to_float(builder: Builder, node: Node) -> None:
     first = _factor(builder, a_scale)
     if first.stored.size != 1:
         raise Unread("its first operand has several scales")
-    _to_float(builder, node, ((a, a_zero), (b, b_zero)), first.times(_factor(builder, b_scale), node), bias)
+    factor = first.times(_factor(builder, b_scale), node)
+    _to_float(builder, Sums(node, ((a, a_zero), (b, b_zero)), (), factor), bias)
 
 
 def quantize_and_multiply(builder: Builder, node: Node) -> None:
@@ -233,9 +238,8 @@ def quantize_and_multiply(builder: Builder, node: Node) -> None:
     value = _at_point(builder, node, x)
     codes, zero = (builder.fresh(f"{node.outputs[0]}/{part}") for part in ("codes", "zero"))
     builder.held |= {codes: Dynamic(x, value), zero: Dynamic(x, value, is_zero_point=True)}
-    _to_float(
-        builder, node, ((codes, zero), (b, b_zero)), Factor((x,), _ONE).times(_factor(builder, b_scale), node), bias
-    )
+    factor = Factor((x,), _ONE).times(_factor(builder, b_scale), node)
+    _to_float(builder, Sums(node, ((codes, zero), (b, b_zero)), (), factor), bias)
 
 
 READERS: dict[str, Callable[[Builder, Node], None]] = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import prod
 
 from onnxproof.errors import quote
@@ -103,8 +104,15 @@ class Flow:
         return not op_type.startswith("Reduce") or None in before or before != after
 
     def has_one_term(self, node: Node) -> bool:
-        """Whether a product is known to multiply each element by one weight, and to sum nothing."""
+        """Whether each of a node's sums is known to have a single term."""
         shapes = [self.builder.types[name].shape for name in node.inputs]
+        if node.op_type == "Einsum":
+            given, _, kept = str(node.attributes.get("equation")).replace(" ", "").partition("->")
+            terms = zip(given.split(","), shapes, strict=False)
+            summed = [n for term, shape in terms for label, n in zip_longest(term, shape or ()) if label not in [*kept]]
+            return "->" in str(node.attributes.get("equation")) and set(summed) == {1}
+        if node.op_type == "CumSum" or "Global" in node.op_type:
+            return bool(shapes[0]) and set((shapes[0] or ())[0 if node.op_type == "CumSum" else 2 :]) == {1}
         if node.op_type in _MATRIX_PRODUCTS:
             axis = -2 if node.attributes.get("transA") else -1
             return bool(shapes[0]) and (shapes[0] or ())[axis:][0] == 1
@@ -118,8 +126,8 @@ class Flow:
         """A value that depends on no input is a weight, also where the reading cannot evaluate it, as in a Loop."""
         measured = {constant.name for constant in self.builder.constants}
         for point in self.points.values():
-            if point.kind == "quantiser" and point.name not in self.varying and point.name not in measured:
-                text = f"the quantiser {quote(point.node)} rounds a constant that cannot be evaluated"
+            if point.kind in ("quantiser", "cast") and point.name not in self.varying and point.name not in measured:
+                text = f"the {point.kind} {quote(point.node)} rounds a constant that cannot be evaluated"
                 yield Breach("step", (point.node,), text, is_certain=False)
 
 

@@ -281,6 +281,9 @@ class Rewrite:
         inputs = [builder.real(name) for name in node.inputs]
         if node.operator in _WITH_BIAS and len(inputs) > 2 and all(name in builder.steps for name in node.inputs[:3]):
             steps = builder.steps[node.inputs[0]]().min() * builder.steps[node.inputs[1]]()
+            alpha, beta = (abs(float(str(node.attributes.get(name, 1.0)))) for name in ("alpha", "beta"))
+            if beta > alpha:  # A Gemm then multiplies the error of its bias by more than its products.
+                steps = steps * alpha / beta
             if node.op_type.endswith("Normalization"):
                 # A norm forgets the step of its input. Its result is as large as its weights, which cap the error.
                 largest = largest_of(builder.value_of(inputs[1])) if builder.is_constant(inputs[1]) else 0.0

@@ -26,6 +26,12 @@ _NOT_CHECKED = {
     "STFT": "",
     "TopK": "single positive value",
 }
+_KEEP_THE_RANK = {
+    *("FusedConv", "FusedGemm", "Gelu", "BiasGelu", "FastGelu", "QuickGelu", "QuantizeLinear", "DequantizeLinear"),
+    *("LayerNormalization", "SimplifiedLayerNormalization", "SkipLayerNormalization", "QLinearConv", "NhwcMaxPool"),
+    *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "QLinearAveragePool", "QLinearGlobalAveragePool"),
+}
+_TAKE_THE_HIGHEST_RANK = {"FusedMatMul", "QLinearAdd", "QLinearMul", "QLinearConcat"}  # Unless an operand is a vector.
 _BY_LABEL = {dtype.label: dtype for dtype in DType}
 _LABELS = {int(dtype): dtype.label for dtype in DType}
 _CONTAINERS = {"seq": "sequence_type", "optional": "optional_type"}
@@ -70,6 +76,17 @@ def infer(schema: Schema, node: Node, operands: Sequence[Operand | None]) -> lis
             return None
         raise Conflict(printable(re.sub(r"^\[\w+\] ", "", str(error)).strip().rstrip("."))) from None
     return [_type(results.get(f"y{slot}", b"")) for slot in range(len(node.outputs))]
+
+
+def own_ranks(node: Node, operands: Sequence[Operand | None]) -> list[Type]:
+    """What is known of the runtime's inference for its own operators: the rank of the first result, for some."""
+    ranks = [len(x.type.shape) if x.type.shape is not None else None for x in operands if x]
+    rank = None
+    if node.op_type in _KEEP_THE_RANK or node.domain == "com.microsoft.nchwc":
+        rank = ranks[0]
+    elif node.op_type in _TAKE_THE_HIGHEST_RANK and None not in ranks and 1 not in ranks:
+        rank = max(filter(None, ranks), default=0)
+    return [Type(None, None if rank is None else (None,) * rank), *[UNKNOWN] * (len(node.outputs) - 1)]
 
 
 def _as_list(operand: Operand | None) -> Operand | None:

@@ -10,7 +10,7 @@ from onnxproof.model.graph import Attribute, Graph, Node, Weight
 from onnxproof.model.runtime import kernels
 from onnxproof.model.runtime.attributes import refused_attributes
 from onnxproof.model.runtime.facts import UNKNOWN, Conflict, Misfit, Operand, Type, subject_of
-from onnxproof.model.runtime.inference import infer, is_read
+from onnxproof.model.runtime.inference import infer, is_read, own_ranks
 from onnxproof.model.runtime.operands import refused_operands
 from onnxproof.model.runtime.signatures import check_signature, formal_at
 from onnxproof.model.schemas import Schema, schema_of
@@ -106,10 +106,12 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
         try:
             inferred = infer(schema, node, operands)
         except Conflict as conflict:
-            # The runtime's own inference looks at the count of a TopK only along an axis whose size it knows.
-            is_certain = node.op_type != "TopK" or _has_fixed_shape(operands[0])
+            # The runtime's own inference looks at the count of a TopK only along an axis whose size it knows. And it
+            # may know how many sizes a Resize is given, where these rules do not.
+            decisive = {"TopK": operands[:1], "Resize": operands[3:]}.get(node.op_type, ())
+            is_certain = all(map(_has_fixed_shape, decisive))
             misfits.append(Misfit(f"{subject} fails ONNX's shape inference ({conflict})", is_certain))
-    outputs = _outputs(schema, node, inferred or unknown, bound)
+    outputs = _outputs(schema, node, inferred or (unknown if schema.is_standard else own_ranks(node, operands)), bound)
     if misfits:
         return NodeReport(outputs, misfits)
     failures = [f"{subject} {problem}" for problem in refused_operands(node, attributes, operands)]
