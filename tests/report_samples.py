@@ -1,4 +1,4 @@
-"""Results built by hand, so that the reports are tested on every status, and on sizes and names that are rare."""
+"""Results built directly, so that the reports are tested on every status, and on sizes and names that are rare."""
 
 import dataclasses
 

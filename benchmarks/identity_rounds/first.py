@@ -104,7 +104,7 @@ def strassen():
 
 
 def winograd_four_outputs():
-    """Winograd's F(4, 3) on one tile of several channels (Lavin and Gray)."""
+    """Winograd's F(4, 3) on one tile of several channels."""
     points = np.array([0.0, 1, -1, 2, -2])
     out = np.vstack([points[:, None] ** np.arange(4), [0, 0, 0, 1]])
     taps = np.vstack([points[:, None] ** np.arange(3) / np.array([4, -6, -6, 24, 24])[:, None], [0, 0, 1]])
@@ -130,7 +130,7 @@ def factorization_machine():
 
 
 def linear_attention():
-    """Linear attention multiplies keys and values first (Katharopoulos et al.)."""
+    """Linear attention multiplies keys and values first."""
     features = "a = Elu(q) + 1; b = Transpose(Elu(k) + 1)\n"
     left = features + "s = a @ b; (s @ v) / ReduceSum(s, [1])"
     right = features + "(a @ (b @ v)) / (a @ ReduceSum(b, [1]))"
@@ -156,7 +156,7 @@ def split_key_decoding():
 
 
 def pooled_variance():
-    """The variance of two batches from their own means and variances (Chan et al.)."""
+    """The variance of two batches from their own means and variances."""
     left = "c = Concat(x, z, axis=1); d = c - ReduceMean(c, [1]); ReduceMean(d * d, [1])"
     right = """a = ReduceMean(x, [1]); b = ReduceMean(z, [1]); d = a - b
     (ReduceSumSquare(x - a, [1]) + ReduceSumSquare(z - b, [1]) + d * d * 3) / 16"""

@@ -20,6 +20,7 @@ from onnxproof.encoding import (
     given,
     implies,
     in_range,
+    intermediate,
     known,
     lift,
     maximum,
@@ -32,7 +33,7 @@ from onnxproof.encoding import (
     static,
     where,
 )
-from onnxproof_encodings.operand_checks import MICROSOFT
+from onnxproof_encodings.operand_checks import MICROSOFT, is_finite
 from onnxproof_encodings.shapes import distinct_axes, listed, quotient, sizes_in
 
 _TO_THE_END = (2**31 - 1, 2**63 - 1)  # onnxruntime reads these as "to the end", whichever way the slice runs.
@@ -128,7 +129,36 @@ def split_18(
 
 @encoding("Concat", since=4)
 def concat(*parts: Tensor, axis: int) -> Tensor:
-    return concatenate(parts, parts[0].axis(axis))
+    along = parts[0].axis(axis)
+    if len({(part.rank, part.dtype) for part in parts}) == 1 and parts[0].dtype.is_float:
+        solid = next((part for part in parts if known(all_of(n >= 1 for n in part.shape))), None)
+        if solid is not None and not known(all_of(_leaves_no_gap(part, solid, along) for part in parts)):
+            return _with_gaps(parts, solid, along)
+    return concatenate(parts, along)
+
+
+def _agrees(part: Tensor, other: Tensor, axis: int) -> Term:
+    return all_of(map(equal, replaced(part.shape, axis, 0), replaced(other.shape, axis, 0)))
+
+
+def _leaves_no_gap(part: Tensor, solid: Tensor, axis: int) -> Term:
+    is_solid_across = all_of(n >= 1 for n in replaced(part.shape, axis, 1))
+    return _agrees(part, solid, axis) | is_solid_across | equal(part.shape[axis], 0)
+
+
+def _with_gaps(parts: Sequence[Tensor], solid: Tensor, axis: int) -> Tensor:
+    """onnxruntime skips an empty part of another shape, and leaves its room unwritten. No value is then stated."""
+    fitted = []
+    for part in parts:
+        is_empty = ~all_of(n >= 1 for n in part.shape)
+        require(_agrees(part, solid, axis) | is_empty, "concatenated parts agree on their other axes")
+        require(_agrees(part, solid, axis), "concatenated parts agree on their other axes", necessary=False)
+        fitted.append(Tensor(part.dtype, replaced(solid.shape, axis, part.shape[axis]), lambda *i, x=part: x[i]))
+    y, is_whole = concatenate(fitted, axis), all_of(_agrees(part, solid, axis) for part in parts)
+    unwritten = intermediate(Tensor(y.dtype, y.shape))
+    if all(map(is_finite, parts)):  # What the memory held before is no NaN that comes from an input.
+        unwritten = unwritten.map(lambda value: Float(value.real))
+    return Tensor(y.dtype, y.shape, lambda *index: where(is_whole, y[index], unwritten[index]))
 
 
 def _source_of(mode: str, n: Term) -> Callable[[Term], Term]:

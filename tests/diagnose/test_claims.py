@@ -147,3 +147,9 @@ def test_the_suggested_flags_give_a_proof(models, flags):
 def test_nothing_unproven_or_useless_is_suggested(models):
     result = onnxproof.compare(*models)
     assert (result.conclusion.code, result.suggestions) == ("rejected", ())
+
+
+def test_folding_alike_is_suggested_where_data_stands_between_the_constant_and_the_jump():
+    left, right = "e = Exp (c) m = Mul (x, e) y = Round (m)", "m = Mul (x, folded) y = Round (m)"
+    result = onnxproof.compare(*pair(ROW, left, right, c=0.3, folded=1.3498588))
+    assert result.suggestions == ("--assume 'constants fold alike'",)

@@ -229,3 +229,44 @@ def test_negative_axes_of_a_resize_keep_no_aspect_ratio(policy, code):
     )
     left, right = (resize.replace("AXES", axes) for axes in ("[2, 3]", "[-2, -1]"))
     assert code_of("(float[1,1,2,4] x) => (y)", left, right) == code
+
+
+@pytest.mark.parametrize(
+    ("ports", "left", "right"),
+    [
+        (
+            "float[1,1,{}] x",
+            "MaxPool<kernel_shape=[1], strides=[2]>(x)",
+            "MaxPool<kernel_shape=[1], strides=[2], ceil_mode=1>(x)",
+        ),
+        ("float[{},2] x, float[3,2] z", "Mul(x, z)", 'Einsum<equation="ij,ij->ij">(x, z)'),
+    ],
+)
+def test_a_shape_that_onnxruntime_infers_wrongly_blocks_a_proof(ports, left, right):
+    sides = [f"r = {node} y = Sin(r)" for node in (left, right)]
+    assert code_of(f"({ports.format(3)}) => (y)", *sides) == "proven"
+    assert code_of(f"({ports.format(1 if 'z' in ports else 4)}) => (y)", *sides) == "unresolved"
+
+
+def test_the_sizes_of_a_resize_may_come_from_a_fused_operator():
+    end = 'n = Shape(t) y = Resize(x, "", "", n)'
+    left, right = (f"t = {gelu}(z) {end}" for gelu in ("Gelu", "com.microsoft.Gelu"))
+    assert code_of("(float[1,1,H,W] x, float[1,1,A,B] z) => (y)", left, right) == "proven"
+
+
+def test_a_concat_that_may_leave_room_unwritten_has_a_shape_and_no_values_there():
+    def halves(end):
+        slices = "a = Slice(x, zero, last, one, two) b = Slice(x, one, last, one, two) c = Concat<axis=0>(a, b)"
+        numbers = {"zero": 0, "one": 1, "two": 2, "last": 2**63 - 1}
+        return " ".join([*(f"{name} = Constant<value_ints=[{n}]>()" for name, n in numbers.items()), slices, end])
+
+    ports = "(float[1, n] x) => (y)"
+    assert code_of(ports, halves("y = Add(c, c)"), halves("d = Neg(c) y = Sub(c, d)")) == "proven"
+    assert code_of(ports, halves("y = Slice(c, zero, one)"), halves("y = Identity(a)")) == "structural"
+
+
+@pytest.mark.parametrize(("first", "holds"), [("0", True), ("-1e-30", False)])
+def test_a_folded_sine_may_start_at_zero(first, holds):
+    left = "<float[2] p = {0, 1}> { t = Sin(p) y = Mul(x, t) }"
+    right = f"<float[2] t = {{{first}, 0.84147096}}> {{ y = Mul(x, t) }}"
+    assert is_proven("(float[2] x) => (y)", left, right, 18) == holds

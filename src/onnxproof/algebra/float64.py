@@ -145,6 +145,8 @@ def certainly_zero(term: Term) -> Term:
         return equal(term, 0)
     if term.op == "ite":
         return ite(term.args[0], *map(certainly_zero, term.args[1:]))
+    if term.op == "apply" and term.data in ("sin", "erf", "atan", "asin", "sqrt"):  # Each is 0 at 0.
+        return certainly_zero(term.args[0])
     if term.op in ("add", "mul"):
         return build("and" if term.op == "add" else "or", [certainly_zero(arg) for arg in term.args], None)
     return FALSE

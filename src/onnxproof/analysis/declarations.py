@@ -15,6 +15,7 @@ from onnxproof.algebra.tensors import size_of
 from onnxproof.algebra.terms import Term, lift
 from onnxproof.analysis.branches import CaseGraph, whole_of
 from onnxproof.analysis.context import AnalysisContext
+from onnxproof.analysis.inferred_shapes import misinferred
 from onnxproof.analysis.meaning import nodes_within, written_meaning
 from onnxproof.analysis.values import AnalysedNode, Value
 from onnxproof.errors import quote
@@ -59,6 +60,7 @@ class Declarations:
         self._has_opaque_reader_of_any_rank = len(analysed) < len(right.nodes) or any(
             outer.opaque and any(value and value.any_rank for value in outer.operands) for outer in analysed.values()
         )
+        self._nodes, self._unmatched = right.nodes, [one for one in analysed.values() if one.origin.side == "right"]
         self._has_a_meaning: set[Node] = set()
         # For each node within a matched one, the left nodes from which alone it can inherit a declaration.
         self._counterparts: dict[Node | None, set[Node]] = {}
@@ -76,7 +78,19 @@ class Declarations:
         """Each may keep the right model from loading or running, and is not shared by the left."""
         # What a case drops is checked where the cases are put together.
         unchecked = unchecked_nodes(*self._graphs, self.entered.union(self._lifted), excused=self._dropped)
-        return [*unchecked, *self._unconfirmed_beliefs(), *self._empty_results()]
+        return [*unchecked, *self._unconfirmed_beliefs(), *self._empty_results(), *self._wrong_inferences()]
+
+    def _wrong_inferences(self) -> Iterator[str]:
+        """Of the nodes that have no partner. For a result that no node reads, the runtime only gives a warning."""
+        read = {name for node in self._nodes for name in (*node.inputs, *node.captures)}
+        own = (one for one in self._unmatched if not read.isdisjoint(one.node.outputs))
+        if found := list(misinferred(own, self.context.sizes)):
+            producers = (held.producer for held in self.left_scope.values() if isinstance(held, Value))
+            shared = {
+                one.node.op_type for one in misinferred(dict.fromkeys(filter(None, producers)), self.context.sizes)
+            }
+            for node in (one.node for one in found if one.node.op_type not in shared):
+                yield f"onnxruntime infers a wrong shape for the right node {quote(node.id)}, and may fail"
 
     def _inherits(self, node: Node | None, declaring: Collection[Node | None], on_the_right: int) -> bool:
         """Whether one of the left nodes that declare the same is in the right node's place, as far as that is known."""

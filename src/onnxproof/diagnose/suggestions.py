@@ -124,8 +124,7 @@ def _fixed_sizes(kernel: Kernel, regions: Sequence[NodeRegion]) -> Iterator[Clai
 
 def _has_approximations(kernel: Kernel) -> bool:
     """Whether constant arithmetic on which runtimes may disagree decides something."""
-    nodes = (*kernel.baseline.nodes, *kernel.entered.values())
-    decisive = (symbol.computed for analysed in nodes for symbol in analysed.exact)
+    decisive = (symbol.computed for symbol in kernel.cuts.exact)
     return any(term is not None and is_approximate(at_run_time(term)) for term in decisive)
 
 

@@ -133,6 +133,7 @@ def _check_brackets(code: str) -> None:
 
 def _brief(error: Exception) -> str:
     detail = error.args[0] if error.args and isinstance(error.args[0], bytes) else str(error)
-    line = " ".join((detail.decode(errors="replace") if isinstance(detail, bytes) else detail).split())
+    text = detail.decode(errors="replace") if isinstance(detail, bytes) else detail
+    line = re.sub(r"\s+", " ", text, flags=re.ASCII).strip()  # A no-break space may be the cause, and must show.
     half = _LONGEST_CAUSE // 2
     return printable(line if len(line) <= _LONGEST_CAUSE else f"{line[:half]} ... {line[-half:]}")
