@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from proof_samples import compared, normal
 
+from onnxproof.goals import limits
+
 ROWS = "(float[N, 16] x) => (float[?, ?] y)"
 ANGLES = np.outer(np.arange(16), np.arange(16)).astype("f") % 16
 STEP = np.float32(np.pi / 8)
@@ -27,3 +29,15 @@ def test_a_table_that_is_nearly_all_zeros(moved):
     weights = {"size": [4096], "shape": [16, 256], "places": PLACES, "bands": BANDS, "table": table.reshape(16, 256)}
     result = compared(SCATTERED, "y = MatMul (x, table)", ROWS, options={"suggest": False}, **weights)
     assert result.conclusion.code == ("rejected" if moved else "proven")
+
+
+def test_the_reason_for_which_the_kernel_refuses_a_table_is_given_for_its_reader(monkeypatch):
+    for name, value in {"FURTHER_TRIALS": 1, "MOST_SOLVER_MISSES": 3}.items():
+        monkeypatch.setattr(limits, name, value)
+    steps = np.arange(-32, 32, dtype="f").reshape(16, 4)
+    angles = steps * STEP
+    table = np.divide(np.sin(angles), angles, out=np.ones_like(angles), where=angles != 0)
+    left = "a = Mul (steps, step) z = Equal (a, zero) s = Sin (a) q = Div (s, a) t = Where (z, one, q) u = Mul (t, t)"
+    weights = {"steps": steps, "step": STEP, "zero": 0.0, "one": 1.0, "table": table * table}
+    result = compared(f"{left} y = MatMul (x, u)", "y = MatMul (x, table)", ROWS, options={"suggest": False}, **weights)
+    assert result.proven or "what table should be" in result.conclusion.detail

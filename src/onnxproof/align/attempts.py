@@ -25,6 +25,7 @@ from onnxproof.goals.samples import is_heavy
 from onnxproof.kernel.goals import equality
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Equal, Fact, Proof, ProofStep, Refused, Repeat, Runs, View
+from onnxproof.kernel.stored import FailsAt
 from onnxproof.prover.prove import NotFound, Prover
 
 
@@ -42,6 +43,7 @@ class Attempts:
         self._prover = Prover(kernel, sizes)
         self._analogies = Analogies(kernel)
         self._wasted: dict[Value, float] = {}  # The work that failed to give each value a partner.
+        self._refused_tables: list[GoalAttempt] = []  # Of stored tensors that may not stand for a left table.
         self.has_been_stuck = False  # Whether a long search has failed.
 
     def forget(self, values: Iterable[Value]) -> None:
@@ -172,9 +174,22 @@ class Attempts:
             else:
                 attempt.through, attempt.reason = through, ""
                 break
+        if attempt.accepted is None and not attempt.refusals and (table := self._refused_table(nearest)):
+            attempt.reason = table.reason  # It says more than the place at which this search stopped.
         if attempt.accepted is None and attempt.value is not None:
+            if attempt.value.weight is not None and any(isinstance(cause, FailsAt) for cause in attempt.refusals):
+                self._refused_tables.append(attempt)
             self._wasted[attempt.value] = self._wasted.get(attempt.value, 0) + effort.spent
             self.has_been_stuck |= effort.spent > ORDINARY_WORK
+
+    def _refused_table(self, cone: Sequence[Value]) -> GoalAttempt | None:
+        """The attempt at a table that the cone computes on the left, and reads as stored on the right."""
+        for attempt in self._refused_tables:
+            stored = attempt.value
+            if stored is not None and attempt.representative in cone and not self._kernel.cuts.is_cut(stored):
+                if any(value.producer is not None and stored in value.producer.operands for value in cone):
+                    return attempt
+        return None
 
     def _repeats(self, attempt: GoalAttempt, through: list[Value], step: Callable[[Repeat], ProofStep]) -> bool:
         """Whether an earlier proof carries over. That costs less than any search, and than any run on real inputs."""
