@@ -94,7 +94,8 @@ def reshape_(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
         elif not known(implies(copied, equal(x.shape[axis], 0))):
             entry = where(copied, x.shape[axis], entry)
         sizes.append(entry)
-    if (settled := _with_one_size_settled(x, sizes, inferred)) is not None:
+    settled = _with_one_size_settled(x, sizes, inferred) or _before_int32(x, listed(shape), sizes, inferred)
+    if settled is not None:
         return reshape(x, settled)
     require(sum((where(flag, 1, 0) for flag in inferred), lift(0)) <= 1, "at most one size is inferred")
     others = simplify(size_of([where(flag, 1, n) for flag, n in zip(inferred, sizes, strict=True)]))
@@ -118,6 +119,22 @@ def _with_one_size_settled(x: Tensor, sizes: Sequence[Term], inferred: Sequence[
         return None
     require(inferred[axis] | equal(sizes[axis], size), "a reshape keeps the number of elements")
     return [*sizes[:axis], size, *sizes[axis + 1 :]]
+
+
+def _before_int32(
+    x: Tensor, entries: Sequence[Term], sizes: Sequence[Term], inferred: Sequence[Term]
+) -> list[Term] | None:
+    """If sizes that went through int32 had the right product before, the node gives those sizes or fails.
+
+    Wrapping never makes a size larger. One that it turns into 0 or -1 is at least 2^32 - 1. With fewer than 2^63
+    elements, the others are then at most 2^31, so that each stays as it is or is refused.
+    """
+    before = [n.args[0] if n.op == "wrap" and n.data == DType.INT32.limits else n for n in entries]
+    if before == list(entries) or size_of(before) is not size_of(x.shape) or not all(known(n >= 1) for n in before):
+        return None
+    for size, is_inferred, meant in zip(sizes, inferred, before, strict=True):
+        require(is_inferred | equal(size, meant), "a reshape keeps the number of elements")
+    return before
 
 
 @encoding("Flatten", until=10)

@@ -130,7 +130,8 @@ def split_18(
 @encoding("Concat", since=4)
 def concat(*parts: Tensor, axis: int) -> Tensor:
     along = parts[0].axis(axis)
-    if len({(part.rank, part.dtype) for part in parts}) == 1 and parts[0].dtype.is_float:
+    is_regular = len({(part.rank, part.dtype) for part in parts}) == 1 and parts[0].dtype.is_float
+    if is_regular and len({tuple(replaced(part.shape, along, 0)) for part in parts}) > 1:
         solid = next((part for part in parts if known(all_of(n >= 1 for n in part.shape))), None)
         if solid is not None and not known(all_of(_leaves_no_gap(part, solid, along) for part in parts)):
             return _with_gaps(parts, solid, along)

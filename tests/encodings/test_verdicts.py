@@ -270,3 +270,14 @@ def test_a_folded_sine_may_start_at_zero(first, holds):
     left = "<float[2] p = {0, 1}> { t = Sin(p) y = Mul(x, t) }"
     right = f"<float[2] t = {{{first}, 0.84147096}}> {{ y = Mul(x, t) }}"
     assert is_proven("(float[2] x) => (y)", left, right, 18) == holds
+
+
+@pytest.mark.parametrize(("order", "holds"), [("0, 1, 2", True), ("1, 0, 2", False)])
+def test_sizes_that_pass_through_int32_give_a_reshape_the_shape_that_they_had(order, holds):
+    start = (
+        f"<int64[2] flat = {{-1, 8}}, int64[3] order = {{{order}}}> {{ s = Shape(x) n = Cast<to=6>(s) w = Cast<to=7>(n)"
+    )
+    left = f"{start} v = Gather(w, order) f = Reshape(x, flat) y = Reshape(f, v) }}"
+    right = "{ y = Identity(x) }"
+    assert is_proven("(float[B, T, 8] x) => (float[?, ?, 8] y)", left, right, 18) == holds
+    assert not is_proven("(float[B, T, 8] x) => (float[?, ?, 8] y)", right, left, 18)  # It fails from 2^31 on.
