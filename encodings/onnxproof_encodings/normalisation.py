@@ -20,6 +20,7 @@ from onnxproof.encoding import (
     f32,
     given_all,
     in_range,
+    lift,
     log,
     replaced,
     require,
@@ -161,6 +162,7 @@ def layer_norm(
     stash_type: int = 1,
 ) -> tuple[Tensor, Tensor, Tensor]:
     expect_floats(x, scale, bias)
+    expect(bias is None or lift(0) not in bias.shape, "an empty bias, which onnxruntime takes for none")
     axes, stash = _trailing_axes(x, axis), _stash(stash_type, x)
     y = standardised(x, axes, epsilon) * broadcast_to(scale, x.shape)
     if bias is not None:

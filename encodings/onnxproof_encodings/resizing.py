@@ -43,7 +43,7 @@ from onnxproof.encoding import (
     unknown_size,
     where,
 )
-from onnxproof_encodings.operand_checks import expect, flag, inverse_of_count
+from onnxproof_encodings.operand_checks import expect, flag, inverse_of_count, is_finite
 
 _SHORT = 1024  # A scale whose denominator divides this is exact in float32, and so is a coordinate at a jump.
 _FINE = 2**22  # Float32 keeps a quotient clear of the whole numbers and halves near it, if its numerator is below this.
@@ -290,7 +290,7 @@ def resampled(x: Tensor, stretches: Sequence[Stretch], method: Method) -> Tensor
         method.antialias and not known(skips_right)
     )
     if not has_values or is_disputed:
-        return Tensor(x.dtype, shape)
+        return Tensor(x.dtype, shape, finite=_stays_finite(x, method.mode) and not method.antialias)
 
     def along(source: Tensor, number: int, axis: Stretch) -> Tensor:
         def element(*index: Term) -> Element:
@@ -347,7 +347,13 @@ def _by_unknown_scales(x: Tensor, scales: Tensor, axes: Sequence[int], mode: str
     if mode != "nearest":
         kept = all_of(equal(scales[n].real, 1) for n, axis in enumerate(axes) if axis < 2)
         require(kept & (x.rank == 4), "only the axes of an image are interpolated", necessary=False)
-    return Tensor(x.dtype, [n if values.get(axis, 1) == 1 else unknown_size() for axis, n in enumerate(x.shape)])
+    shape = [n if values.get(axis, 1) == 1 else unknown_size() for axis, n in enumerate(x.shape)]
+    return Tensor(x.dtype, shape, finite=_stays_finite(x, mode))
+
+
+def _stays_finite(x: Tensor, mode: str) -> bool:
+    """These modes give an element, or a mean of some, wherever they sample."""
+    return x.dtype.is_float and mode in ("nearest", "linear") and is_finite(x)
 
 
 @encoding("Upsample", since=7, until=8)
@@ -427,7 +433,8 @@ def resize(
     old, scales, sizes = [x.shape[axis] for axis in chosen], _unless_empty(scales), _unless_empty(sizes)
     if scales is not None and sizes is None:
         if unknown := _by_unknown_scales(x, scales, chosen, mode):
-            return unknown
+            is_plain = coordinate_transformation_mode != "tf_crop_and_resize" and not antialias
+            return unknown if is_plain else Tensor(unknown.dtype, unknown.shape)
         changes = _by_scales(old, scales.numbers())
     elif sizes is not None and scales is None and sizes.dtype is DType.INT64:
         changes = _by_sizes(old, sizes.elements(), keep_aspect_ratio_policy)

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 
 from onnxproof.encoding import (
     DType,
-    Float,
     Tensor,
     broadcast_shape,
     encoding,
     equal,
-    intermediate,
     replaced,
     require,
     size_of,
@@ -103,11 +101,9 @@ def dynamic_quantize_lstm(
     """Its values depend on how the runtime's threads share the batch. But finite operands give finite results."""
     not_known_to_run()
     (steps, batch, _), (ways, hidden, _) = x.shape, r.shape
-    results = [Tensor(x.dtype, [*leading, ways, batch, hidden]) for leading in ([steps], [], [])]
     is_usual = attributes.keys() <= {"direction", "hidden_size", "input_forget"}
-    if is_usual and all(is_finite(y) for y in (x, *others) if y is not None and y.dtype.is_float):
-        return tuple(intermediate(y).map(lambda v: Float(v.real)) for y in results)
-    return tuple(results)
+    finite = is_usual and all(is_finite(y) for y in (x, *others) if y is not None and y.dtype.is_float)
+    return tuple(Tensor(x.dtype, [*leading, ways, batch, hidden], finite=finite) for leading in ([steps], [], []))
 
 
 @encoding("Inverse", domain=MICROSOFT)

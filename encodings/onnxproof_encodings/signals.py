@@ -19,6 +19,7 @@ from onnxproof.encoding import (
     f32,
     given,
     known,
+    maximum,
     replaced,
     require,
     reshape,
@@ -39,6 +40,8 @@ def _scalar(operand: Tensor) -> Term:
 
 def _window(size: Tensor, output_datatype: int, periodic: int, weights: Sequence[Float | Fraction]) -> Tensor:
     n, dtype = _scalar(size), DType(output_datatype)
+    if dtype is DType.FLOAT16:  # onnxruntime has no kernel, and the function that it expands counts with a Range.
+        return Tensor(dtype, [maximum(n, 0)])
     require(n >= 0, "a size is not negative")
     if dtype not in (DType.FLOAT32, DType.FLOAT64) or periodic not in (0, 1):
         return Tensor(dtype, [n])

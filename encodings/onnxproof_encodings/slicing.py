@@ -156,9 +156,8 @@ def _with_gaps(parts: Sequence[Tensor], solid: Tensor, axis: int) -> Tensor:
         require(_agrees(part, solid, axis), "concatenated parts agree on their other axes", necessary=False)
         fitted.append(Tensor(part.dtype, replaced(solid.shape, axis, part.shape[axis]), lambda *i, x=part: x[i]))
     y, is_whole = concatenate(fitted, axis), all_of(_agrees(part, solid, axis) for part in parts)
-    unwritten = intermediate(Tensor(y.dtype, y.shape))
-    if all(map(is_finite, parts)):  # What the memory held before is no NaN that comes from an input.
-        unwritten = unwritten.map(lambda value: Float(value.real))
+    # What the memory held before is no NaN that comes from an input.
+    unwritten = intermediate(Tensor(y.dtype, y.shape, finite=all(map(is_finite, parts))))
     return Tensor(y.dtype, y.shape, lambda *index: where(is_whole, y[index], unwritten[index]))
 
 

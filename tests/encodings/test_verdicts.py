@@ -281,3 +281,48 @@ def test_sizes_that_pass_through_int32_give_a_reshape_the_shape_that_they_had(or
     right = "{ y = Identity(x) }"
     assert is_proven("(float[B, T, 8] x) => (float[?, ?, 8] y)", left, right, 18) == holds
     assert not is_proven("(float[B, T, 8] x) => (float[?, ?, 8] y)", right, left, 18)  # It fails from 2^31 on.
+
+
+@pytest.mark.parametrize(("to", "is_rejected"), [(10, False), (1, True)])
+def test_only_a_window_that_has_a_kernel_fails_on_a_negative_size(to, is_rejected):
+    right = f"w = HannWindow<output_datatype={to}>(n) y = Neg(x)"
+    assert (code_of("(int64 n, float[1] x) => (y)", "y = Neg(x)", right) == "rejected") == is_rejected
+
+
+def test_a_norm_with_an_empty_bias_is_no_error():
+    left = "b = Constant<value=float[0] {}>() y = LayerNormalization(x, s, b)"
+    assert code_of("(float[2,4] x, float[4] s) => (y)", left, "y = LayerNormalization(x, s)") == "structural"
+
+
+@pytest.mark.parametrize(("folded", "is_rejected"), [(2.3e-7, False), (0.01, True)])
+def test_the_tail_of_a_folded_sigmoid_has_an_absolute_error(folded, is_rejected):
+    left, right = "c = Constant<value_float=-15.0>() y = Sigmoid(c)", f"y = Constant<value_float={folded}>()"
+    assert (code_of("(float[1] x) => (y)", left, right) == "rejected") == is_rejected
+
+
+@pytest.mark.parametrize(("first", "holds"), [("Neg", True), ("Reciprocal", False)])
+def test_a_resize_by_unknown_scales_keeps_finite_values_finite(first, holds):
+    start = f't = {first}(x) r = Resize(t, "", s) d = Sub(r, r)'
+    right = f"{start} n = Shape(r) y = ConstantOfShape(n)"
+    assert (code_of("(float[1,1,2,2] x, float[4] s) => (y)", f"{start} y = Identity(d)", right) == "proven") == holds
+
+
+@pytest.mark.parametrize(("width", "holds"), [(3, True), (4, False)])
+def test_a_wrongly_inferred_shape_counts_though_no_node_reads_it(width, holds):
+    right = "p = MaxPool<kernel_shape=[1], strides=[2], ceil_mode=1>(x) y = Neg(x)"
+    assert (code_of(f"(float[1,1,{width}] x) => (y)", "y = Neg(x)", right) == "proven") == holds
+
+
+def test_a_loop_whose_rounds_need_data_is_no_error():
+    body = (
+        "b (int64 i, bool c, int32 t, float[3] h) => (bool d, int32 u, float[3] n) "
+        "{{ g = Gather(x, t) n = {} u = Add(t, one) d = Less(u, length) }}"
+    )
+    start = (
+        "one = Constant<value=int32 {1}>() zero = Constant<value=int32 {0}>() s = Shape<end=1>(x) w = Squeeze(s) "
+        "length = Cast<to=6>(w) most = Cast<to=7>(length) go = Less(zero, length)"
+    )
+    left, right = (
+        f"{start} e, y = Loop<body = {body.format(n)}>(most, go, zero, z)" for n in ("Add(g, h)", "Add(h, g)")
+    )
+    assert code_of("(float[T,3] x, float[3] z) => (y)", left, right) == "proven"

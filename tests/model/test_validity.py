@@ -167,7 +167,7 @@ def test_a_pool_in_a_subgraph_has_no_window_beyond_its_image(width, count):
     assert len(complaints(of_inputs(f"bool c, float[1,1,{width}] x", f"y = If<{branches}>(c)"))) == count
 
 
-@pytest.mark.parametrize(("kind", "count"), [("float", 0), ("float8e5m2", 1)])
+@pytest.mark.parametrize(("kind", "count"), [("float", 0), ("float8e5m2", 1), ("optional(float)", 1)])
 def test_an_input_that_a_function_ignores_has_an_older_type(kind, count):
     text = f"""<ir_version: 10, opset_import: ["": 21, "local": 1]> g (float x, {kind} z) => (y) {{ y = local.f(x, z) }}
         <domain: "local", opset_import: ["": 21]> f (a, b) => (c) {{ c = Neg(a) }}"""
@@ -193,6 +193,20 @@ def test_a_norm_within_a_function_states_its_axes(axes, count):
     text = f"""<ir_version: 10, opset_import: ["": 13, "local": 1]> g (float[2,2,2,2] x) => (y) {{ y = local.f(x) }}
         <domain: "local", opset_import: ["": 13]> f (a) => (c) {{ c = MeanVarianceNormalization{axes}(a) }}"""
     assert len(complaints(onnx.parser.parse_model(text))) == count
+
+
+@pytest.mark.parametrize(
+    ("dead", "fails"),
+    [
+        ("ConstantOfShape<value = float[1] {1}>(n)", False),
+        ('ConstantOfShape<value = string[1] {"1"}>(n)', True),
+        ("GatherND<batch_dims = -1>(x, n)", False),
+    ],
+)
+def test_a_branch_that_is_never_taken_fails_only_what_onnxruntime_checks(dead, fails):
+    branches = f"then_branch = t () => (a) {{ a = {dead} }}, else_branch = e () => (b) {{ b = Neg(x) }}"
+    proto = of_inputs("float[2,2] x, int64[2] n", f"c = Constant<value = bool {{0}}>() y = If<{branches}>(c)")
+    assert any(misfit.is_certain for misfit in misfits(load_model(proto).graph)) == fails
 
 
 @pytest.mark.parametrize(("bits", "count"), [(0xBC00, 0), (-17408, 1)])

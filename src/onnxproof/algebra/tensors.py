@@ -34,10 +34,15 @@ class Tensor:
     """`element(*index)` gives the values; without it they are unknown, and only the type and shape are stated.
 
     An element read out of range is arbitrary: guard such a read with `where`, or exclude it with a run condition.
+    `finite` says of unknown values that none is NaN or infinite.
     """
 
-    def __init__(self, dtype: DType, shape: Shape, element: Callable[..., Element] | None = None) -> None:
-        self.dtype = dtype
+    finite = False
+
+    def __init__(
+        self, dtype: DType, shape: Shape, element: Callable[..., Element] | None = None, *, finite: bool = False
+    ) -> None:
+        self.dtype, self.finite = dtype, finite
         self.shape: tuple[Term, ...] = tuple(simplify(n) for n in shape)
         self._element = element
         self._elements: dict[tuple[Term, ...], Element] = {}

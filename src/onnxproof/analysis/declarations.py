@@ -81,9 +81,10 @@ class Declarations:
         return [*unchecked, *self._unconfirmed_beliefs(), *self._empty_results(), *self._wrong_inferences()]
 
     def _wrong_inferences(self) -> Iterator[str]:
-        """Of the nodes that have no partner. For a result that no node reads, the runtime only gives a warning."""
+        """Of the nodes that have no partner. For an output that no node reads, the runtime only gives a warning."""
         read = {name for node in self._nodes for name in (*node.inputs, *node.captures)}
-        own = (one for one in self._unmatched if not read.isdisjoint(one.node.outputs))
+        harmless = {port.name for port in self._graphs[1].outputs} - read
+        own = (one for one in self._unmatched if not harmless.issuperset(filter(None, one.node.outputs)))
         if found := list(misinferred(own, self.context.sizes)):
             producers = (held.producer for held in self.left_scope.values() if isinstance(held, Value))
             shared = {

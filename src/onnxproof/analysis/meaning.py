@@ -15,7 +15,8 @@ from onnxproof.model.schemas import schema_of
 
 _JUMPING = {
     *("Floor", "Ceil", "Round", "Sign", "Mod", "ThresholdedRelu", "Shrink", "Hardmax", "OneHot", "Unique"),
-    *("Range", "GridSample", "RoiAlign", "MaxRoiPool", "CropAndResize", "QuantizeLinear"),
+    *("Range", "GridSample", "RoiAlign", "MaxRoiPool", "CropAndResize", "MoE", "QMoE"),
+    *("QuantizeLinear", "CastLike", "DynamicQuantizeLSTM", "MatMulNBits"),  # They round an operand coarsely.
 }
 
 
@@ -96,8 +97,3 @@ def may_jump(node: Node) -> bool:
     target = node.attributes.get("to") if node.op_type == "Cast" else None
     is_coarse = any(target == dtype and dtype.is_float and dtype.bits <= 8 for dtype in DType)
     return is_coarse or node.domain == "ai.onnx.ml" or node.op_type in _JUMPING
-
-
-def quantises_unseen(node: Node) -> bool:
-    """Whether it rounds an operand to codes, in values that its encoding leaves unstated."""
-    return node.operator == "com.microsoft.DynamicQuantizeLSTM"

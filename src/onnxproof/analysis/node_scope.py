@@ -154,7 +154,7 @@ class NodeScope(Scope):
             if definition and computed is None and operand.element == definition and self._is_at_hand(operand):
                 if (operand.dtype, operand.shape, operand.any_rank) == form:
                     return operand
-        return self.made(self._new_value(origin, name, *form, definition, computed))
+        return self.made(self._new_value(origin, name, *form, definition, computed, finite=result.finite))
 
     def made(self, value: Value) -> Value:
         self.values.append(value)
@@ -186,6 +186,8 @@ class NodeScope(Scope):
         any_rank: bool,
         definition: Parts,
         computed: Term | None,
+        *,
+        finite: bool,
     ) -> Value:
         if definition and computed is None and not any_rank:
             weight = folded(dtype, shape, definition, fold_alike=self.context.constants_fold_alike)
@@ -195,7 +197,7 @@ class NodeScope(Scope):
                 return Value(origin, name, dtype, shape, definition, definition=definition, guard=self.guard)
         constant = is_constant(definition) if definition else self.reads_only_constants
         facts = {"constant": constant, "computed": computed, "any_rank": any_rank, "guard": self.guard}
-        return symbolic(origin, name, dtype, shape, definition, **facts)  # type: ignore[arg-type]
+        return symbolic(origin, name, dtype, shape, definition, finite=finite, **facts)  # type: ignore[arg-type]
 
     @property
     def reads_only_constants(self) -> bool:

@@ -18,7 +18,7 @@ from onnxproof.algebra.terms import TRUE, Symbol, Term
 from onnxproof.algebra.trace import Trace, traced, tracing
 from onnxproof.analysis.branches import ASSERTION, INTERNAL
 from onnxproof.analysis.context import AnalysisContext
-from onnxproof.analysis.meaning import may_draw, may_jump, nodes_within, quantises_unseen, written_meaning
+from onnxproof.analysis.meaning import may_draw, may_jump, nodes_within, written_meaning
 from onnxproof.analysis.node_scope import NodeScope
 from onnxproof.analysis.recurrences import analyse_recurrence
 from onnxproof.analysis.registry import Encoding
@@ -133,8 +133,6 @@ def _run_encoding(scope: NodeScope, hints: Mapping[str, Port]) -> AnalysedNode:
             or any(value.dtype and not value.dtype.is_float for value in filter(None, outputs))
         ):
             exact |= dict.fromkeys(_floats(tensors_of(operands)))
-    elif quantises_unseen(node):
-        exact |= dict.fromkeys(_floats(tensors_of(operands)))
     return AnalysedNode(
         origin,
         node,

@@ -10,7 +10,7 @@ from onnxproof.algebra.scalars import all_of, equal
 from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import FALSE, MAX_SIZE, Symbol, Term, lift, read, subterms
 from onnxproof.analysis.baseline import Baseline
-from onnxproof.analysis.execution import Execution
+from onnxproof.analysis.execution import Execution, Unknowable
 from onnxproof.errors import InputError
 from onnxproof.smt.smtlib import script
 from onnxproof.smt.solver import Solver
@@ -113,6 +113,6 @@ def _sizes_that_fail(baseline: Baseline, sizes: Mapping[Symbol, int], never: str
                     if not (involved := size_symbols(terms)):
                         raise NeverRuns(f"{never} ({given.text})")
                     return involved
-            except TooLarge:
+            except (TooLarge, Unknowable):  # To count its rounds, a loop may need data.
                 continue
     return []

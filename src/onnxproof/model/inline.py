@@ -153,11 +153,11 @@ class _Inliner:
             target.refusals["a call lists another number of outputs than its function has"] = None
         if len(call.inputs) + call.omitted_inputs > len(body.inputs):
             target.refusals["a call lists more inputs than its function has"] = None
-        # onnxruntime lets an input that the function ignores have only the older types, as Identity of opset 16 does.
+        # onnxruntime lets an input that the function ignores have only the older types, as Identity of opset 14 does.
         read = {name for node in body.nodes for name in (*node.inputs, *node.captures)}
         for source in filter(None, (names[port.name] for port in body.inputs if port.name not in read)):
             node_id = target.fresh_id(f"{prefix}Identity")
-            target.nodes.append(Node(node_id, "Identity", "", 16, (source,), (self.fresh(f"{prefix}unread"),), {}))
+            target.nodes.append(Node(node_id, "Identity", "", 14, (source,), (self.fresh(f"{prefix}unread"),), {}))
         for source, result in passed_on:
             target.refusals["a function returns one of its inputs, with no node in between"] = None
             if not source:

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, LogScaled, Reader, TooLarge
-from onnxproof.algebra.terms import BINDERS, Symbol, Term
+from onnxproof.algebra.terms import BINDERS, Symbol, Term, subterms
 from onnxproof.analysis.values import Value
 from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort
@@ -235,7 +235,11 @@ class PerturbingEvaluator(CountingEvaluator):
         finally:
             self._step = outer
         spread = 2 * uniform(f"{self._perturbation.seed} {node.data}", [np.asarray(self._get(element), np.int64)]) - 1
-        return numbers * (1 + step * (spread + np.copysign(1, spread)) / 2)
+        # A kernel for Sigmoid, Tanh or Erf has an absolute error, which in the tails is far more than a rounding.
+        called = {part.data for part in subterms([real]) if part.op == "apply"}
+        levels_off = "erf" in called or {"exp", "inv"} <= called
+        reach = np.copysign(np.maximum(np.abs(numbers), 1), numbers) if levels_off else numbers
+        return numbers + reach * step * (spread + np.copysign(1, spread)) / 2
 
     def _rounds(self, term: Term) -> bool:
         if term.op == "read":  # Each summand carries the rounding of one partial sum.

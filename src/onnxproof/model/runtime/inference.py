@@ -19,9 +19,9 @@ _LONGEST_CONSTANT = 256  # Elements. Shapes, axes and pads are shorter, and a we
 _READ_ANY_TYPE = ("Resize", "Upsample", "Range", "OneHot")  # The inference of the others reads only integers.
 # These make an axis for each element of a list of which only the length is known.
 _TAKE_A_SHAPE = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Col2Im": 1}
-# Checks that are newer than the onnx within onnxruntime, by operator: words of their messages.
+# Checks that are newer than the onnx within onnxruntime, by operator: a pattern of their messages.
 _NOT_CHECKED = {
-    "GatherND": "must be greater than 0",
+    "GatherND": "must be greater than 0|must not be negative",
     "GroupNormalization": "",
     "STFT": "",
     "TopK": "single positive value",
@@ -72,7 +72,7 @@ def infer(schema: Schema, node: Node, operands: Sequence[Operand | None]) -> lis
     except onnx.checker.ValidationError:  # From checks that onnxruntime does not make, such as of a result's type.
         return None
     except (onnx.shape_inference.InferenceError, RuntimeError, ValueError, IndexError) as error:
-        if node.op_type in _NOT_CHECKED and _NOT_CHECKED[node.op_type] in str(error):
+        if node.op_type in _NOT_CHECKED and re.search(_NOT_CHECKED[node.op_type], str(error)):
             return None
         raise Conflict(printable(re.sub(r"^\[\w+\] ", "", str(error)).strip().rstrip("."))) from None
     return [_type(results.get(f"y{slot}", b"")) for slot in range(len(node.outputs))]

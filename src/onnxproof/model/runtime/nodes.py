@@ -167,6 +167,8 @@ def _named_type(node: Node, place: int, bound: Mapping[str, str]) -> str | None:
         return "uint32" if bound.get("T1") == bound.get("T2") == "uint16" else "int32"
     if node.domain:
         return bound.get("T1") if node.op_type == "GridSample" else None
+    if node.op_type == "ConstantOfShape" and isinstance(filling := node.attributes.get("value"), Weight):
+        return filling.dtype.label
     for name in ("stash_type",) if place else _NAME_THE_RESULT:
         if isinstance(number := node.attributes.get(name), int) and (number or name != "output_dtype"):
             label = _LABELS.get(number, f"type {number}")
