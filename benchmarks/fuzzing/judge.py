@@ -120,7 +120,7 @@ def _declared_ranks(model: onnx.ModelProto) -> dict[str, int]:
 
 def _does_not_load(model: onnx.ModelProto) -> bool:
     (result,) = RUNTIME.run(model, [{}])
-    return isinstance(result, Failure) and result.stage == "load"
+    return isinstance(result, Failure) and result.stage in ("load", "no kernel")
 
 
 def _of_rejection(pair: FuzzedPair, result: onnxproof.Result) -> tuple[str, str]:

@@ -326,3 +326,14 @@ def test_a_loop_whose_rounds_need_data_is_no_error():
         f"{start} e, y = Loop<body = {body.format(n)}>(most, go, zero, z)" for n in ("Add(g, h)", "Add(h, g)")
     )
     assert code_of("(float[T,3] x, float[3] z) => (y)", left, right) == "proven"
+
+
+@pytest.mark.parametrize(("pads", "holds"), [("1, 1", True), ("0, 0", False)])
+def test_a_size_that_floats_compute_keeps_the_conditions_of_the_left_model(pads, holds):
+    start = (
+        "s = Shape<start=2>(x) f = Cast<to=1>(s) two = Constant<value_float=2.0>() m = Mul(f, two) l = Floor(m) "
+        'i = Cast<to=7>(l) b = Shape<end=2>(x) n = Concat<axis=0>(b, i) u = Resize(x, "", "", n) '
+        "w = Constant<value=float[1,1,3] {1, 2, 3}>() c = Conv<pads=[1, 1]>(u, w)"
+    )
+    right = f"{start} v = Neg(w) d = Conv<pads=[{pads}]>(u, v) y = Identity(c)"
+    assert (code_of("(float[1,1,W] x) => (y)", f"{start} y = Identity(c)", right) == "proven") == holds

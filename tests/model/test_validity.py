@@ -200,6 +200,8 @@ def test_a_norm_within_a_function_states_its_axes(axes, count):
     [
         ("ConstantOfShape<value = float[1] {1}>(n)", False),
         ('ConstantOfShape<value = string[1] {"1"}>(n)', True),
+        ("MaxPool<kernel_shape = [2], ceil_mode = 1>()", True),
+        ("PRelu(x)", True),
         ("GatherND<batch_dims = -1>(x, n)", False),
     ],
 )
@@ -207,6 +209,13 @@ def test_a_branch_that_is_never_taken_fails_only_what_onnxruntime_checks(dead, f
     branches = f"then_branch = t () => (a) {{ a = {dead} }}, else_branch = e () => (b) {{ b = Neg(x) }}"
     proto = of_inputs("float[2,2] x, int64[2] n", f"c = Constant<value = bool {{0}}>() y = If<{branches}>(c)")
     assert any(misfit.is_certain for misfit in misfits(load_model(proto).graph)) == fails
+
+
+@pytest.mark.parametrize(("kind", "count"), [("float16", 0), ("float", 1)])
+def test_only_the_kernel_of_a_fast_gelu_refuses_a_scalar(kind, count):
+    header = f'<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]> g ({kind} x) => (y)'
+    found = complaints(onnx.parser.parse_model(header + "{ y = com.microsoft.FastGelu(x) }"))
+    assert sum("rank" in text for text in found) == count
 
 
 @pytest.mark.parametrize(("bits", "count"), [(0xBC00, 0), (-17408, 1)])

@@ -39,9 +39,10 @@ def misinferred(nodes: Iterable[AnalysedNode], sizes: SizeFacts) -> Iterator[Ana
         if analysed.opaque or analysed.inner or any(value and value.dtype is None for value in analysed.operands):
             continue
         operands = [operand(value) if value else None for value in analysed.operands[: len(node.inputs)]]
-        results = zip(check(node, operands).outputs, analysed.outputs, strict=False)
+        report = check(node, operands)
+        results = zip(report.outputs, analysed.outputs, strict=False)
         shapes = [(one.shape, value.shape or ()) for one, value in results if value and not value.any_rank]
-        if is_misinferred(node, operands) or any(
+        if (report.fits_schema and is_misinferred(node, operands)) or any(
             said is not None and (len(said) != len(shape) or any(map(is_wrong, said, shape))) for said, shape in shapes
         ):
             yield analysed

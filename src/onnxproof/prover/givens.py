@@ -15,13 +15,21 @@ def _reads(terms: Sequence[Term]) -> list[Term]:
     return [t for t in subterms(terms, under_binders=False) if t.op == "read" and t.data.kind in ("value", "stored")]
 
 
+def _floors(terms: Sequence[Term]) -> set[Term]:
+    """The sizes that are computed in floats, of which the facts about sizes say nothing."""
+    parts = (t for t in subterms(terms, under_binders=False) if t.op == "floor")
+    return {part for part in parts if not any(symbol.depends_on_data for symbol in part.symbols)}
+
+
 def relevant_givens(search: Search, terms: Sequence[Term]) -> Premises:
     """Each given at the indices where the terms read its tensors: `0 ≤ ids[j] < 100` at `j = i + 1`."""
     found: dict[Instance, None] = {}
     if not search.givens:
         return ()
-    wanted = _reads(terms)
+    wanted, floors = _reads(terms), _floors(terms)
     for given in search.givens:
+        if floors and not given.values and not floors.isdisjoint(_floors([given.claim])):
+            found[given] = None
         for own in _reads([given.claim]):
             for read in wanted:
                 if read.data is own.data:

@@ -126,7 +126,11 @@ class Prover:
     def __post_init__(self) -> None:
         givens = enumerate(self.kernel.baseline.givens)
         self._givens = [(number, g) for number, g in givens if g.variables or not is_about_sizes(g.claim)]
-        self._givens = [(n, g) for n, g in self._givens if any(s.kind in ("value", "stored") for s in g.claim.symbols)]
+        self._givens = [
+            (n, g)
+            for n, g in self._givens
+            if not g.variables or any(s.kind in ("value", "stored") for s in g.claim.symbols)
+        ]
         self._dead_ends: dict[Hashable, tuple[str, float]] = {}  # Why each search failed, and after how much work.
         self._hard: Counter[Hashable] = Counter()  # Costly failures, by the form of their goals.
 

@@ -45,7 +45,9 @@ def refused_operands(node: Node, attributes: Mapping[str, Any], operands: Sequen
     """Each text goes on from the name of the operator."""
     operator = node.operator
     shapes = {slot: x.type.shape for slot, x in enumerate(operands) if x and x.type.shape is not None}
-    for slot, allowed in _RANKS.get(operator, {}).items():
+    # For float16, it is expanded into standard operators, which take any rank.
+    is_expanded = node.op_type == "FastGelu" and operands[0] is not None and operands[0].type.label == "float16"
+    for slot, allowed in () if is_expanded else _RANKS.get(operator, {}).items():
         if slot in shapes and len(shapes[slot]) not in allowed:
             yield f"allows no rank {len(shapes[slot])} for input {slot}"
     if operator in _SCALED and not all(_may_be_single(shapes.get(slot, ())) for slot in (1, 2, 6, 7)):

@@ -121,7 +121,8 @@ class _Resolver:
             self.note(misfit, node)
         for text in report.failures:
             self.fails(text, node, scope)
-        if not scope.is_main and is_misinferred(node, operands):  # A subgraph's results get the inferred shapes.
+        # A subgraph's results get the inferred shapes.
+        if not scope.is_main and report.fits_schema and is_misinferred(node, operands):
             text = f"{subject_of(node)} in a subgraph gives another shape than is inferred for it"
             self.note(Misfit(text, is_certain=False, is_standard=False), node)
         if not report.is_covered and not scope.is_main:
