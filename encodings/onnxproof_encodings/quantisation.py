@@ -20,6 +20,7 @@ from onnxproof.encoding import (
     floor,
     given,
     given_all,
+    intermediate,
     largest,
     lift,
     maximum,
@@ -39,6 +40,7 @@ from onnxproof_encodings.operand_checks import (
     expect,
     expect_floats,
     in_any_order,
+    is_constant,
     is_finite,
     may_be_empty,
     require_shape,
@@ -58,8 +60,11 @@ def nearest_even(x: Float) -> Term:
 
 def _saturated(x: Float, zero: Element, dtype: DType) -> Element:
     """NaN becomes the least value, as in onnxruntime on x86."""
-    low, high = dtype.limits
-    return where(x.nan | x.minus_inf, low, where(x.plus_inf, high, clamp(nearest_even(x) + zero, low, high)))
+    # A fixed zero point is added last, so that signed and unsigned codes of one value differ only by a number.
+    last = zero.data if isinstance(zero, Term) and zero.is_const else 0
+    low, high = (end - last for end in dtype.limits)
+    steps = clamp(nearest_even(x) + (zero - last), low, high)
+    return where(x.nan | x.minus_inf, low, where(x.plus_inf, high, steps)) + last
 
 
 def _steps(x: Float, scale: Float, dtype: DType) -> Float:
@@ -192,8 +197,10 @@ def as_real_sums(sums: Tensor, bias: Tensor | None) -> Tensor:
 def _requantised(sums: Tensor, units: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
     expect(zero.dtype in _BYTES, f"a result of type {zero.dtype.label}")
     unit, offset = scale.item(), zero.item()
-    steps = elementwise(lambda v, u: v * u / unit, sums, units, dtype=DType.FLOAT32)
-    return in_any_order(steps).map(lambda v: _saturated(v, offset, zero.dtype), zero.dtype)
+    reals = elementwise(lambda v, u: v * u, sums, units, dtype=DType.FLOAT32)
+    if not is_constant(reals):  # A value of its own, so that a proof can meet the float product before it is rounded.
+        reals = intermediate(reals)
+    return in_any_order(reals / unit).map(lambda v: _saturated(v, offset, zero.dtype), zero.dtype)
 
 
 @encoding("MatMulInteger", since=10)

@@ -15,6 +15,7 @@ from onnxproof.encoding import (
     concatenate,
     encoding,
     f32,
+    intermediate,
     require,
     size_of,
 )
@@ -58,6 +59,8 @@ def _quantised(y: Tensor, scale: Tensor, zero: Tensor, dtype: DType) -> Tensor:
     expect((1 / scale.item()).finite is TRUE, "a result whose scale may be 0")
     if is_constant(y):
         y, scale = in_any_order(y / scale.item()), _one(scale)
+    else:  # A value of its own, so that a proof can meet the float result before it is rounded.
+        y = intermediate(y)
     return quantize(y, scale, zero, output_dtype=dtype)
 
 

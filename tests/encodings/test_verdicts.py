@@ -337,3 +337,21 @@ def test_a_size_that_floats_compute_keeps_the_conditions_of_the_left_model(pads,
     )
     right = f"{start} v = Neg(w) d = Conv<pads=[{pads}]>(u, v) y = Identity(c)"
     assert (code_of("(float[1,1,W] x) => (y)", f"{start} y = Identity(c)", right) == "proven") == holds
+
+
+@pytest.mark.parametrize(("zero", "holds"), [(-128, True), (-100, False)])
+def test_a_fused_product_drops_a_relu_only_where_its_quantiser_saturates(zero, holds):
+    """The right model has unsigned codes for the left's signed ones, as onnxruntime makes them."""
+    stored = (
+        "<float s = {0.02}, float t = {0.05}, int8[2,2] w = {3, -70, 22, 9}, int8 nought = {0}, uint8 middle = {128}, "
+        f"int8 end = {{{zero}}}, uint8 shifted = {{{zero + 128}}}>"
+    )
+    left = (
+        "q = QuantizeLinear(x, s, nought) a = DequantizeLinear(q, s, nought) b = DequantizeLinear(w, s, nought) "
+        "p = MatMul(a, b) r = Relu(p) c = QuantizeLinear(r, t, end) y = DequantizeLinear(c, t, end)"
+    )
+    right = (
+        "q = QuantizeLinear(x, s, middle) c = QLinearMatMul(q, s, middle, w, s, nought, t, shifted) "
+        "y = DequantizeLinear(c, t, shifted)"
+    )
+    assert is_proven("(float[n,2] x) => (y)", f"{stored} {{ {left} }}", f"{stored} {{ {right} }}", 20) == holds

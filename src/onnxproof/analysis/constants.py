@@ -111,7 +111,8 @@ def _pattern(weight: Weight, shape: tuple[Term, ...]) -> Term | None:
         places = grid(exact.shape)
         if np.all(exact == first + sum(step * i for step, i in zip(steps, places, strict=True))):
             return sum((step * i for step, i in zip(steps, index, strict=True)), lift(first))
-    if array.size > SMALL:
+    # A matrix of bytes is a quantised weight, whose listed elements would make a product a tree of cases.
+    if array.size > SMALL or (weight.dtype.is_integral and weight.dtype.bits <= 8 and array.squeeze().ndim > 1):
         return None
     sort: Sort = "int" if weight.dtype.is_integral else "bool"
     listed: Term = vector(weight.dtype, [const(int(element), sort) for element in array.flat])[flatten(index, shape)]
