@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import inf, isclose
+from math import inf, isclose, prod
 
-from onnxproof.analysis.values import Value
 from onnxproof.certificate.faithful import certify_faithful
 from onnxproof.conversion.causes import offence_text
 from onnxproof.conversion.clamps import other_clamps
@@ -165,28 +164,34 @@ def _proven_reading(attempt: _Attempt) -> Result:
 
 
 def _with_sizes(attempt: _Attempt, obligation: str) -> Result:
-    """The reading is proven, but an integer product may be too long."""
-    limits: dict[str, int] = {}
+    """The reading is proven, but a node on codes may not take all of its sizes."""
+    limits: dict[tuple[str, str], int] = {}
+    names = {axis: name for name, axis in reversed(list(attempt.kernel.baseline.declared.axes.items()))}
     unmet = attempt.reading.unmet(attempt.kernel)
     for condition in unmet:
-        held = attempt.kernel.scope.get(condition.value)
-        shape = held.shape or () if isinstance(held, Value) else ()
-        size = shape[condition.axis] if -len(shape) <= condition.axis < len(shape) else None
-        if size is not None and size.is_const:
-            text = f"{quote(condition.node)} has an axis of {size.data:,} entries, but {condition.reason}"
+        sizes = attempt.reading.sizes_of(condition, attempt.kernel) or ()
+        free, fixed = [n for n in sizes if not n.is_const], prod(n.data for n in sizes if n.is_const)
+        if sizes and not free and condition.is_certain:
+            text = f"{quote(condition.node)} has an axis of {fixed:,} entries, but {condition.reason}"
             return _with_faults(attempt.translation, attempt, [Fault(text, [condition.node])])
-        axes = attempt.kernel.baseline.declared.axes
-        name = next((name for name, axis in axes.items() if axis is size and condition.least == 1), "")
-        limits[name] = min(condition.most, limits.get(name, condition.most))
+        if not free or not fixed or condition.least == condition.most:
+            limits["", ""] = 0
+            continue
+        for name in (names.get(size, "") for size in free):
+            if condition.most is None:
+                limits[name, ">="] = max(condition.least, limits.get((name, ">="), 0))
+            else:
+                most = int((condition.most // fixed) ** (1 / len(free)))
+                limits[name, "<="] = min(most, limits.get((name, "<="), most))
     result = _undecided(attempt.translation, attempt, obligation)
     if (
         not limits
-        or "" in limits
+        or not all(name for name, _ in limits)
         or attempt.reading.breaches
         or len(attempt.reading.obligations(attempt.kernel)) > len(unmet)
     ):
         return result
-    words = claim_words(assume=[f"{name} <= {most}" for name, most in limits.items()])
+    words = claim_words(assume=[f"{name} {relation} {end}" for (name, relation), end in limits.items()])
     return replace(result, suggestions=(command_line(words),))
 
 

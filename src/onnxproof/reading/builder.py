@@ -66,6 +66,7 @@ class Builder:
         self.scope = Scope()
         self.held: dict[str, Any] = {}  # What a right name is read as, unless that is the value of the same name.
         self.raw: dict[str, Weight] = {}  # The right model's constants, as it stores them.
+        self.initialisers: set[str] = set()  # Those of them that no input replaces, and no node computes.
         self.homes: dict[str, dict[str, Weight]] = {}
         self.weights: dict[str, Weight] = {}  # The reading's constants.
         self.folded: dict[str, Node] = {}  # The reading's values that follow from its constants alone.

@@ -13,6 +13,7 @@ from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node, Weight
 from onnxproof.reading.allowance import Numbers, largest_of
 from onnxproof.reading.builder import Builder, Real, Stored, attributes_of, padded
+from onnxproof.reading.demands import check_choice
 from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCondition, Unread
 from onnxproof.reading.recipes import Array
 
@@ -122,13 +123,6 @@ def _grid_by_attributes(builder: Builder, node: Node, codes: str, given: dict[st
     grid = grid_of(builder, codes, scale, zero, given["axis"], given["block_size"])
     if not (grid.is_single or node.domain or node.opset >= 13):
         raise Unread(f"under opset {node.opset} it takes one scale")
-    return grid
-
-
-def single_grid(builder: Builder, codes: str, scale: str, zero: str) -> Grid:
-    grid = grid_of(builder, codes, scale, zero)
-    if not grid.is_single:
-        raise Unread("it has several scales where the operator takes one")
     return grid
 
 
@@ -313,6 +307,7 @@ def _twin(builder: Builder, node: Node, grid: Grid, reader: Node) -> list[str]:
         decode(builder, reader, name, grid) if name and (slots is None or slot in slots) else builder.real(name)
         for slot, name in enumerate(node.inputs)
     ]
+    check_choice(builder, node, inputs[0])
     mode = node.attributes.get("mode")
     if node.op_type == "Pad" and mode in (None, "constant") and not any(node.inputs[2:3]) and grid.zero != 0:
         # It pads with the code 0, which is not the value 0.

@@ -220,7 +220,9 @@ def _operand(builder: Builder, sums: Sums, slot: int, scales: Array) -> tuple[Re
 def _to_float(builder: Builder, sums: Sums, bias: str) -> None:
     attributes_of(sums.node)
     weight = builder.raw.get(sums.operands[1][0])
-    width = weight.shape[-1] if weight and len(weight.shape) > 1 else None
+    if len(builder.types[sums.operands[1][0]].shape or "??") < 2:
+        raise Unread("its second operand is a vector")
+    width = weight.shape[-1] if weight else None
     finish_product(builder, sums.node, _product(builder, sums), bias, width)
 
 

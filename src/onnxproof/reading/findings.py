@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from onnxproof.model.dtypes import DType
 from onnxproof.reading.allowance import Numbers
 from onnxproof.reading.plan import Use
 from onnxproof.reading.recipes import Array
+
+if TYPE_CHECKING:
+    from onnxproof.reading.builder import Real
 
 Kind = Literal["input", "output", "cast", "quantiser", "dynamic quantiser", "interpolation"]
 Rule = Literal["clamp", "step", "zero point", "mask", "discontinuity", "accumulator", "dynamic scale"]
@@ -60,14 +63,21 @@ class Breach:
 
 @dataclass(frozen=True)
 class SizeCondition:
-    """What a node that the reading has dropped demands of one axis of a value."""
+    """What a node that the reading has dropped demands of the shape of a value."""
 
     node: str
-    value: str  # In the reading.
-    axis: int
-    least: int
-    most: int
+    value: Real  # In the reading.
+    axes: int | slice
+    least: int  # Of each axis.
+    most: int | None  # Of their product.
     reason: str
+    is_certain: bool = True  # Whether a size that misses it breaks the claim, and does not just leave it open.
+
+    @property
+    def text(self) -> str:
+        if self.most is None:
+            return "an entry" if self.least == 1 else f"at least {self.least:,} entries"
+        return f"{'' if self.least == self.most else 'at most '}{self.most:,} entries"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node
 from onnxproof.reading.allowance import Numbers
 from onnxproof.reading.builder import Builder, Real, Stored, attributes_of, padded
-from onnxproof.reading.codes import Grid, as_bias, decode, grid_of, move, single_grid, steps_of, write
+from onnxproof.reading.codes import Grid, as_bias, decode, grid_of, move, steps_of, write
+from onnxproof.reading.demands import check_average, check_parameters, check_softmax
 from onnxproof.reading.findings import Breach, Point, SizeCondition, Unread
 from onnxproof.reading.recipes import Array
 
@@ -30,12 +31,30 @@ _UNARY: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def _grid(builder: Builder, node: Node, codes: str, scale: str, zero: str, axis: int = 0) -> Grid:
+    check_parameters(builder, node, codes, scale, zero)
+    return grid_of(builder, codes, scale, zero, axis)
+
+
+def _single_grid(builder: Builder, node: Node, codes: str, scale: str, zero: str) -> Grid:
+    grid = _grid(builder, node, codes, scale, zero)
+    if not grid.is_single:
+        raise Unread("it has several scales where the operator takes one")
+    return grid
+
+
+def _scales(builder: Builder, node: Node, inputs: list[str]) -> tuple[float, float]:
+    """Of the operand and the result of a unary operator."""
+    before, after = _single_grid(builder, node, *inputs[:3]), _single_grid(builder, node, node.outputs[0], *inputs[3:])
+    return float(before.scale), float(after.scale)
+
+
 def _operand(builder: Builder, node: Node, codes: str, scale: str, zero: str) -> Real:
-    return decode(builder, node, codes, single_grid(builder, codes, scale, zero))
+    return decode(builder, node, codes, _single_grid(builder, node, codes, scale, zero))
 
 
 def _finish(builder: Builder, node: Node, value: str, scale: str, zero: str) -> None:
-    write(builder, node, value, single_grid(builder, node.outputs[0], scale, zero))
+    write(builder, node, value, _single_grid(builder, node, node.outputs[0], scale, zero))
 
 
 def _result(node: Node) -> str:
@@ -59,17 +78,24 @@ def unary(builder: Builder, node: Node) -> None:
         raise Unread("with both ceil_mode and count_include_pad, it divides otherwise than AveragePool")
     rank = len(given["kernel_shape"]) + 2 if "kernel_shape" in given else len(builder.types[inputs[0]].shape or "nhwc")
     x = _operand(builder, node, *inputs[:3])
-    if op_type.endswith("Pool") and np.any(builder.parameter(inputs[1]) >= 256 * builder.parameter(inputs[3])):
-        raise Unread("its result has so fine a step that onnxruntime may refuse to run it")
-    y = _in_layout(builder, node, x, rank, last, lambda v: builder.compute(node, op_type, [v], _result(node), **given))
-    _finish(builder, node, y, *inputs[3:])
+    before, after = _scales(builder, node, inputs)
+
+    def apply(operand: Real) -> str:
+        y = builder.compute(node, op_type, [operand], _result(node), **given)
+        if op_type.endswith("Pool"):
+            check_average(builder, node, operand, y, given, before / after if after else 0.0)
+        return y
+
+    _finish(builder, node, _in_layout(builder, node, x, rank, last, apply), *inputs[3:])
 
 
 def softmax(builder: Builder, node: Node) -> None:
     given, inputs = attributes_of(node, axis=-1, opset=0), padded(node, 5)
-    if (given["opset"] < 13) != (builder.opset < 13):
+    if "opset" not in node.attributes or (given["opset"] < 13) != (builder.opset < 13):
         raise Unread("it follows another opset than the model")
-    y = builder.compute(node, "Softmax", [_operand(builder, node, *inputs[:3])], _result(node), axis=given["axis"])
+    x = _operand(builder, node, *inputs[:3])
+    check_softmax(builder, node, x, *_scales(builder, node, inputs))
+    y = builder.compute(node, "Softmax", [x], _result(node), axis=given["axis"])
     _finish(builder, node, y, *inputs[3:])
 
 
@@ -171,7 +197,7 @@ def _bias(builder: Builder, node: Node, name: str, step: Array, judged_by: Array
 def conv(builder: Builder, node: Node) -> None:
     given = attributes_of(node, **CONVOLUTION, channels_last=0)
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, bias = padded(node, 9)
-    x_grid, w_grid = single_grid(builder, x, x_scale, x_zero), grid_of(builder, w, w_scale, w_zero, 0)
+    x_grid, w_grid = _single_grid(builder, node, x, x_scale, x_zero), _grid(builder, node, w, w_scale, w_zero, 0)
     image, weight = decode(builder, node, x, x_grid), decode(builder, node, w, w_grid)
     if not isinstance(weight, Stored) or np.ptp(w_grid.zero):
         raise Unread("its filters are not stored, or do not share a zero point")
@@ -188,7 +214,7 @@ def conv(builder: Builder, node: Node) -> None:
 def matmul(builder: Builder, node: Node) -> None:
     attributes_of(node)
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = padded(node, 8)
-    a_grid, b_grid = single_grid(builder, a, a_scale, a_zero), grid_of(builder, b, b_scale, b_zero, -1)
+    a_grid, b_grid = _single_grid(builder, node, a, a_scale, a_zero), _grid(builder, node, b, b_scale, b_zero, -1)
     first, second = decode(builder, node, a, a_grid), decode(builder, node, b, b_grid)
     if not b_grid.is_single and not (isinstance(second, Stored) and len(second.shape) == 2):
         raise Unread("it has a scale for each column of what is not a stored matrix")
@@ -200,8 +226,8 @@ def gemm(builder: Builder, node: Node) -> None:
     """Its bias is in units of the products, and so is multiplied by alpha too."""
     given = attributes_of(node, alpha=1.0, transA=0, transB=0)
     a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = padded(node, 9)
-    a_grid = single_grid(builder, a, a_scale, a_zero)
-    b_grid = grid_of(builder, b, b_scale, b_zero, 0 if given["transB"] else 1)
+    a_grid = _single_grid(builder, node, a, a_scale, a_zero)
+    b_grid = _grid(builder, node, b, b_scale, b_zero, 0 if given["transB"] else 1)
     first, second = decode(builder, node, a, a_grid), decode(builder, node, b, b_grid)
     axes = 0 if given["transA"] else 1, 1 if given["transB"] else 0
     check_product(builder, node, first, second, (reach_of(a_grid), reach_of(b_grid)), axes, bias)

@@ -14,6 +14,8 @@ import numpy as np
 
 from onnxproof.algebra.elements import holds_all_of
 from onnxproof.algebra.evaluation import TooLarge
+from onnxproof.algebra.tensors import size_of
+from onnxproof.algebra.terms import Term, lift
 from onnxproof.analysis.assumptions import Claim
 from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.context import AnalysisContext
@@ -187,17 +189,26 @@ class Reading:
 
     def unmet(self, kernel: Kernel) -> list[SizeCondition]:
         """`kernel` has taken all nodes of the reading."""
-        found = []
-        for condition in self.builder.conditions:
-            held = kernel.scope.get(condition.value)
-            shape = held.shape if isinstance(held, Value) and not held.any_rank else None
-            if shape is None or not -len(shape) <= condition.axis < len(shape):
-                found.append(condition)
-                continue
-            size = shape[condition.axis]
-            if not kernel.baseline.context.sizes.known((size >= condition.least) & (size <= condition.most)):
-                found.append(condition)
-        return found
+        known = kernel.baseline.context.sizes.known
+
+        def is_met(condition: SizeCondition) -> bool:
+            sizes = self.sizes_of(condition, kernel)
+            if sizes is None or not all(known(size >= condition.least) for size in sizes):
+                return False
+            return condition.most is None or known(size_of(sizes) <= condition.most)
+
+        return [condition for condition in self.builder.conditions if not is_met(condition)]
+
+    def sizes_of(self, condition: SizeCondition, kernel: Kernel) -> Sequence[Term] | None:
+        """Of the axes that a condition is about. None if they are not known, as in a subgraph."""
+        value, axes = condition.value, condition.axes
+        held = kernel.scope.get(value, self.builder.weights.get(value)) if isinstance(value, str) else value
+        if held is None or held.shape is None or (isinstance(held, Value) and held.any_rank):
+            return None
+        shape = [lift(size) for size in held.shape]
+        if isinstance(axes, slice):
+            return shape[axes]
+        return [shape[axes]] if -len(shape) <= axes < len(shape) else None
 
     def obligations(self, kernel: Kernel | None = None) -> list[str]:
         """What stands against the claim, beside the kernel's own obligations. All of it, only if given the kernel."""
@@ -212,9 +223,9 @@ class Reading:
         if kernel is None:
             return needed
         for condition in self.unmet(kernel):
-            sizes = f"{condition.most:,}" if condition.least == condition.most else f"at most {condition.most:,}"
+            what = "an image" if isinstance(condition.axes, slice) and condition.most else "an axis"
             needed.append(
-                f"an axis at {quote(condition.node)} is not shown to have {sizes} entries: {condition.reason}"
+                f"{what} at {quote(condition.node)} is not shown to have {condition.text}: {condition.reason}"
             )
         scope: dict[str, Value | Weight] = {**self.pair.graph.defaults, **kernel.scope}
         for name, like in self.builder.shaped_as.items():

@@ -85,6 +85,7 @@ class Rewrite:
         fixed = {name: weight for name, weight in graph.defaults.items() if name not in self._inputs}
         defaults = {name: weight for name, weight in graph.defaults.items() if name not in fixed}
         inputs = [self._input(port, defaults) for port in graph.inputs if port.name not in fixed]
+        builder.initialisers.update(graph.constants)
         self._nodes(replace(graph, constants={**graph.constants, **fixed}))
         outputs, writers = [], {name: node.id for node in graph.nodes for name in node.outputs}
         for port in graph.outputs:
@@ -133,6 +134,7 @@ class Rewrite:
         try:
             if graph.defaults:
                 raise Unread("an input of its subgraph has a default")
+            builder.initialisers.update(graph.constants)
             self._nodes(graph)
             outputs: list[Port] = []
             for port in graph.outputs:
