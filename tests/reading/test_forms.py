@@ -264,3 +264,19 @@ def test_only_the_body_of_a_softmax_is_read_as_one(change, is_softmax):
     body = body.replace(" e =", " e_inlfunc_Softmax =").replace("(e,", "(e_inlfunc_Softmax,")
     found = reading("y = Softmax(x)", body, ROWS.replace("N", "8"), W=W, first=[0], last=[1], both=[0, 1])
     assert (found.model.graph.nodes[-1].op_type == "Softmax") == is_softmax
+
+
+@pytest.mark.parametrize(
+    "narrowed",
+    [
+        "q = QuantizeLinear(c, s, z) d = DequantizeLinear(q, s16, z)",
+        f"{pair('c', 'w')} d = {HALF}(w)",
+        f"w = DequantizeLinear(codes, s, z) n = Abs(w) d = {HALF}(n)",
+        f"b = Cast<to = 16>(c) w = {FULL}(b) d = {HALF}(w)",
+    ],
+)
+@pytest.mark.parametrize(("largest", "step", "holds"), [(65500.0, 1024, False), (16375.0, 256, True)])
+def test_a_constant_that_was_rounded_up_does_not_overflow_later(narrowed, largest, step, holds):
+    given = {"c": largest, "codes": np.int8(64), "s": float(step), "s16": np.float16(step), "z": np.int8(0)}
+    left = "e = Abs(c) y = Mul(x, e)" if "Abs" in narrowed else "y = Mul(x, c)"
+    assert verdict(left, f"{narrowed} e = {FULL}(d) y = Mul(x, e)", **given).holds == holds

@@ -4,7 +4,9 @@ from math import inf
 
 import numpy as np
 import pytest
-from conversion_samples import FULL, HALF, W, code, pair, quantised, refusal, verdict
+from conversion_samples import FULL, HALF, W, code, models, pair, quantised, refusal, verdict
+
+from onnxproof import compare
 
 MASKED = "(float[N, 8] x, bool[N, 8] keep) => (float[N, 8] y)"
 
@@ -181,3 +183,34 @@ def test_a_mask_may_be_made_from_small_numbers_or_any_type(mask):
     result = verdict(left, f"{mask} t = Add(x, m) {pair('t', 'a')} y = Softmax(a)", MASKED, **numbers)
     assert not result.holds and "mask of" in result.conclusion.detail
     assert code(left, f"{mask} {pair('x', 'a')} t = Add(a, m) y = Softmax(t)", MASKED, **numbers) == "faithful"
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        "k = ai.onnx.ml.Scaler<offset = [1.0], scale = [10000.0]>(m)",
+        "g = Gather(words, m) k = Cast<to = 1>(g)",
+        "g = MatMul(m, whole) k = Cast<to = 1>(g)",
+        "g = Div(f, one) k = Log(g)",
+        "g = Sum(f, f) k = Reciprocal(g)",
+        "g = Sqrt(f) k = Pow(g, minus)",
+        "g = MatMul(f, square) k = Log(g)",
+        "e = Exp(x) g = Mul(e, f) k = Log(g)",
+        "g = Sum(f, f) h = Mul(g, ten) k = Exp(h)",
+        "n = Size(x) i = Range(start, n, step) h = Cast<to = 1>(i) g = Min(h, one) k = Log(g)",
+    ],
+)
+def test_what_is_not_known_to_stay_small_may_be_a_mask(mask):
+    given = {"one": 1.0, "ten": 10.0, "minus": -1.0, "start": 0, "step": 1, "s": 0.1, "z": np.uint8(128)}
+    given |= {"whole": np.eye(8, dtype=np.int64) * -10000, "square": np.eye(8, dtype="f")}
+    start = f'words = Constant<value = string[2] {{"-10000", "0"}}>() f = {FULL}(m) {mask}'
+    left = f"{start} t = Add(x, k) y = Softmax(t)"
+
+    def conclusion(right):
+        sides = models(left, f"{start} {right}", "(float[1, 8] x, int64[1, 8] m) => (float[1, 8] y)", **given)
+        for side in sides:
+            side.opset_import.add(domain="ai.onnx.ml", version=3)
+        return compare(*sides, faithful=True).conclusion
+
+    assert "mask of" in conclusion(f"t = Add(x, k) {pair('t', 'a')} y = Softmax(a)").detail
+    assert conclusion(f"{pair('x', 'a')} t = Add(a, k) y = Softmax(t)").code == "faithful"

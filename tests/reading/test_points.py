@@ -205,6 +205,48 @@ def test_a_sum_has_more_than_one_term(rest, expected):
     assert code(left, right, "(float[2, 8] x) => (float[] y)", **numbers) == expected
 
 
+@pytest.mark.parametrize(
+    ("summed", "one", "several"),
+    [
+        ("ReduceSum({}, axes)", "?, 1", "?, 2"),
+        ("CumSum({}, axis)", "3, 1", "3, 2"),
+        ('Einsum<equation = "ij,ij">({0}, {0})', "1, 1", "1, 2"),
+        ('Einsum<equation = "...j->...">({})', "3, 1", "3, 2"),
+        ("AveragePool<kernel_shape = [3], pads = [1, 1]>({})", "3, 3, 1", "3, 3, 2"),
+        ("LRN<size = 3>({})", "1, 1, 2, 2", "1, 2, 2, 2"),
+        ("LpNormalization({})", "3, 1", "3, 2"),
+        ("Det({})", "3, 1, 1", "3, 2, 2"),
+    ],
+)
+def test_terms_are_counted_along_the_axes_that_are_summed(summed, one, several):
+    left, right = f"v = {summed.format('x')} y = Floor(v)", f"{ROUNDED} v = {summed.format('a')} y = Floor(v)"
+    assert "reaches Floor" in refusal(left, right, f"(float[{one}] x) => (y)", axes=[1], axis=1)
+    assert code(left, right, f"(float[{several}] x) => (y)", axes=[1], axis=1) == "faithful"
+
+
+@pytest.mark.parametrize(
+    ("summed", "holds"),
+    [
+        ("ConvTranspose<strides = [2]>(a, taps)", False),
+        ("ConvTranspose<strides = [3], dilations = [2]>(a, taps)", False),
+        ("ConvTranspose<strides = [1]>(a, taps)", True),
+        ("Conv(taps, taps, a1)", False),
+        ("Conv(a, taps, a1)", True),
+    ],
+)
+def test_a_sum_hides_only_if_data_meets_in_it(summed, holds):
+    rest = f"a1 = ReduceMax<keepdims = 0>(a, axes) v = {summed} y = Floor(v)"
+    given = {"signature": "(float[1, 1, 3] x) => (y)", "taps": np.ones((1, 1, 2), "f"), "axes": [1, 2]}
+    assert verdict(f"a = Identity(x) {rest}", f"{ROUNDED} {rest}", **given).holds == holds
+
+
+@pytest.mark.parametrize(("terms", "holds"), [(1, False), (2, True)])
+def test_terms_are_counted_in_a_shape_that_is_computed(terms, holds):
+    rest = "n = Shape(x) m = Abs(n) r = Reshape(a, m) v = CumSum(r, axis) y = Floor(v)"
+    given = {"signature": f"(float[N, {terms}] x) => (y)", "axis": 1}
+    assert verdict(f"a = Identity(x) {rest}", f"{ROUNDED} {rest}", **given).holds == holds
+
+
 def test_a_dynamic_scale_carries_no_rounding_round_its_product():
     codes, scale = quantised(W)
     right = f"""q, step, zero = DynamicQuantizeLinear(x) p = MatMulInteger(q, codes, zero) c = {FULL}(p)

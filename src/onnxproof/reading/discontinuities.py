@@ -16,7 +16,8 @@ from onnxproof.errors import quote
 from onnxproof.model.graph import Node
 from onnxproof.reading.builder import Stored
 from onnxproof.reading.findings import Breach, Point, Unread
-from onnxproof.reading.flow import COPIES, PLAIN_SUMS, WEIGHTED_SUMS, Cause, Flow, first_output
+from onnxproof.reading.flow import COPIES, Cause, Flow, first_output
+from onnxproof.reading.sums import PLAIN_SUMS, WEIGHTED_SUMS
 
 # Float operators that jump, with the operands in which they do. None stands for all.
 _JUMPS: dict[str, tuple[int, ...] | None] = {
@@ -83,7 +84,7 @@ class Discontinuities:
         self._check_exponent(node)
         self._follow_decisions(node, inputs)
         outputs = [name for name in node.outputs if name and flow.is_real(name)]
-        is_sum = first in flow.data and flow.sums(node) and not flow.has_one_term(node)
+        is_sum = flow.sums_data(node)
         # A sum hides only what it sums: a further output may be an operand that is passed on.
         carried = outputs[1:] if is_sum else outputs
         rounded = _first(self.rounded, inputs) or attribute

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from onnxproof.reading.builder import Real
 
 Kind = Literal["input", "output", "cast", "quantiser", "dynamic quantiser", "interpolation"]
-Rule = Literal["clamp", "step", "zero point", "mask", "discontinuity", "accumulator", "dynamic scale"]
+Rule = Literal["clamp", "step", "zero point", "mask", "discontinuity", "accumulator", "dynamic scale", "overflow"]
 
 
 class Unread(Exception):

@@ -2,36 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import zip_longest
 from math import prod
 
 from onnxproof.errors import quote
 from onnxproof.model.graph import Graph, Node
 from onnxproof.model.scopes import all_graphs, subgraphs
-from onnxproof.reading.builder import Builder
-from onnxproof.reading.codes import MOVERS
+from onnxproof.reading.builder import Builder, Real, Stored
+from onnxproof.reading.codes import MOVERS, Codes
 from onnxproof.reading.dynamic import Factor
 from onnxproof.reading.findings import Breach, Constant, Point
+from onnxproof.reading.sums import Form, Shape, has_several_terms, summed
 
-# Sums in which every term has about the same weight.
-PLAIN_SUMS = {
-    *("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp"),
-    *("AveragePool", "GlobalAveragePool", "LpPool", "GlobalLpPool", "QLinearAveragePool", "QLinearGlobalAveragePool"),
-    *("CumSum", "LogSoftmax"),
-}
-# Products with weights, and norms.
-WEIGHTED_SUMS = {
-    *("MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose", "DeformConv", "Det", "DFT", "STFT", "LSTM", "GRU", "RNN"),
-    *("FusedMatMul", "FusedGemm", "FusedConv", "NhwcConv", "MatMulNBits", "MatMulInteger", "ConvInteger"),
-    *("QLinearMatMul", "QLinearConv", "QGemm", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"),
-    *("LayerNormalization", "RMSNormalization", "InstanceNormalization", "GroupNormalization", "LpNormalization"),
-    *("SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization", "GroupNorm"),
-    *("EmbedLayerNormalization", "MeanVarianceNormalization", "LRN", "Softmax", "QLinearSoftmax", "BiasSoftmax"),
-    *("Attention", "MultiHeadAttention", "GroupQueryAttention"),
-}
-_MATRIX_PRODUCTS = {name for name in WEIGHTED_SUMS if "MatMul" in name or "Gemm" in name}
 CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 COPIES = {*MOVERS, *CONVERTERS, "Neg", "Abs", "Relu", "Clip", "ConstantOfShape", "If", "Trilu"} - {"Resize"}
 _OF_SHAPE_ALONE = {"Shape", "Size", "SequenceLength", "EyeLike", "RandomNormalLike", "RandomUniformLike"}
@@ -45,9 +28,13 @@ class Cause:
 
 
 class Flow:
-    """The nodes at all depths, in order, and which values depend on the elements of an input."""
+    """The nodes at all depths, in order, and which values depend on the elements of an input.
 
-    def __init__(self, builder: Builder, graph: Graph) -> None:
+    `shapes` take the place of those that onnxruntime infers.
+    """
+
+    def __init__(self, builder: Builder, graph: Graph, shapes: Mapping[str, Shape]) -> None:
+        self._shapes = shapes
         self.builder, self.graph, self.steps = builder, graph, list(_steps(graph))
         self.points = {point.name: point for point in reversed(builder.points) if point.kind != "output"}
         # A loop carries a value back to its start, and may pass it from state to state, one a round.
@@ -84,43 +71,28 @@ class Flow:
         label = self.label(name)
         return label is None or "float" in label or name in self.builder.stand_for_reals
 
-    def sums(self, node: Node) -> bool:
-        """Some forms of the operators that sum work element by element."""
-        op_type, types = node.op_type, self.builder.types
-        if op_type == "Einsum":
-            given, arrow, kept = str(node.attributes.get("equation")).partition("->")
-            labels = [label for label in given if label.isalpha()]
-            return any(label not in kept if arrow else labels.count(label) > 1 for label in labels)
-        if op_type not in PLAIN_SUMS:
-            return op_type in WEIGHTED_SUMS
-        if isinstance(window := node.attributes.get("kernel_shape"), tuple):
-            return any(extent != 1 for extent in window)
-        if node.attributes.get("noop_with_empty_axes"):
-            axes = types[node.inputs[1]].shape if any(node.inputs[1:]) else None
-            if axes is None or not prod(n if isinstance(n, int) else 0 for n in axes):
-                return False
-        shapes = types[node.inputs[0]].shape, types[node.outputs[0]].shape
-        before, after = ([n for n in ((None,) if shape is None else shape) if n != 1] for shape in shapes)
-        return not op_type.startswith("Reduce") or None in before or before != after
+    def constant(self, name: str) -> Real | None:
+        """The constant of the reading that has the elements of a right value."""
+        builder = self.builder
+        held = builder.held.get(name, None if name in builder.stand_for_reals else name)
+        held = held.value if isinstance(held, Codes) else held
+        held = builder.repeated.get(held, held) if isinstance(held, str) else held
+        return held if isinstance(held, str | Stored) and builder.is_constant(held) else None
 
-    def has_one_term(self, node: Node) -> bool:
-        """Whether each of a node's sums is known to have a single term."""
-        shapes = [self.builder.types[name].shape for name in node.inputs]
-        if node.op_type == "Einsum":
-            given, _, kept = str(node.attributes.get("equation")).replace(" ", "").partition("->")
-            terms = zip(given.split(","), shapes, strict=False)
-            summed = [n for term, shape in terms for label, n in zip_longest(term, shape or ()) if label not in [*kept]]
-            return "->" in str(node.attributes.get("equation")) and set(summed) == {1}
-        if node.op_type == "CumSum" or "Global" in node.op_type:
-            return bool(shapes[0]) and set((shapes[0] or ())[0 if node.op_type == "CumSum" else 2 :]) == {1}
-        if node.op_type in _MATRIX_PRODUCTS:
-            axis = -2 if node.attributes.get("transA") else -1
-            return bool(shapes[0]) and (shapes[0] or ())[axis:][0] == 1
-        if "Conv" not in node.op_type or not (filters := shapes[3 if node.op_type == "QLinearConv" else 1]):
-            return False
-        if node.op_type == "ConvTranspose":
-            return filters[0] == node.attributes.get("group", 1) and set(filters[2:]) == {1}
-        return set(filters[1:]) == {1}
+    def sums(self, node: Node) -> bool:
+        """Whether a node's sums have several terms. Some forms of the operators that sum work element by element."""
+        return has_several_terms(Form(node, self._shape, self._number))
+
+    def sums_data(self, node: Node) -> bool:
+        return not self.data.isdisjoint(summed(node)) and self.sums(node)
+
+    def _shape(self, name: str) -> Shape | None:
+        shape = self._shapes.get(name, self.builder.types[name].shape)
+        return None if shape is None else [n if isinstance(n, int) else None for n in shape]
+
+    def _number(self, name: str) -> int | None:
+        weight = self.builder.raw.get(name)
+        return int(weight.read().item()) if weight and prod(weight.shape) == 1 else None
 
     def unmeasured_constants(self) -> Iterator[Breach]:
         """A value that depends on no input is a weight, also where the reading cannot evaluate it, as in a Loop."""

@@ -13,12 +13,12 @@ from math import exp, inf, prod
 import numpy as np
 
 from onnxproof.model.graph import Node, Weight
-from onnxproof.reading.builder import Stored
-from onnxproof.reading.codes import MOVERS, Codes
+from onnxproof.reading.codes import MOVERS
 from onnxproof.reading.dynamic import Sums
 from onnxproof.reading.findings import Unread
-from onnxproof.reading.flow import CONVERTERS, COPIES, PLAIN_SUMS, WEIGHTED_SUMS, Flow, first_output
+from onnxproof.reading.flow import CONVERTERS, COPIES, Flow, first_output
 from onnxproof.reading.recipes import Array
+from onnxproof.reading.sums import ADDENDS, PLAIN_SUMS, WEIGHTED_SUMS
 
 MASK = 1000  # As for `masks saturate`: from this magnitude on, a constant on a score is no longer a bias.
 _LARGEST_EVALUATED = 1 << 20  # Elements. A larger computed constant is bounded from its operands, as data is.
@@ -37,16 +37,19 @@ _OPERANDS: dict[str, tuple[int, ...] | None] = {
     "QLinearWhere": (1, 4),
     "ConstantOfShape": (),
 }
-# What a product or a norm adds to each of its results.
-_ADDENDS = {
-    **dict.fromkeys(("Gemm", "FusedGemm", "Conv", "NhwcConv", "ConvTranspose"), (2,)),
-    **dict.fromkeys(("LayerNormalization", "InstanceNormalization", "GroupNormalization", "GroupNorm"), (2,)),
-    **dict.fromkeys(("QGemm", "MatMulIntegerToFloat", "EmbedLayerNormalization"), (6,)),
-    **dict.fromkeys(("DeformConv", "SkipLayerNormalization"), (3,)),
-    "FusedConv": (2, 3),
-    "DynamicQuantizeMatMul": (4,),
-    "MatMulNBits": (5,),
-    "QLinearConv": (8,),
+# The operators that are known to give no more than the sum of their operands, times their float attributes, or for
+# which there is a rule below. Any other may bring a large number of its own, as from a table in its attributes.
+_UNDERSTOOD = {
+    *(*COPIES, *_OPERANDS, *_BOUNDED, *_STEEP, *_PATTERNS, *PLAIN_SUMS, *WEIGHTED_SUMS),
+    *("Add", "Sub", "Sum", "Mean", "Mul", "Div", "Reciprocal", "Pow", "Sqrt", "Mod", "Floor", "Ceil", "Round"),
+    *("Asin", "Acos", "Atan", "Asinh", "Acosh", "LeakyRelu", "PRelu", "Elu", "Selu", "Celu", "ThresholdedRelu"),
+    *("Shrink", "Softplus", "HardSwish", "Swish", "Mish", "Gelu", "FastGelu", "BiasGelu", "QuickGelu", "BiasAdd"),
+    *("Dropout", "Hardmax", "OneHot", "Range", "TopK", "Unique", "ReverseSequence", "CenterCropPad", "Col2Im"),
+    *("Scatter", "ScatterElements", "ScatterND", "TensorScatter", "RotaryEmbedding", "QLinearConcat", "NhwcMaxPool"),
+    *("GlobalMaxPool", "MaxUnpool", "MaxRoiPool", "RoiAlign", "Upsample", "GridSample", "AffineGrid"),
+    *("Shape", "Size", "ArgMax", "ArgMin", "NonZero", "NonMaxSuppression", "BitwiseAnd", "BitwiseOr", "BitwiseXor"),
+    *("SequenceConstruct", "SequenceEmpty", "SequenceInsert", "SequenceErase", "SequenceAt", "SequenceLength"),
+    *("SplitToSequence", "ConcatFromSequence", "Optional", "OptionalGetElement", "ReorderInput", "ReorderOutput"),
 }
 
 
@@ -65,6 +68,7 @@ class Magnitudes:
         self._flow, self._builder, self._evaluates = flow, flow.builder, evaluates
         self.sizes = {name: Size(largest, largest) for name, (largest, _) in stored.items()}
         self.switches: set[str] = set()  # Floats that integers, booleans or sizes set to a constant.
+        self.switched: set[str] = set()  # All that follows from a switch or a position, and so may be exactly 0.
         # Large weights that were learned come in all magnitudes. A mask stands apart from the rest of its tensor.
         self._learned = {name for name, (largest, read) in stored.items() if largest >= MASK and _is_spread(read())}
         self._computed: set[str] = set()  # By arithmetic on constants, and not yet evaluated.
@@ -80,7 +84,7 @@ class Magnitudes:
         if not outputs:
             return [], []
         self._note_kinds(node, inputs, outputs)
-        is_weighted = node.op_type in WEIGHTED_SUMS and flow.sums(node)
+        is_weighted = node.op_type in WEIGHTED_SUMS and (node.op_type != "Einsum" or flow.sums(node))
         certain, possible = self._summands(node, inputs) if is_weighted else (self._operands(node, inputs), [])
         size = self._of_product(node, certain, possible) if is_weighted else self._of_others(node, certain)
         shown, most = (inf if number != number else number for number in (size.shown, size.most))
@@ -101,7 +105,7 @@ class Magnitudes:
         flow, op_type = self._flow, node.op_type
         if not self._learned.isdisjoint(name for name in inputs if flow.is_real(name)):
             self._learned.update(outputs)
-        if self._constant(outputs[0]) is not None:
+        if self._flow.constant(outputs[0]) is not None:
             if op_type not in COPIES or outputs[0] in self._builder.plan.kept or not self._computed.isdisjoint(inputs):
                 self._computed.update(outputs)
             return
@@ -117,17 +121,12 @@ class Magnitudes:
             is_switch = flow.is_real(outputs[0]) and (op_type in _PATTERNS or "bool" in map(flow.label, inputs))
         if is_switch:
             self.switches.update(outputs)
-
-    def _constant(self, name: str) -> str | Stored | None:
-        """The constant of the reading that has the elements of a right value."""
-        builder = self._builder
-        held = builder.held.get(name, None if name in builder.stand_for_reals else name)
-        held = held.value if isinstance(held, Codes) else held
-        held = builder.repeated.get(held, held) if isinstance(held, str) else held
-        return held if isinstance(held, str | Stored) and builder.is_constant(held) else None
+        is_discrete = not all(map(flow.is_real, varying))
+        if is_switch or is_discrete or op_type == "Range" or not self.switched.isdisjoint(inputs):
+            self.switched.update(outputs)
 
     def _elements(self, name: str) -> Array | None:
-        constant, shape = self._constant(name), self._builder.types[name].shape or ()
+        constant, shape = self._flow.constant(name), self._builder.types[name].shape or ()
         is_large = name not in self._builder.raw and prod(n for n in shape if isinstance(n, int)) > _LARGEST_EVALUATED
         if constant is not None and not is_large and (self._evaluates or name in self._builder.raw):
             with suppress(Unread):
@@ -136,10 +135,11 @@ class Magnitudes:
 
     def _summands(self, node: Node, inputs: list[str]) -> tuple[list[str], list[str]]:
         """Of a product or a norm: what it adds, and the factors that can write a mask. It mixes all else away."""
-        flow, slots = self._flow, _ADDENDS.get(node.op_type, ())
+        flow, slots = self._flow, ADDENDS.get(node.op_type, ())
         addends = [name for slot, name in enumerate(node.inputs) if name and slot in slots]
-        mixed = set() if flow.has_one_term(node) else {n for n in inputs if n in flow.data and n not in self.switches}
-        tables = (name for name in inputs if flow.is_real(name) and name not in mixed)
+        mixed = {n for n in inputs if n in flow.data and n not in self.switches} if flow.sums(node) else set()
+        is_real = flow.is_real(first_output(node))  # A product of integers may be cast to a mask.
+        tables = (name for name in inputs if flow.is_real(name) == is_real and name not in mixed)
         return addends, [name for name in tables if name not in self._learned and name not in addends]
 
     def _of_product(self, node: Node, addends: list[str], factors: list[str]) -> Size:
@@ -174,14 +174,18 @@ class Magnitudes:
         if isinstance(filling := node.attributes.get("value"), float | Weight):  # Of ConstantOfShape, or of Pad.
             sizes.append(Size(*[magnitude_of(filling) if isinstance(filling, Weight) else abs(filling)] * 2))
         shown, mosts = max((size.shown for size in sizes), default=1.0), [size.most for size in sizes] or [1.0]
+        if node.op_type not in _UNDERSTOOD or "string" in map(flow.label, operands):
+            return Size(shown, inf)
         if op_type in ("Div", "Reciprocal", "Log"):
-            inverse = self._inverse(node.inputs[-1])
+            inverse, may_vanish = self._inverse(node.inputs[-1]), self._may_vanish(node.inputs[-1])
+            if inverse == inf:
+                return Size(inf, inf)
+            numerator, factor = self.of(node.inputs[0]) if op_type == "Div" else Size(), inverse
             if op_type == "Log":
-                return Size(inf, inf) if inverse == inf else Size()
-            numerator = self.of(node.inputs[0]) if op_type == "Div" else Size()
-            return Size(inf, inf) if inverse == inf else Size(numerator.shown * inverse, numerator.most * inverse)
+                factor = 1.0
+            return Size(numerator.shown * factor, inf if may_vanish else numerator.most * factor)
         if op_type in _BOUNDED:
-            is_set = op_type == "Exp" and node.inputs[0] in self.switches
+            is_set = op_type == "Exp" and node.inputs[0] in self.switched
             return Size(1.0, exp(min(mosts[0], MASK / 2)) if is_set else 1.0)
         if op_type in ("Mul", "Einsum"):
             # The large elements of two computed values need not meet.
@@ -192,7 +196,7 @@ class Magnitudes:
         if op_type == "DequantizeLinear" and node.outputs[0] in self._builder.plan.kept:
             codes, scale = (self.of(name) for name in node.inputs[:2])
             return Size(scale.shown, scale.most * (codes.most + sum(self.of(n).most for n in node.inputs[2:] if n)))
-        if op_type in _STEEP and all(n in self.switches or n not in flow.data or not flow.is_real(n) for n in operands):
+        if op_type in _STEEP and all(n in self.switched or n not in flow.data or not flow.is_real(n) for n in operands):
             return Size(shown, inf)
         most = max(mosts) if op_type in COPIES else prod(max(m, 1) for m in mosts) if op_type == "PRelu" else sum(mosts)
         return Size(shown, most * max(self._gain(node), 1.0))
@@ -205,10 +209,18 @@ class Magnitudes:
         least = 1.0 if elements is None else float(np.abs(elements).min(initial=inf))
         return 1 / least if least else inf
 
+    def _may_vanish(self, name: str) -> bool:
+        """Whether a value may be 0 by design, though that is not shown. Float data is taken to be of size 1."""
+        if name in self.switched:
+            return True
+        return self._evaluates and self._flow.constant(name) is not None and self._elements(name) is None
+
     def _of_power(self, node: Node) -> Size:
         base, name = self.of(node.inputs[0]), node.inputs[0]
         fixed = {"Sqrt": 0.5, "ReduceSumSquare": 2.0}.get(node.op_type)
         exponents = self._elements(node.inputs[1]) if fixed is None else np.array(fixed)
+        if self._may_vanish(name) and (exponents is None or (np.any(exponents < 0) and name not in self.switches)):
+            return Size(base.shown, inf)
         if exponents is None:
             with np.errstate(over="ignore"):
                 return Size(base.shown, float(np.power(max(base.most, 1.0), self.of(node.inputs[1]).most)))

@@ -10,6 +10,7 @@ from onnxproof.reading.findings import Breach, Point
 from onnxproof.reading.flow import Cause, Flow
 from onnxproof.reading.magnitudes import MASK, Magnitudes
 from onnxproof.reading.recipes import Array
+from onnxproof.reading.sums import WEIGHTED_SUMS
 
 _SOFTMAXES = {
     *("Exp", "Softmax", "LogSoftmax", "ReduceLogSumExp", "SoftmaxCrossEntropyLoss", "QLinearSoftmax", "BiasSoftmax"),
@@ -35,7 +36,7 @@ class Masks:
     def _progress(self) -> tuple[int, ...]:
         large = sum((size.most >= MASK) + (size.shown >= MASK) for size in self.magnitudes.sizes.values())
         causes = sum(len(listed) + sum(listed.values()) for listed in self._causes.values())
-        return large, causes, len(self.magnitudes.switches)
+        return large, causes, len(self.magnitudes.switches), len(self.magnitudes.switched)
 
     def _exponents(self, node: Node) -> tuple[str, ...]:
         if node.op_type == "Pow" and node.inputs[0] not in self._flow.data:
@@ -51,7 +52,9 @@ class Masks:
         causes = [(cause, False) for name in possible for cause in self._causes.get(name, ())]
         causes += [one for name in certain for one in self._causes.get(name, {}).items()]
         # A product that quantises its own input does not quantise its result.
-        quantises = point and point.quantises and not (point.kind == "dynamic quantiser" and self._flow.sums(node))
+        quantises = (
+            point and point.quantises and not (point.kind == "dynamic quantiser" and node.op_type in WEIGHTED_SUMS)
+        )
         for name in (name for name in node.outputs if name and self._flow.label(name) != "bool"):
             size, own = self.magnitudes.of(name), []
             if quantises and size.most >= MASK:

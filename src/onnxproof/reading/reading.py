@@ -38,6 +38,7 @@ from onnxproof.reading.builder import Builder
 from onnxproof.reading.discontinuities import Discontinuities
 from onnxproof.reading.findings import Breach, Constant, SizeCondition, Unread
 from onnxproof.reading.flow import Cause, Flow
+from onnxproof.reading.headroom import near_overflow
 from onnxproof.reading.magnitudes import magnitude_of
 from onnxproof.reading.masks import Masks
 from onnxproof.reading.plan import FLOATS, Plan
@@ -144,7 +145,7 @@ class Reading:
 
     @cached_property
     def _flow(self) -> Flow:
-        return Flow(self.builder, self.pair.graph)
+        return Flow(self.builder, self.pair.graph, {})
 
     @cached_property
     def masks(self) -> Masks:
@@ -165,7 +166,14 @@ class Reading:
 
     @cached_property
     def discontinuities(self) -> Discontinuities:
-        builder, read_types = self.builder, types_of(self.model.graph)
+        return self._discontinuities(self._flow)
+
+    @cached_property
+    def _read_types(self) -> Mapping[str, Type]:
+        return types_of(self.model.graph)
+
+    def _discontinuities(self, flow: Flow) -> Discontinuities:
+        builder, read_types = self.builder, self._read_types
         rounded, attributes = {}, {}
         for constant in (constant for constant, found in self.measures.items() if found.worst):
             name = constant.name
@@ -178,14 +186,18 @@ class Reading:
             read_as = FLOATS.get(read_types.get(str(builder.shaped_as.get(name, name)), UNKNOWN).label or "")
             return own is not None and not holds_all_of(own, read_as or self.plan.wide)
 
-        return Discontinuities(self._flow, rounded, attributes, is_narrow)
+        return Discontinuities(flow, rounded, attributes, is_narrow)
 
     @property
     def breaches(self) -> list[Breach]:
         if self.unread:
             return self.builder.breaches
         followed = [*self.masks.breaches.values(), *self.discontinuities.breaches.values()]
-        return [*followed, *self.builder.breaches, *self._flow.unmeasured_constants()]
+        return [*followed, *self.builder.breaches, *self._flow.unmeasured_constants(), *self._near_overflow]
+
+    @cached_property
+    def _near_overflow(self) -> list[Breach]:
+        return list(near_overflow(self._flow, self.discontinuities.rounded))
 
     def unmet(self, kernel: Kernel) -> list[SizeCondition]:
         """`kernel` has taken all nodes of the reading."""
@@ -232,6 +244,11 @@ class Reading:
             held = like if isinstance(like, Weight) else kernel.scope.get(like, self.builder.weights.get(like))
             if held is not None:
                 scope[name] = held
+        # The kernel knows sizes that onnxruntime does not infer, and so may show that a sum has one term.
+        values = {name: held for name, held in scope.items() if isinstance(held, Value) and not held.any_rank}
+        shapes = {name: [n.data if n.is_const else None for n in v.shape] for name, v in values.items() if v.shape}
+        with_shapes = self._discontinuities(Flow(self.builder, self.pair.graph, shapes))
+        needed += [breach.text for breach in with_shapes.breaches.values()]
         baseline = kernel.baseline
         declared = Declarations(baseline.context, baseline.graph, baseline.scope, self.pair.right.graph, scope, {})
         return needed + declared.doubts()
