@@ -72,3 +72,38 @@ def test_a_sign_that_is_cut_off_does_not_hide_a_wrong_weight():
     right = f"w = DequantizeLinear(codes, scale) a = MatMul(x, w) {pair('a', 'y')}"
     detail = refusal("y = MatMul(x, W)", right, W=W, codes=codes, scale=scale * np.float32(1.25), s=0.1, z=np.uint8(0))
     assert "wrong scale, 1.25" in detail
+
+
+@pytest.mark.parametrize(
+    ("op", "top", "zero"),
+    [("Neg", 6, 255), ("Sqrt", 6**0.5, 0), ("Softsign", 6 / 7, 0), ("Exp", np.exp(6), 0), ("Log", np.log(6), 128)],
+)
+def test_a_limit_that_a_later_quantiser_absorbs_is_not_lost(op, top, zero):
+    left, right = f"r = Relu(x) c = Min(r, six) y = {op}(c)", f"r = Relu(x) g = {op}(r) {pair('g', 'y')}"
+    given, step = {**NUMBERS, "z": np.uint8(zero)}, float(top) / max(zero, 255 - zero)
+    assert code(left, right, s=step, **given) != "rejected"
+    assert code(left, right, s=step * 1.1, **given) == "rejected"
+
+
+def test_a_limit_for_each_channel_is_not_lost_if_all_are_absorbed():
+    left, right = "c = Min(x, six) y = Mul(c, each)", f"g = Mul(x, each) {pair('g', 'y')}"
+    given = {**NUMBERS, "z": np.uint8(128), "each": np.arange(1, 9, dtype="f")}
+    assert code(left, right, s=5 / 127, **given) == "unresolved"
+    assert code(left, right, s=60 / 127, **given) == "rejected"
+
+
+@pytest.mark.parametrize(("step", "expected"), [(2 / 255, "faithful"), (2.0001 / 255, "rejected")])
+@pytest.mark.parametrize("zero", [0, -1])
+def test_a_limit_at_a_tie_is_absorbed(step, zero, expected):
+    assert code("y = Clip(x, low, high)", pair("x", "y"), low=-1.0, high=1.0, s=step, z=np.int8(zero)) == expected
+
+
+def test_a_tie_that_a_narrow_scale_misses_is_undecided():
+    signature = "(float16[N, 8] x) => (float16[N, 8] y)"
+    for limit in (np.float16(n) for n in range(1, 20)):
+        step = np.float16(2 * float(limit) / 255)
+        found = verdict(
+            "y = Clip(x, low, high)", pair("x", "y"), signature, low=-limit, high=limit, s=step, z=np.int8(0)
+        )
+        assert found.holds if float(step) * 127.5 <= float(limit) else "tie" in found.conclusion.detail
+        assert found.conclusion.code != "rejected"

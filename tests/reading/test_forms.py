@@ -280,3 +280,14 @@ def test_a_constant_that_was_rounded_up_does_not_overflow_later(narrowed, larges
     given = {"c": largest, "codes": np.int8(64), "s": float(step), "s16": np.float16(step), "z": np.int8(0)}
     left = "e = Abs(c) y = Mul(x, e)" if "Abs" in narrowed else "y = Mul(x, c)"
     assert verdict(left, f"{narrowed} e = {FULL}(d) y = Mul(x, e)", **given).holds == holds
+
+
+@pytest.mark.parametrize(("depth", "holds"), [(16, True), (32, False)])
+def test_packed_weights_are_read_in_a_branch(depth, holds):
+    weight = np.tile(np.float32([-7, 7]), (8, 8)).T
+    given = {"w": weight, "packed": np.full((8, 1, 8), 0xF1, np.uint8), "scales": np.ones(8, "f")}
+    branches = """y = If(c) <then_branch = a () => (float[N, 8] p) {{ p = {} }},
+        else_branch = b () => (float[N, 8] q) {{ q = MatMul(x, w) }}>"""
+    packed = f"com.microsoft.MatMulNBits<K = {depth}, N = 8, bits = 4, block_size = 16>(x, packed, scales)"
+    left, right = branches.format("MatMul(x, w)"), branches.format(packed)
+    assert verdict(left, right, "(float[N, 16] x, bool c) => (float[N, 8] y)", **given).holds == holds

@@ -69,7 +69,7 @@ class Translation:
 
     def conversion(self, kernel: Kernel | None) -> Conversion:
         reading = self.reading
-        points = tuple(_described(point, self._left_value(point, kernel)) for point in reading.builder.points)
+        points = tuple(_described(point, self.left_value(point, kernel)) for point in reading.builder.points)
         weights = []
         for constant, found in reading.measures.items():
             if found.worst or found.offence:
@@ -82,7 +82,7 @@ class Translation:
         narrow = {cause.node for cause in reading.discontinuities.narrow.values()}
         return Conversion(points, tuple(weights), len(narrow))
 
-    def _left_value(self, point: Point, kernel: Kernel | None) -> str | None:
+    def left_value(self, point: Point, kernel: Kernel | None) -> str | None:
         name = self.reading.builder.shaped_as.get(point.name) if point.clamp else point.read_as
         held = kernel.scope.get(name) if kernel and isinstance(name, str) else None
         if kernel is None or not isinstance(held, Value):
@@ -166,7 +166,7 @@ class Translation:
             entries = {boundary.right for boundary in region.boundary_mapping if boundary.role == "entry"}
             limited = {node.inputs[0] for node in left_nodes if node.op_type in ("Relu", "Clip")}
             free = [one for one in reversed(points) if not one.clamp]
-            in_its_place = [one for one in free if self._left_value(one, kernel) in limited]
+            in_its_place = [one for one in free if self.left_value(one, kernel) in limited]
             if point := next(iter(in_its_place or [one for one in free if one.read_as in entries]), None):
                 low, high = _range(point) or (0, 0)
                 return (

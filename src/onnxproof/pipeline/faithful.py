@@ -130,7 +130,9 @@ def _with_best_clamps(comparison: Comparison, translation: Translation) -> _Atte
         trial = _sweep(comparison, best.translation.with_clamps(clamps))
         closed = len(best.open_regions) - len(trial.open_regions)
         # Where one quantiser alone can take a limit of the left model, it does, whatever else is wrong there.
-        is_better = closed > 0 or (closed == 0 and all(len(others) <= 1 for others in listed))
+        # That does not go for a limit that other nodes have changed, which is only a guess until it is proven.
+        direct = [other_clamps(best.translation, best.kernel, region, far=False) for region in best.open_regions]
+        is_better = closed > 0 or (closed == 0 and listed == direct and all(len(others) <= 1 for others in listed))
         best, rank = (trial, 0) if is_better else (best, rank + 1)
     return best
 

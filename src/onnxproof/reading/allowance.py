@@ -16,7 +16,7 @@ from onnxproof.reading.recipes import Array
 # Half a step says nothing if the step is huge. So the error is also capped at a share of the largest exact magnitude.
 # Honest conversions have needed 1/128 with 8 bits, and 1/9.5 with 4.
 CAP_FROM_8_BITS, _CAP_OF_4_BITS = 1 / 64, 1 / 4
-_QUANTISER_ROUNDOFF = 16 * 2.0**-24  # Of the largest magnitude. A quantiser divides in float32; it has needed 9 units.
+QUANTISER_ROUNDOFF = 16 * 2.0**-24  # Of the largest magnitude. A quantiser divides in float32; it has needed 9 units.
 _ORDINARY = (1e-12, 1e12)  # Magnitudes whose squares float32 holds.
 _CHUNK = 1 << 16  # Elements that stay in the processor's cache.
 
@@ -71,7 +71,7 @@ class Numbers:
         # The last code also stands for what lies up to one step beyond it, as the range is moved to hold zero.
         outward = (exact - (held - self.zero) * self.scale) * self.scale
         is_beyond = ((held == high) & (outward > 0)) | ((held == low) & (outward < 0))
-        allowed = np.where(is_beyond, step, step / 2) + _QUANTISER_ROUNDOFF * largest
+        allowed = np.where(is_beyond, step, step / 2) + QUANTISER_ROUNDOFF * largest
         if self.scale_type.bits < 32:  # The scale itself was rounded, perhaps after the codes were chosen.
             allowed = allowed + np.abs(held - self.zero) * half_ulp(step, self.scale_type)
         if self.result_type.bits < 32:
@@ -80,7 +80,7 @@ class Numbers:
 
     def cap(self, largest: float) -> Array:
         share = CAP_FROM_8_BITS if self.dtype.bits >= 8 else _CAP_OF_4_BITS
-        return np.asarray(np.maximum(share * largest, self.uncapped + _QUANTISER_ROUNDOFF * largest))
+        return np.asarray(np.maximum(share * largest, self.uncapped + QUANTISER_ROUNDOFF * largest))
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def _screened(numbers: Numbers, exact: Array, largest: float) -> tuple[Array, Ar
         # Decoding in float32 errs by less than the half of the quantiser's roundoff that is left unused here.
         scale = numbers.scale.astype(np.float32, copy=False)
         have = numbers.as_result((held.astype(np.float32) - np.asarray(numbers.zero, np.float32)) * scale)
-        half_step = np.abs(scale) / 2 + np.float32(_QUANTISER_ROUNDOFF / 2 * largest)
+        half_step = np.abs(scale) / 2 + np.float32(QUANTISER_ROUNDOFF / 2 * largest)
         bound = np.minimum(half_step, np.float32(0.99 * numbers.cap(largest).min()))
     return np.asarray(have), ~(np.abs(have - exact) <= bound) | np.isinf(bound)
 
@@ -200,7 +200,7 @@ def _judged(numbers: Numbers, exact: Array, largest: float) -> tuple[Array, Arra
     if numbers.scale is None:
         usual = half_ulp(np.abs(have), numbers.dtype)
     else:
-        usual = np.abs(numbers.scale) * 0.501 + _QUANTISER_ROUNDOFF * largest
+        usual = np.abs(numbers.scale) * 0.501 + QUANTISER_ROUNDOFF * largest
     at = int(np.argmax(np.where(is_wrong, np.nan_to_num(gap - allowed, nan=np.inf), -np.inf)))
     worst = Offence((at,), float(have[at]), float(want[at]), float(allowed[at])) if is_wrong.any() else None
     return is_wrong, ~is_wrong & (gap > usual), worst

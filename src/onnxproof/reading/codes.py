@@ -11,7 +11,7 @@ import numpy as np
 from onnxproof.errors import quote
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node, Weight
-from onnxproof.reading.allowance import Numbers, largest_of
+from onnxproof.reading.allowance import QUANTISER_ROUNDOFF, Numbers, largest_of
 from onnxproof.reading.builder import Builder, Real, Stored, attributes_of, padded
 from onnxproof.reading.demands import check_choice
 from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCondition, Unread
@@ -201,6 +201,21 @@ def _check_step(builder: Builder, node: Node, grid: Grid) -> bool:
     return is_sane
 
 
+def saturates(point: Point, ends: tuple[float, float], *, narrow_scale: bool = False) -> bool:
+    """Whether each end of a clamp lies beyond the last code, or so near that this code is a correct rounding of it.
+
+    The code of any value is then a correct rounding of the clamped value, or is clipped as that would be. A range that
+    is symmetric puts its ends at a tie, so there is the roundoff that a stored code gets. `narrow_scale` adds that of
+    the scale's own type, which may be many steps and so shows nothing.
+    """
+    assert point.step is not None and point.zero is not None
+    roundoff = QUANTISER_ROUNDOFF + (2.0**-point.step_type.precision if narrow_scale else 0.0)
+    with np.errstate(all="ignore"):
+        low, high = np.array(ends) / point.step * (1 + roundoff) + point.zero
+    lowest, highest = point.dtype.limits
+    return bool(low <= lowest + 0.5 and high >= highest - 0.5)
+
+
 def _at_point(builder: Builder, node: Node, value: str, grid: Grid) -> str:
     name, (lowest, highest) = node.outputs[0], grid.dtype.limits
     is_sane, step = _check_step(builder, node, grid), float(grid.scale.max())
@@ -217,12 +232,15 @@ def _at_point(builder: Builder, node: Node, value: str, grid: Grid) -> str:
     with np.errstate(over="ignore"):
         ends = np.array(builder.plan.clamps.get(name, forced)).astype(dtype.numpy).astype(np.float64)
     low, high = map(float, ends)
-    # A clamp may be read only where the quantiser saturates anyway, so that adding it would change no code.
-    if is_sane and (low < forced[0] or high > forced[1] or list(grid.quantised(ends)) != [lowest, highest]):
-        text = f"the quantiser {quote(node.id)} does not clamp to [{low:g}, {high:g}]"
-        builder.breaches.append(Breach("clamp", (node.id,), text))
     clamp = None if (low, high) == (-inf, inf) else (low, high)
-    builder.points.append(Point("quantiser", node.id, name, value, grid.dtype, step, int(grid.zero), clamp))
+    point = Point("quantiser", node.id, name, value, grid.dtype, step, int(grid.zero), clamp, grid.scale_type)
+    builder.points.append(point)
+    keeps_a_sign = low < forced[0] or high > forced[1]
+    if is_sane and (keeps_a_sign or not saturates(point, (low, high))):
+        is_tie = not keeps_a_sign and saturates(point, (low, high), narrow_scale=True)
+        text = f"the quantiser {quote(node.id)} does not clamp to [{low:g}, {high:g}]"
+        tie = f": the rounding of its {grid.scale_type.label} scale decides a tie between two codes at a limit"
+        builder.breaches.append(Breach("clamp", (node.id,), text + tie * is_tie, is_certain=not is_tie))
     if clamp is None:
         return value
     if clamp == (0, inf):

@@ -34,6 +34,7 @@ class Point:
     step: float | None = None  # The largest, if there is one for each channel.
     zero: int | None = None
     clamp: tuple[float, float] | None = None
+    step_type: DType = DType.FLOAT32
 
     @property
     def quantises(self) -> bool:

@@ -37,13 +37,13 @@ from onnxproof.reading.allowance import Measure, measure
 from onnxproof.reading.builder import Builder
 from onnxproof.reading.discontinuities import Discontinuities
 from onnxproof.reading.findings import Breach, Constant, SizeCondition, Unread
-from onnxproof.reading.flow import Cause, Flow
+from onnxproof.reading.flow import Cause, Flow, first_output
 from onnxproof.reading.headroom import near_overflow
 from onnxproof.reading.magnitudes import magnitude_of
 from onnxproof.reading.masks import Masks
 from onnxproof.reading.plan import FLOATS, Plan
 from onnxproof.reading.recipes import Array, Recipes
-from onnxproof.reading.rewrite import Rewrite, with_unique_names
+from onnxproof.reading.rewrite import READERS, Rewrite, with_unique_names
 from onnxproof.smt.solver import Solver
 
 # A runtime for another processor runs these, and the claim is about the numbers.
@@ -55,6 +55,16 @@ def types_of(graph: Graph) -> dict[str, Type]:
     found = resolve(graph)
     names = (name for inner in all_graphs(graph) for name in (*defined_names(inner), *inner.defaults))
     return {"": UNKNOWN, **dict.fromkeys(names, UNKNOWN), **found.inner_types, **found.types}
+
+
+def evaluated(registry: Registry, nodes: Sequence[Node], weights: dict[str, Weight], name: str) -> Array | None:
+    """What some nodes make of constants, by their encodings."""
+    graph = Graph((), (Port(name, None, None),), tuple(nodes), weights)
+    baseline = Baseline(AnalysisContext(registry, SizeFacts(Solver())), graph, Claim())
+    try:
+        return np.asarray(Execution(baseline.context).value(baseline.outputs[name]))
+    except (Unknowable, TooLarge):
+        return None
 
 
 @dataclass(frozen=True)
@@ -117,12 +127,10 @@ class Reading:
             if not needed.isdisjoint(node.outputs):
                 needed.update(node.inputs, node.captures)
         nodes = tuple(dict.fromkeys(node for output, node in folded.items() if output in needed))
-        graph = Graph((), (Port(name, None, None),), nodes, {n: weights[n] for n in needed if n in weights})
-        baseline = Baseline(AnalysisContext(self.pair.registry, SizeFacts(Solver())), graph, Claim())
-        try:
-            return np.asarray(Execution(baseline.context).value(baseline.outputs[name]))
-        except (Unknowable, TooLarge):
-            raise Unread(f"the constant {quote(name)} cannot be evaluated") from None
+        found = evaluated(self.pair.registry, nodes, {n: weights[n] for n in needed if n in weights}, name)
+        if found is None:
+            raise Unread(f"the constant {quote(name)} cannot be evaluated")
+        return found
 
     @cached_property
     def measures(self) -> dict[Constant, Measure]:
@@ -251,4 +259,7 @@ class Reading:
         needed += [breach.text for breach in with_shapes.breaches.values()]
         baseline = kernel.baseline
         declared = Declarations(baseline.context, baseline.graph, baseline.scope, self.pair.right.graph, scope, {})
+        # The reading has checked what these demand, in a subgraph as in the main graph.
+        read = (node for node in self._flow.steps if node.operator in READERS)
+        declared.entered.update(node for node in read if first_output(node) not in self.plan.kept)
         return needed + declared.doubts()
