@@ -1,10 +1,13 @@
 """Finding the clamp for which a quantiser stands, and blaming the right quantiser."""
 
+from math import inf
+
 import numpy as np
 import pytest
-from conversion_samples import W, code, pair, quantised, refusal, verdict
+from conversion_samples import W, code, pair, quantised, reading, refusal, verdict
 
 from onnxproof.pipeline import faithful
+from onnxproof.reading.plan import Plan
 
 NUMBERS = {"nought": 0.0, "six": 6.0, "ten": 10.0, "z": np.uint8(0)}
 TWO_STEPS = "r = Relu(x) y = Min(r, six)"
@@ -107,3 +110,28 @@ def test_a_tie_that_a_narrow_scale_misses_is_undecided():
         )
         assert found.holds if float(step) * 127.5 <= float(limit) else "tie" in found.conclusion.detail
         assert found.conclusion.code != "rejected"
+
+
+@pytest.mark.parametrize(
+    ("rest", "holds"),
+    [
+        ("v = AveragePool<kernel_shape = [3], pads = [1, 1]>(r)", True),
+        ("v = AveragePool<kernel_shape = [3], pads = [1, 1]>(x)", False),
+        ("t = Tanh(r) v = Pad(t, pads)", True),
+        ("t = Tanh(r) v = Pad(t, pads, minus)", False),
+        ("t = Tanh(r) v = Concat<axis = 1>(t, r)", True),
+        ("t = Tanh(r) v = Concat<axis = 1>(t, x)", False),
+        ("t = Tanh(r) v = Mul(t, six)", True),
+        ("t = Tanh(r) v = Mul(t, minus)", False),
+        ("t = Tanh(r) v = Clip(t, minus, six)", True),
+        ("t = Tanh(r) v = Clip(t, nought, minus)", False),
+        ("v = MaxPool<kernel_shape = [2], pads = [1, 1]>(r)", True),
+        ("v = MaxPool<kernel_shape = [2], pads = [1, 1], dilations = [5]>(r)", False),
+    ],
+)
+def test_a_zero_end_is_idle_behind_operators_that_keep_a_sign(rest, holds):
+    left, right = f"r = Relu(x) {rest} y = Identity(v)", f"r = Relu(x) {rest} {pair('v', 'y')}"
+    given = {"signature": "(float[N, 2, 4] x) => (float[] y)", "pads": [0, 0, 1, 0, 0, 1], "minus": -1.0, "s": 0.1}
+    assert verdict(left, right, **given, **NUMBERS).holds == holds
+    lifted = reading(left, right, plan=Plan(clamps={"y_q": (-inf, inf)}), **given, **NUMBERS)
+    assert [one.rule for one in lifted.breaches] == ([] if holds else ["clamp"])

@@ -286,8 +286,15 @@ def test_a_constant_that_was_rounded_up_does_not_overflow_later(narrowed, larges
 def test_packed_weights_are_read_in_a_branch(depth, holds):
     weight = np.tile(np.float32([-7, 7]), (8, 8)).T
     given = {"w": weight, "packed": np.full((8, 1, 8), 0xF1, np.uint8), "scales": np.ones(8, "f")}
-    branches = """y = If(c) <then_branch = a () => (float[N, 8] p) {{ p = {} }},
-        else_branch = b () => (float[N, 8] q) {{ q = MatMul(x, w) }}>"""
+    branches = """y = If(c) <then_branch = a () => (float[] p) {{ p = {} }},
+        else_branch = b () => (float[] q) {{ q = MatMul(x, w) }}>"""
     packed = f"com.microsoft.MatMulNBits<K = {depth}, N = 8, bits = 4, block_size = 16>(x, packed, scales)"
     left, right = branches.format("MatMul(x, w)"), branches.format(packed)
-    assert verdict(left, right, "(float[N, 16] x, bool c) => (float[N, 8] y)", **given).holds == holds
+    assert verdict(left, right, "(float[N, 16] x, bool c) => (float[] y)", **given).holds == holds
+
+
+@pytest.mark.parametrize(("zero", "expected"), [("z", "faithful"), ("z2", "rejected")])
+def test_dynamic_codes_may_be_transposed(zero, expected):
+    right = f"""q, s, z = DynamicQuantizeLinear(x) n = Neg(x) q2, s2, z2 = DynamicQuantizeLinear(n) t = Transpose(q)
+        p = MatMulInteger(q, t, z, {zero}) c = {FULL}(p) m = Mul(s, s) y = Mul(c, m)"""
+    assert code("t = Transpose(x) y = MatMul(x, t)", right, "(float[N, 8] x) => (float[N, N] y)") == expected

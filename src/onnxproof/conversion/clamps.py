@@ -117,6 +117,18 @@ def other_clamps(translation: Translation, kernel: Kernel, region: Region, *, fa
     return [*singles[:1], each, *singles[1:]] if len(each) > 1 else singles
 
 
+def without_idle_relus(translation: Translation, regions: Sequence[Region]) -> Clamps:
+    """For the quantisers in some regions whose zero end cuts off a sign that their value is known not to have."""
+    builder = translation.reading.builder
+    nodes = {translation.reading.sources.get(id) for region in regions for id in region.right_node_ids}
+    return {
+        point.name: (-inf, point.clamp[1])
+        for point in builder.points
+        if point.clamp and point.clamp[0] == 0 and point.node in nodes
+        if builder.signs.is_never_negative(point.read_as)
+    }
+
+
 def _with_moved(nodes: Sequence[Node], names: Iterable[str]) -> set[str]:
     """A clamp may stand on either side of a node that only moves or picks elements."""
     found, movers = set(names), [node for node in nodes if is_mover(node)]

@@ -8,7 +8,7 @@ from math import inf, isclose, prod
 
 from onnxproof.certificate.faithful import certify_faithful
 from onnxproof.conversion.causes import offence_text
-from onnxproof.conversion.clamps import other_clamps
+from onnxproof.conversion.clamps import other_clamps, without_idle_relus
 from onnxproof.conversion.detection import unread_quantised
 from onnxproof.conversion.overflow import warnings_of
 from onnxproof.conversion.planning import Plans, find_plans
@@ -134,6 +134,12 @@ def _with_best_clamps(comparison: Comparison, translation: Translation) -> _Atte
         direct = [other_clamps(best.translation, best.kernel, region, far=False) for region in best.open_regions]
         is_better = closed > 0 or (closed == 0 and listed == direct and all(len(others) <= 1 for others in listed))
         best, rank = (trial, 0) if is_better else (best, rank + 1)
+    trial = best
+    for _ in range(_CLAMP_TRIALS):  # Each may bring the next to light.
+        if not (lifted := without_idle_relus(trial.translation, trial.open_regions)):
+            break
+        trial = _sweep(comparison, trial.translation.with_clamps(lifted))
+        best = trial if len(trial.open_regions) < len(best.open_regions) else best
     return best
 
 

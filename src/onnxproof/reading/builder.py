@@ -22,6 +22,7 @@ from onnxproof.reading.allowance import Numbers
 from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCondition, Unread
 from onnxproof.reading.plan import FLOATS, Plan, Use
 from onnxproof.reading.recipes import Array, Recipes
+from onnxproof.reading.signs import Signs
 
 # Whatever the sizes, the result holds the elements of the first operand, all of them and no others.
 _REPEATING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}
@@ -80,6 +81,7 @@ class Builder:
         self.conditions: list[SizeCondition] = []
         self.mismatches: list[Mismatch] = []
         self.breaches: list[Breach] = []
+        self.signs = Signs(self.weights)
         self._restored: dict[Hashable, tuple[str, Weight, Constant]] = {}
 
     def float_type(self, name: str) -> DType | None:
@@ -128,6 +130,7 @@ class Builder:
             node = replace(node, inputs=names, outputs=outputs, captures=captures)
         self.scope.nodes.append(node)
         self.scope.producers |= dict.fromkeys(outputs, node)
+        self.signs.unseen.append(node)
         if names and not may_draw(node) and all(map(self.is_constant, filter(None, (*names, *captures)))):
             self.folded |= dict.fromkeys(filter(None, outputs), node)
         elif _repeats(node) and (names[0] in self.repeated or self.is_constant(names[0])):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from onnxproof.reading.fused import ANY_BYTE, CONVOLUTION, check_accumulator, ch
 from onnxproof.reading.recipes import Array
 
 _WIDEST_END = 2.0**127  # The distance between two numbers below this is a finite float32.
+_REARRANGING = {"Identity", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
 _ONE = np.ones(())
 
 
@@ -29,7 +30,7 @@ class Dynamic:
     """The codes or the zero point of a DynamicQuantizeLinear. Two such nodes on one value give the same."""
 
     source: str  # The right value that it quantises.
-    value: str
+    value: str = field(compare=False)  # The codes may have been rearranged since, which changes no range.
     is_zero_point: bool = False
 
 
@@ -137,6 +138,12 @@ def scale(builder: Builder, node: Node) -> None:
             builder.unfinished.pop(sums.names[0], None)
     elif node.operator == "Shape" and isinstance(held[0], Dynamic) and not held[0].is_zero_point:
         builder.emit(node, [held[0].value])
+    elif node.operator in _REARRANGING and isinstance(held[0], Dynamic) and not held[0].is_zero_point:
+        value = builder.emit(
+            node, [held[0].value, *map(builder.real, node.inputs[1:])], [builder.fresh(f"{name}/decoded")]
+        )
+        builder.bind(name, replace(held[0], value=value), value)
+        builder.stand_for_reals.add(name)
     else:
         raise Unread("it computes with the codes, the scale or the sums of a dynamic quantiser")
 
