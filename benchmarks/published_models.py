@@ -253,8 +253,15 @@ def nudged(sample: Sample) -> Sample:
     return {name: np.asarray(np.nextafter(x, x + 1)) if x.dtype.kind == "f" else x for name, x in sample.items()}
 
 
-def all_agree(expected: Sample, actual: Sample) -> bool:
-    return all(name in actual and agree(want, actual[name]) for name, want in expected.items())
+def differs(expected: Any, actual: Any, shaken: Any) -> bool:
+    """By far more than `shaken`, the output on the nudged sample. A ranking of near ties changes with any rounding."""
+    import numpy as np
+
+    if agree(expected, actual) or not agree(expected, shaken):
+        return False
+    if not isinstance(actual, np.ndarray) or actual.dtype.kind != "f" or actual.shape != np.shape(expected):
+        return True
+    return not np.abs(actual - expected).max() <= 10 * np.abs(shaken - expected).max()
 
 
 def optimizers() -> list[tuple[str, Callable[[Path, Path], object]]]:
@@ -283,8 +290,7 @@ def pairs_of(models: Sequence[Published], folder: Path, wheels: Path) -> Iterato
         fetch(model, wheels, left)
         sample = sample_for(model, left)
         expected = outputs(left, sample)
-        # A model that ranks nearly equal scores answers otherwise after any rounding, so the sample tells nothing.
-        is_telling = all_agree(expected, outputs(left, nudged(sample)))
+        shaken = outputs(left, nudged(sample))
         for name, optimize in (tools[(3 * number + turn) % len(tools)] for turn in range(3)):
             right = left.with_suffix(f".{name}.onnx")
             try:
@@ -293,7 +299,8 @@ def pairs_of(models: Sequence[Published], folder: Path, wheels: Path) -> Iterato
             except Exception as error:  # A tool that fails, or writes a model that does not run, gives no pair.
                 print(f"{right.stem}: no pair: {str(error)[:200]}", file=sys.stderr)
                 continue
-            expect = "different" if is_telling and not all_agree(expected, actual) else "equivalent"
+            is_different = any(differs(want, actual.get(port), shaken[port]) for port, want in expected.items())
+            expect = "different" if is_different else "equivalent"
             yield {"id": right.stem, "left": left.name, "right": right.name, "expect": expect}
 
 
@@ -312,10 +319,12 @@ def score(folder: Path, options: argparse.Namespace) -> tuple[int, int, bool]:
             verdict = run.verdict
             if verdict == "proven":
                 verdict = run_check(case, options, Path(scratch, report["certificate"])).verdict
-            differs = case.expect == "different" or (verdict == "refuted" and is_replayed(Path(scratch, "report.json")))
+            is_different = case.expect == "different" or (
+                verdict == "refuted" and is_replayed(Path(scratch, "report.json"))
+            )
         detail = report["conclusion"]["detail"] if report and verdict != "proven" else run.detail
         print(f"{case.id}: {verdict} ({run.cpu_seconds:.1f} s) {detail}", file=sys.stderr)
-        is_right = verdict == ("refuted" if differs else "proven")
+        is_right = verdict == ("refuted" if is_different else "proven")
         decided += is_right
         is_faulty |= not is_right and verdict in ("proven", "refuted", "error")
     return decided, len(cases), is_faulty

@@ -14,7 +14,6 @@ from onnxproof.encoding import (
     as_float,
     equal,
     exists,
-    intermediate,
     known,
     reciprocal,
     require,
@@ -57,16 +56,6 @@ def is_positive(attribute: Float) -> bool:
 def is_finite(x: Tensor) -> bool:
     """True only if the terms show that no element is NaN or infinite."""
     return exists(x.shape, lambda *index: ~x[index].finite) is FALSE
-
-
-def is_constant(x: Tensor) -> bool:
-    """Whether a float tensor follows from stored tensors and sizes alone, by its first element."""
-    return not any(symbol.depends_on_data for symbol in x[[0] * x.rank].real.symbols)
-
-
-def in_any_order(x: Tensor) -> Tensor:
-    """Floats that an operator computes in no fixed order, and then decides by. A constant's last bits are unknown."""
-    return intermediate(x) if is_constant(x) else x
 
 
 def may_be_empty(x: Tensor) -> bool:

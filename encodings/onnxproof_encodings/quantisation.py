@@ -39,8 +39,6 @@ from onnxproof_encodings.operand_checks import (
     along,
     expect,
     expect_floats,
-    in_any_order,
-    is_constant,
     is_finite,
     may_be_empty,
     require_shape,
@@ -67,13 +65,20 @@ def _saturated(x: Float, zero: Element, dtype: DType) -> Element:
     return where(x.nan | x.minus_inf, low, where(x.plus_inf, high, steps)) + last
 
 
-def _steps(x: Float, scale: Float, dtype: DType) -> Float:
-    """`x / scale`. A scale computed from the data causes ties, which the rounding of both to their type decides."""
-    if not any(symbol.depends_on_data for symbol in scale.real.symbols):
-        return as_computed(x / scale, DType.FLOAT32)  # The kernel widens a narrow float before it divides.
+def _is_data(x: Float) -> bool:
+    return any(symbol.depends_on_data for symbol in x.real.symbols)
+
+
+def _steps(x: Float, scale: Float) -> Float:
+    """`x / scale` in float32, to which the kernel widens a narrow float.
+
+    A scale computed from the data causes ties, which the rounding of both decides.
+    """
+    if not _is_data(scale):
+        return x / scale if _is_data(x) else as_computed(x / scale, DType.FLOAT32)
     # Doubling is exact. Without it, the rounding of a value that is already of this type would be dropped.
-    rounded = cast(2 * scale, DType.FLOAT64, dtype) / 2
-    steps: Float = cast(x / rounded, DType.FLOAT64, dtype)
+    rounded = cast(2 * scale, DType.FLOAT64, DType.FLOAT32) / 2
+    steps: Float = cast(x / rounded, DType.FLOAT64, DType.FLOAT32)
     return steps
 
 
@@ -127,9 +132,10 @@ def quantize(
     zeros, scales = (_spread(p, x, axis, block_size) for p in (_zero_point(zero, scale, dtype), scale))
     if dtype.is_float:
         return Tensor(dtype, x.shape)
-    return elementwise(
-        lambda v, s, offset: _saturated(_steps(v, s, x.dtype), offset, dtype), x, scales, zeros, dtype=dtype
-    )
+    steps = elementwise(_steps, x, scales, dtype=DType.FLOAT32)
+    if not steps.is_constant:  # Some elements may still be constants, as after a Pad, and those are rounded.
+        steps = intermediate(steps)
+    return elementwise(lambda v, offset: _saturated(v, offset, dtype), steps, zeros, dtype=dtype)
 
 
 @encoding("DequantizeLinear", since=10, correctly_rounded=True)
@@ -162,7 +168,7 @@ def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # Data decides that it is 1, so it is written as data. A constant element would pin every product with it.
     unit = where(equal(spread, 0), spread + 1, as_computed(as_computed(spread, x.dtype) / 255, x.dtype))
     zero = _saturated(as_computed(below * Float(reciprocal(unit).real), x.dtype), 0, DType.UINT8)
-    y = x.map(lambda v: _saturated(Float(_steps(v, unit, x.dtype).real), zero, DType.UINT8), DType.UINT8)
+    y = x.map(lambda v: _saturated(Float(_steps(v, unit).real), zero, DType.UINT8), DType.UINT8)
     return y, Tensor(x.dtype, [], lambda: unit), Tensor(DType.UINT8, [], lambda: zero)
 
 
@@ -198,9 +204,9 @@ def _requantised(sums: Tensor, units: Tensor, scale: Tensor, zero: Tensor) -> Te
     expect(zero.dtype in _BYTES, f"a result of type {zero.dtype.label}")
     unit, offset = scale.item(), zero.item()
     reals = elementwise(lambda v, u: v * u, sums, units, dtype=DType.FLOAT32)
-    if not is_constant(reals):  # A value of its own, so that a proof can meet the float product before it is rounded.
+    if not reals.is_constant:  # A value of its own, so that a proof can meet the float product before it is rounded.
         reals = intermediate(reals)
-    return in_any_order(reals / unit).map(lambda v: _saturated(v, offset, zero.dtype), zero.dtype)
+    return intermediate(reals / unit).map(lambda v: _saturated(v, offset, zero.dtype), zero.dtype)
 
 
 @encoding("MatMulInteger", since=10)

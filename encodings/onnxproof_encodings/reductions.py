@@ -37,7 +37,7 @@ from onnxproof.encoding import (
     where,
 )
 from onnxproof_encodings.casts import through_float64
-from onnxproof_encodings.operand_checks import expect, is_constant, may_be_empty
+from onnxproof_encodings.operand_checks import expect, may_be_empty
 
 Values = Callable[..., Element]
 Reducer = Callable[[Sequence[Term], Values, DType], Element]
@@ -190,7 +190,7 @@ def reduce_log_sum_exp(
 ) -> Tensor:
     """onnxruntime has no kernel for it, and the function that it expands instead may overflow on constants."""
     y: Tensor = reduce_log_sum_exp_18(x, axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
-    return Tensor(y.dtype, y.shape) if x.dtype.is_float and is_constant(x) else y
+    return Tensor(y.dtype, y.shape) if x.dtype.is_float and x.is_constant else y
 
 
 def _running(x: Tensor, axis: int, exclusive: int, reverse: int, reducer: Reducer, neutral: float) -> Tensor:

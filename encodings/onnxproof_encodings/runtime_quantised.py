@@ -6,14 +6,18 @@ import math
 from collections.abc import Callable
 
 from onnxproof.encoding import (
+    FALSE,
     TRUE,
     DType,
     Float,
     Tensor,
+    Term,
+    all_of,
     as_float,
     broadcast_to,
     concatenate,
     encoding,
+    equal,
     f32,
     intermediate,
     require,
@@ -26,8 +30,6 @@ from onnxproof_encodings.operand_checks import (
     MICROSOFT,
     expect,
     flag,
-    in_any_order,
-    is_constant,
     may_be_empty,
     require_shape,
 )
@@ -57,8 +59,8 @@ def _quantised(y: Tensor, scale: Tensor, zero: Tensor, dtype: DType) -> Tensor:
     _expect_per_tensor(dtype, scale, zero)
     # The kernels divide the scales by each other first, and each has its own way with an infinite quotient.
     expect((1 / scale.item()).finite is TRUE, "a result whose scale may be 0")
-    if is_constant(y):
-        y, scale = in_any_order(y / scale.item()), _one(scale)
+    if y.is_constant:  # The kernel computes in no fixed order, so the last bits of the quotient are unknown.
+        y, scale = intermediate(y / scale.item()), _one(scale)
     else:  # A value of its own, so that a proof can meet the float result before it is rounded.
         y = intermediate(y)
     return quantize(y, scale, zero, output_dtype=dtype)
@@ -113,7 +115,7 @@ def qlinear_where(
     expect(a.dtype is b.dtype, "operands of different types")
     # The kernel crashes if only some of these are stored.
     parameters = (x.map(as_float, DType.FLOAT32) for x in (a_scale, a_zero, b_scale, b_zero, scale, zero))
-    expect(all(map(is_constant, parameters)), "scales or zero points that are not constants")
+    expect(all(p.is_constant for p in parameters), "scales or zero points that are not constants")
     return _quantised(where_(condition, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero)), scale, zero, a.dtype)
 
 
@@ -156,16 +158,20 @@ def qlinear_concat(scale: Tensor, zero: Tensor, *triples: Tensor, axis: int) -> 
     return _quantised(concatenate(parts, parts[0].axis(axis)), scale, zero, zero.dtype)
 
 
+def _require_global_kernel(pixels: Term, x_scale: Tensor, scale: Tensor, is_used: Term = TRUE) -> None:
+    """It sums bytes in int32, and needs the ratio of the scales, divided by the pixels, between 2^-32 and 256."""
+    (before,), (after,) = x_scale.numbers(), scale.numbers()
+    expect(0 < after <= 256 * before < math.inf, "scales that are not positive, or far apart")
+    fits = (pixels > int(before / after * 1.0001) // 256) & (pixels <= 2**23)
+    require(fits | ~is_used, "the image fits the scales, and has at most 2^23 pixels", necessary=False)
+
+
 @encoding("QLinearGlobalAveragePool", domain=MICROSOFT)
 def qlinear_global_average_pool(
     x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor, *, channels_last: int = 0
 ) -> Tensor:
     expect(not may_be_empty(x), "an image that may be empty")
-    (before,), (after,) = x_scale.numbers(), scale.numbers()
-    pixels = size_of(x.shape[1:-1] if flag(channels_last) else x.shape[2:])
-    # The kernel needs the ratio of the scales, divided by the pixels, to lie between 2^-32 and 256.
-    expect(0 < after <= 256 * before < math.inf, "scales that are not positive, or far apart")
-    require(pixels > int(before / after * 1.0001) // 256, "the scales fit the image", necessary=False)
+    _require_global_kernel(size_of(x.shape[1:-1] if flag(channels_last) else x.shape[2:]), x_scale, scale)
     return _quantised(_in_layout(channels_last, global_average_pool, _real(x, x_scale, x_zero)), scale, zero, x.dtype)
 
 
@@ -199,6 +205,9 @@ def qlinear_average_pool(
             opset=11,
         )
         require(size_of([*x.shape, *y.shape]) >= 1, "the image and the result are not empty", necessary=False)
+        is_whole = all_of(equal(n, width) for n, width in zip(image.shape[2:], kernel_shape, strict=True))
+        if not any(pads or ()) and is_whole is not FALSE:
+            _require_global_kernel(size_of(image.shape[2:]), x_scale, scale, is_whole)
         return y
 
     return _quantised(_in_layout(channels_last, pool, _real(x, x_scale, x_zero)), scale, zero, x.dtype)

@@ -19,6 +19,7 @@ from onnxproof.encoding import (
     f32,
     floor,
     in_range,
+    intermediate,
     largest,
     lift,
     maximum,
@@ -35,7 +36,6 @@ from onnxproof_encodings.operand_checks import (
     expect,
     expect_floats,
     flag,
-    in_any_order,
     inverse_of_count,
     is_finite,
     require_shape,
@@ -105,7 +105,8 @@ def grid_sample(
             return share * as_float(sizes[axis] - 1) if aligned else share * as_float(sizes[axis]) - _HALF
 
         found = Tensor(grid.dtype, grid.shape[:-1], coordinate)
-        return in_any_order(found) if mode == "nearest" else found
+        # The kernel computes in no fixed order, so a constant's last bits are unknown, as an intermediate's are.
+        return intermediate(found) if mode == "nearest" else found
 
     coordinates = [coordinates_along(axis) for axis in range(len(sizes))]
 

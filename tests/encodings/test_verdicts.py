@@ -65,6 +65,24 @@ def quantised_constant(code):
     return signature, "{ y = QuantizeLinear(c, s) }", f"{{ y = Constant<value = uint8 {{{code}}}>() }}", 18
 
 
+def quantised_padding(value, scale):
+    stored = f"float c = {{{value}}}, float s = {{{scale}}}, uint8 k = {{7}}, int64[2] p = {{1, 0}}"
+    left, right = "a = Pad(x, p, c) y = QuantizeLinear(a, s)", "a = QuantizeLinear(x, s) y = Pad(a, p, k)"
+    return f"(float[n] x) => (uint8[?] y) <{stored}>", f"{{ {left} }}", f"{{ {right} }}", 18
+
+
+def quantised_pool(image, scale, operator="AveragePool<kernel_shape=[2,2]>"):
+    stored = f"float s = {{1.0}}, float t = {{{scale}}}, uint8 z = {{128}}"
+    left = f"{{ a = DequantizeLinear(x, s, z) b = {operator}(a) y = QuantizeLinear(b, t, z) }}"
+    right = f"{{ y = com.microsoft.QLinear{operator}(x, s, z, t, z) }}"
+    return f"(uint8[n,2,{image}] x) => (uint8[?,?,?,?] y) <{stored}>", left, right, 18
+
+
+def quantised_halves(quotient):
+    left = f"{{ a = Cast<to=1>(x) b = Cast<to=1>(v) {quotient} }}"
+    return "(float16[n] x, float16 v) => (uint8[n] y) <float16 one = {15360}>", left, "{ y = QuantizeLinear(x, v) }", 21
+
+
 def attention_without_bias(bias):
     weights = "float[1,3] w = {0.3, 0.7, 1.1}"
     signature = f"(float[b,s,1] x) => (float[?,?,?] y) <{weights}, float[3] z = {{0, 0, {bias}}}>"
@@ -77,6 +95,16 @@ TWINS = {
     "a reduction rounds an int64 to a double": (summed_alone("int32"), summed_alone("int64")),
     "the square of a lone integer does not wrap around": (squared(2), squared(1)),
     "a constant is divided by its scale in float32": (quantised_constant(4), quantised_constant(3)),
+    "so is a constant beside data": (quantised_padding(0.875, 0.125), quantised_padding(0.75, 0.1)),
+    "a pool over the whole image limits its scales": (quantised_pool("3,3", 0.0005), quantised_pool("2,2", 0.0005)),
+    "a global pool of codes sums in int32": (
+        quantised_pool("2048,2048", 1.0, "GlobalAveragePool"),
+        quantised_pool("3000,3000", 1.0, "GlobalAveragePool"),
+    ),
+    "a float16 is divided by its scale in float32": (
+        quantised_halves("y = QuantizeLinear(a, b)"),
+        quantised_halves("q = Div(a, b) h = Cast<to=10>(q) y = QuantizeLinear(h, one)"),
+    ),
     "Attention without a bias adds none": (attention_without_bias(0), attention_without_bias(1)),
     "Clip's attributes must not cross": (clipped(0.3, 0.7), clipped(0.7, 0.3)),
     "the least integer cannot be divided by -1": (divided(1), divided(-1)),

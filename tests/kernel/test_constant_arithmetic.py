@@ -164,6 +164,16 @@ def test_a_constant_beside_data_is_not_read_over_the_reals(joined):
 
 
 @pytest.mark.parametrize(
+    "summed",
+    ["n = Concat <axis = 0> (ten, x) j = CumSum (n, axis)", "n = CumSum <exclusive = 1> (x, axis) j = Add (n, ten)"],
+)
+def test_nor_is_a_running_sum_that_has_not_yet_met_data(summed):
+    signature, weights = "(float[3] x) => (float[?] y)", {"ten": [10.0], "axis": 0, "start": [0], "end": [1]}
+    left = f"{summed} h = Mul (j, k) f = Floor (h) s = Slice (f, start, end) y = Add (x, s)"
+    assert not is_proven(left, "y = Add (x, c)", signature, **weights, k=0.7, c=[6.0])
+
+
+@pytest.mark.parametrize(
     "node", ["Mean (a, a, a, a, a, a, a)", "BatchNormalization <epsilon = 0.0> (b, one, zero, zero, square)"]
 )
 @pytest.mark.parametrize("c", [3.0, 4.0])

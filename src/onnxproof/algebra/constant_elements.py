@@ -28,16 +28,22 @@ def rounds_constant_elements(symbol: Symbol) -> bool:
         return False
     if _is_copy(symbol.definition):
         return False
-    waiting = [symbol.definition]  # From the inputs down, and without recursion, as a residual stream is long.
+    elements = constant_elements(symbol.definition)
+    return any(apply(rounding, element) is not element for element in elements for rounding in symbol.widened_from)
+
+
+@traced(None)
+def constant_elements(term: Term) -> frozenset[Term]:
+    """What a term comes to at the indices at which it reads no data."""
+    waiting = [term]  # From the inputs down, and without recursion, as a residual stream is long.
     while waiting:
-        reads = (term for term in subterms(waiting[-1:], under_binders=False) if term.op == "read")
-        bodies = (term.data.definition for term in reads if term.data.depends_on_data)
+        reads = (part for part in subterms(waiting[-1:]) if part.op == "read")
+        bodies = (read.data.definition for read in reads if read.data.depends_on_data)
         missing = [body for body in bodies if body is not None and _KEY not in body.cache]
         waiting += missing
         if not missing:
             _constant_elements(waiting.pop())
-    elements = _constant_elements(symbol.definition)
-    return any(apply(rounding, element) is not element for element in elements for rounding in symbol.widened_from)
+    return _constant_elements(term)
 
 
 def _is_copy(term: Term) -> bool:
@@ -47,7 +53,6 @@ def _is_copy(term: Term) -> bool:
 
 
 def _constant_elements(term: Term) -> frozenset[Term]:
-    """What a term comes to at the indices at which it reads no data."""
     found: frozenset[Term] | None = term.cache.get(_KEY)
     if found is None:
         found = term.cache[_KEY] = frozenset(e if e.is_const else _UNKNOWN[term.sort] for e in _derive(term))
@@ -58,8 +63,15 @@ def _derive(term: Term) -> frozenset[Term]:
     op, args = term.op, term.args
     if is_constant([term]):
         return frozenset([at_run_time(term)])
-    if term.sort == "bool" or op in BINDERS:
+    if term.sort == "bool":
         return frozenset()
+    if op in BINDERS:
+        # One that picks terms by position, as CumSum does, may pick only constants. Any other counts as data.
+        body = args[1]
+        if body.op != "ite" or not is_constant(body.args[:1]):
+            return frozenset()
+        picked = _constant_elements(body)
+        return picked if all(e.is_const and e.data == 0 for e in picked) else frozenset([_UNKNOWN[term.sort]])
     if op == "read":
         return frozenset() if term.data.definition is None else _constant_elements(term.data.definition)
     if op == "ite":  # Even a choice by data counts: its condition may be constant at just those indices.

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from onnxproof.algebra import floats, integers, scalars
+from onnxproof.algebra.constant_elements import constant_elements
 from onnxproof.algebra.exactness import at_run_time, exactly, is_constant
 from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.functions import ROUNDED_TYPES
@@ -124,8 +125,11 @@ def as_computed(x: Float, dtype: DType) -> Float:
     """The result of one `+`, `-`, `*`, `/` or `sqrt` that an operator makes in a type, and then decides by.
 
     If it follows from constants and sizes alone, it is rounded as the type rounds. Otherwise it stays a real.
+    One that is a constant only at some indices is not covered. Make such a tensor an `intermediate`.
     """
     if not is_constant([x.real]):
+        if not all(is_computed_exactly(element, dtype) for element in constant_elements(x.real)):
+            raise Unsupported("rounding of constants that share a tensor with data")
         return x
     real = exactly(x.real)
     if not is_computed_exactly(real, dtype):

@@ -8,7 +8,9 @@ from typing import Any
 
 from onnxproof.algebra import floats, scalars
 from onnxproof.algebra.elements import Element, as_element
+from onnxproof.algebra.exactness import is_constant
 from onnxproof.algebra.floats import Float
+from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scalars import equal, is_number
 from onnxproof.algebra.scope import Unsupported, known, require, simplify
 from onnxproof.algebra.terms import Term, lift
@@ -60,6 +62,12 @@ class Tensor:
                 raise ValuesUnknown("its values have no encoding")
             self._elements[place] = as_element(self._element(*place), self.dtype)
         return self._elements[place]
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all of its numbers follow from stored tensors and sizes alone."""
+        element = self[axes(self.shape)]
+        return is_constant([element.real if isinstance(element, Float) else element])
 
     def axis(self, axis: int) -> int:
         """An axis that may count from the end, as one that counts from the start."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from fractions import Fraction
 from itertools import product
-from math import inf
+from math import exp, inf
 from typing import NamedTuple
 
+from onnxproof.algebra.constant_elements import constant_elements
 from onnxproof.algebra.evaluation import Evaluator, read_stored
 from onnxproof.algebra.exactness import at_run_time, exactly, is_constant
 from onnxproof.algebra.rewriting import at
@@ -118,7 +119,7 @@ class Masks:
             elif term.op == "read":
                 found = self._magnitude(term.data.definition, depth - 1, in_log=in_log) if depth else 0.0
             elif term.op == "apply" and (term.data in _BOUNDED or (term.data == "exp" and not in_log)):
-                found = 0.0
+                found = _largest_made_of_a_constant(term)
             else:
                 is_call = term.op == "apply"  # Its further operands only tell calls apart.
                 parts = term.args[:1] if is_call else [a for a in term.args[term.op in BINDERS :] if a.sort != "bool"]
@@ -152,6 +153,14 @@ class Masks:
         return _merged(
             [(_Sum(low, SATURATES_AT), masked), (_Sum(ignored=_SLIGHT), slight), (between, ~masked & ~slight)]
         )
+
+
+def _largest_made_of_a_constant(call: Term) -> float:
+    """An inverse or an exponential makes a large number of a small one that data switches on."""
+    numbers = [element.data for element in constant_elements(call.args[0]) if element.is_const]
+    if call.data == "inv":
+        return max((float(min(1 / abs(number), 2**64)) for number in numbers if number), default=0.0)
+    return exp(max(-44, min(44, max(numbers)))) if numbers and call.data == "exp" else 0.0
 
 
 def _combined(op: str, scale: Fraction, a: _Sum, b: _Sum) -> _Sum:
