@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from proof_samples import compared, is_proven, kernel_for, normal
 
+from onnxproof.algebra.floats import Float
+from onnxproof.algebra.reductions import total
 from onnxproof.algebra.rewriting import axes
 from onnxproof.algebra.scalars import apply, equal, ite, maximum, to_real
 from onnxproof.algebra.terms import const, read
-from onnxproof.kernel.allowance import check_rounding
+from onnxproof.kernel.allowance import Leeway, check_rounding
 from onnxproof.kernel.steps import Enter, Equal, Match, Proof, Refused
 from onnxproof.kernel.stored import check_fact
 
@@ -138,7 +140,7 @@ def test_a_weight_that_is_stored_in_a_narrower_type_is_a_conversion(left):
 def test_a_sine_elsewhere_in_the_goal_earns_no_wider_cap():
     use, a, _, _ = stored(A * np.float32(1.01))
     with pytest.raises(Refused, match="more than rounding"):
-        check_rounding(use, a + (a * apply("inv", a) - 1) * 2**18, angle=1e6)
+        check_rounding(use, a + (a * apply("inv", a) - 1) * 2**18, leeway=Leeway(angle=1e6))
 
 
 @pytest.mark.parametrize(("angle", "is_accepted"), [(14, False), (1e6, True)])
@@ -146,7 +148,45 @@ def test_a_padded_sine_earns_only_what_the_models_own_angles_do(angle, is_accept
     use, a, _, _ = stored(A * np.float32(1.01))
     padded = a + (a * apply("inv", a) - 1) * apply("sin", a) * 2**18
     with nullcontext() if is_accepted else pytest.raises(Refused, match="more than rounding"):
-        assert check_rounding(use, padded, angle=angle).units > 10_000, "the deviation must not be flattered"
+        assert check_rounding(use, padded, leeway=Leeway(angle=angle)).units > 10_000, (
+            "the deviation must not be flattered"
+        )
+
+
+NORMALISED = "n = ReduceL2 (v, axes) d = Div (g, n) w = Mul (v, d) y = Mul (x, w)"
+
+
+@pytest.mark.parametrize(
+    ("rows", "units", "code"), [(4096, 100, "proven"), (4096, 4000, "rejected"), (4, 400, "rejected")]
+)
+def test_a_long_sum_of_constants_earns_the_root_of_its_length(rows, units, code):
+    v, g = normal(0, rows, 2), np.float32([[2, 3]])
+    folded = v * (g / np.linalg.norm(v.astype("d"), axis=0)) * (1 + units * 2.0**-24)
+    signature = f"(float[{rows}, 2] x) => (float[?, ?] y)"
+    result = compared(NORMALISED, "y = Mul (x, c)", signature, v=v, g=g, axes=[0], c=folded.astype("f"))
+    assert result.conclusion.code == code
+
+
+def test_a_padded_sum_earns_only_what_the_models_own_sums_do():
+    use, a, _, _ = stored(A * np.float32(1 + 100 * 2.0**-24))
+    padded = a * total([2**12], lambda _: Float(a * a)).real * apply("inv", a * a * 2**12)
+    assert check_rounding(use, padded, leeway=Leeway(units_of_a_sum=128)).units > 90
+    with pytest.raises(Refused, match="more than rounding"):
+        check_rounding(use, padded, leeway=Leeway(units_of_a_sum=32))
+
+
+@pytest.mark.parametrize(("column", "holds"), [([0, 1, 2, 3], True), ([0, 0, 0, 0], False), ([0, 1e-30, 0, 0], False)])
+def test_a_norm_of_stored_weights_is_a_divisor_unless_it_may_be_zero(column, holds):
+    v, g = np.float32([column, [1, 2, 3, 4]]).T, np.float32([[2, 3]])
+    left = f"{NORMALISED.replace('y = ', 'h = ')} y = IsNaN (h)"
+    right = "y = IsNaN (x)"
+    assert is_proven(left, right, "(float[4, 2] x) => (bool[?, ?] y)", v=v, g=g, axes=[0]) == holds
+
+
+def test_a_sum_that_may_cancel_to_zero_is_no_such_divisor():
+    left, signature = "n = ReduceSum (v) d = Div (n, n) h = Mul (x, d) y = IsNaN (h)", "(float[4] x) => (bool[?] y)"
+    assert is_proven(left, "y = IsNaN (x)", signature, v=[3.0, 1.1, -3.0])
+    assert not is_proven(left, "y = IsNaN (x)", signature, v=[1e8, 1.1, -1e8])
 
 
 def test_a_table_of_sines_gets_the_error_of_its_argument():

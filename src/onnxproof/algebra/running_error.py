@@ -25,11 +25,11 @@ _FOLDED = 4  # Units for a number that the type lacks: it is what is left of a f
 
 def collected(term: Term) -> Term:
     """The same real, multiplied out and with like terms collected: `(b + 1e9) - 1e9` is `b`, and so earns nothing."""
-    monomials = sorted(_expanded(_unless_huge(term)).items(), key=lambda item: [order(atom) for atom in item[0]])
-    return _unless_huge(sum((prod(atoms, start=_ONE) * c for atoms, c in monomials), _NOUGHT))
+    monomials = sorted(_expanded(unless_huge(term)).items(), key=lambda item: [order(atom) for atom in item[0]])
+    return unless_huge(sum((prod(atoms, start=_ONE) * c for atoms, c in monomials), _NOUGHT))
 
 
-def _unless_huge(term: Term) -> Term:
+def unless_huge(term: Term) -> Term:
     """Its error is derived part by part, however often a part is shared. Raises TooLarge."""
     if _written_length(term) > _LONGEST:
         raise TooLarge

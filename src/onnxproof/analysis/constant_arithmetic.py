@@ -14,23 +14,26 @@ import numpy as np
 
 from onnxproof.algebra.elements import overflow_threshold
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, grid, read_stored
-from onnxproof.algebra.exactness import at_run_time, exactly
+from onnxproof.algebra.exactness import at_run_time, exactly, stored_value
 from onnxproof.algebra.float64 import is_decidable
 from onnxproof.algebra.functions import ROUNDED_TYPES
 from onnxproof.algebra.layout import flatten
 from onnxproof.algebra.origin import Origin
 from onnxproof.algebra.ranges import signs
 from onnxproof.algebra.representable import is_computed_exactly, is_representable
-from onnxproof.algebra.rewriting import axes
-from onnxproof.algebra.scalars import apply, to_real
+from onnxproof.algebra.rewriting import Rewriter, axes, unfolder
+from onnxproof.algebra.running_error import running_error, unless_huge
+from onnxproof.algebra.scalars import apply, is_number, to_real
 from onnxproof.algebra.tensors import Tensor
-from onnxproof.algebra.terms import BINDERS, FALSE, ZERO, Term, const, subterms
+from onnxproof.algebra.terms import BINDERS, FALSE, ZERO, Symbol, Term, const, read, subterms
 from onnxproof.analysis.values import Parts
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Weight
 
 _MOST_WORK = 1 << 24  # Elements, times the indices searched for each: a fraction of a second.
 _MOST_CHECKED = 1 << 16  # The like, for overflow. That is checked of every such node, so it must cost next to nothing.
+_DOUBT = 2.0**-22  # Four units of roundoff for each that a bound to first order gives.
+_LEAST_DIVISOR = 2.0**-50  # The square of a smaller one, within a norm, may be flushed to zero.
 
 
 def as_its_type_computes(
@@ -54,13 +57,43 @@ def as_its_type_computes(
         node = const(int.from_bytes(origin.id.encode()), "real")
         computed = apply("approximate", real, node, to_real(flatten(axes(result.shape), result.shape)))
     computed = apply(f"round_{dtype.label}", computed)
-    nan, plus_inf, minus_inf = map(exactly, flags)  # Whether it divides by zero is decided as the runtime decides it.
+    # Whether it divides by zero is decided as the runtime decides it.
+    decided = Rewriter(lambda part: FALSE if _is_never_zero(part) else part, skip=lambda part: part.sort != "bool")
+    nan, plus_inf, minus_inf = (exactly(decided(flag)) for flag in flags)
     if not _leaves_its_range(at_run_time(real), result):
         return (real, nan, plus_inf, minus_inf), computed
     # An infinity or a zero that comes from constants is inside the claim, so this value has no reading over the reals.
     limit, finite, value = overflow_threshold(dtype), ~(plus_inf | minus_inf), exactly(real)
     infinities = plus_inf | (finite & (value >= limit)), minus_inf | (finite & (value <= -limit))
     return (exactly(computed), nan, *infinities), None
+
+
+def _is_never_zero(test: Term) -> bool:
+    """Whether this asks if a computed constant is 0, as of the norm of a weight, and no rounding could make it so."""
+    if test.op != "eq" or test.args[0].op != "read" or not is_number(test.args[1], 0):
+        return False
+    constant = test.args[0].data
+    roundings: set[str] = set()
+
+    def definition(symbol: Symbol) -> Term | None:
+        roundings.update(symbol.widened_from)
+        return symbol.definition if symbol.kind == "value" else stored_value(symbol)
+
+    if constant.computed is None:
+        return False
+    try:
+        value = unless_huge(unfolder(definition)(read(constant, axes(constant.shape))))
+    except TooLarge:
+        return False
+    # The bound on the error is for float32 or better, and for arithmetic that does not branch on what it rounds.
+    if roundings - {"round_float32", "round_float64"} or not is_decidable(value):
+        return False
+    if (found := _evaluated(value, constant.shape, _MOST_WORK)) is None:
+        return False
+    relative, rest = running_error(value, DType.FLOAT32)
+    errors = _evaluated(rest, constant.shape, inf)  # It has the value's sums, only more of them.
+    least = np.abs(found) * (1 - _DOUBT * relative)
+    return errors is not None and bool(np.all(least - _DOUBT * errors > _LEAST_DIVISOR))
 
 
 def _in_any_order(steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
@@ -126,7 +159,7 @@ def folded(dtype: DType, shape: Sequence[Term], definition: Parts, *, fold_alike
     return None if array is None else Weight.of(dtype, array.astype(dtype.numpy))
 
 
-def _evaluated(body: Term, shape: Sequence[Term], most_work: int) -> Array | None:
+def _evaluated(body: Term, shape: Sequence[Term], most_work: float) -> Array | None:
     """All elements, if they follow from stored tensors alone and that is not too much work."""
     if any(symbol.kind != "stored" for symbol in body.symbols) or not all(n.is_const for n in shape):
         return None

@@ -960,7 +960,7 @@ A larger gap that does not reach the outputs is made up for downstream, so the a
 EXCUSABLE_GAP = 16 * 2.0**-24
 """The relative gap up to which rounded constants may explain it.
 
-It is the most that a proof may excuse in a stored constant.
+It is the most that a proof may excuse in a stored constant that holds no sine and no long sum.
 """
 
 MARGIN_OVER_NOISE = 3

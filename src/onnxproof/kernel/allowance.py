@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, read_stored
-from onnxproof.algebra.exactness import stored_value
+from onnxproof.algebra.exactness import is_constant, stored_value
 from onnxproof.algebra.float64 import certainly_zero, error_bound, is_decidable, is_exact
 from onnxproof.algebra.ranges import bounds, signs
 from onnxproof.algebra.rewriting import axes, unfolder
@@ -78,7 +78,29 @@ def least_precision(graph: Graph) -> int:
     return min((dtype.precision for dtype in types if dtype is not None and dtype.is_float), default=0)
 
 
-def largest_angle(terms: Iterable[Term]) -> float:
+@dataclass(frozen=True)
+class Leeway:
+    """What the models' own arithmetic on constants does that errs by more than the cap. No certificate can raise it."""
+
+    angle: float = 0  # The largest of which they take a sine or a cosine.
+    # The errors of n additions mostly cancel, so their longest sum gets 2√n. The norm of 36,864 weights has needed 96.
+    units_of_a_sum: float = 0
+
+    @classmethod
+    def of(cls, terms: Sequence[Term]) -> Leeway:
+        sums = (part for part in subterms(terms) if part.op == "sum" and is_constant([part]))
+        return cls(_largest_angle(terms), 2 * max(map(_summands, sums), default=0) ** 0.5)
+
+
+_NO_LEEWAY = Leeway()
+
+
+def _summands(term: Term) -> float:
+    """Of sums of fixed length, each directly within the last."""
+    return term.args[0].data * _summands(term.args[1]) if term.op == "sum" and term.args[0].is_const else 1
+
+
+def _largest_angle(terms: Iterable[Term]) -> float:
     """A bound on the operands of all sines of constants and whole numbers, such as a position times a frequency."""
     sines = (part for part in subterms(terms) if part.op == "apply" and part.data in ("sin", "cos"))
     tables = (sine for sine in sines if not any(s.depends_on_data and s.sort == "real" for s in sine.symbols))
@@ -98,30 +120,29 @@ def _magnitude(term: Term) -> float:
     return float(min(found, _LARGEST_ANGLE))
 
 
-def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, *, angle: float = 0) -> Deviation:
-    """Refuses unless the stored tensor is `exact`, but for computing that in float32 or better and storing it.
-
-    `angle` is the largest of which the models take a sine.
-    """
+def check_rounding(use: Symbol, exact: Term, tick: Tick = lambda: None, leeway: Leeway = _NO_LEEWAY) -> Deviation:
+    """Refuses unless the stored tensor is `exact`, but for computing that in float32 or better and storing it."""
     if use.stored is None or exact.sort != "real":
         raise Refused("only a use of a stored float tensor can be replaced, and by a real")
     if any(symbol.kind not in ("stored", "constant_use") for symbol in exact.symbols) or not is_decidable(exact):
         raise Refused("a replacement can mention only stored tensors, and cannot branch on arithmetic that rounds")
     try:
-        return _compare(use, collected(unfolder(stored_value)(exact)), tick, angle)
+        return _compare(use, collected(unfolder(stored_value)(exact)), tick, leeway)
     except TooLarge:
         raise Refused("a replacement is too large to evaluate") from None
 
 
-def _compare(use: Symbol, exact: Term, tick: Tick, angle: float) -> Deviation:
+def _compare(use: Symbol, exact: Term, tick: Tick, leeway: Leeway) -> Deviation:
     assert use.stored is not None and use.stored.dtype is not None
     dtype, index = use.stored.dtype, axes(use.shape)
     roundoff = 2.0 ** -max(dtype.precision, DType.FLOAT32.precision)
     relative, absolute = running_error(exact, dtype)
     scale, count = _scale(use.stored), prod(n.data for n in use.shape)
     cap = max(CAP, _FEW / max(count, 1)) * roundoff
-    if largest_angle([exact]):
-        cap = max(cap, min(_PERIODIC_CAP, _ANGLE_UNITS * angle * roundoff))
+    own = Leeway.of([exact])
+    if own.angle:
+        cap = max(cap, min(_PERIODIC_CAP, _ANGLE_UNITS * leeway.angle * roundoff))
+    cap = max(cap, min(own.units_of_a_sum, leeway.units_of_a_sum) * roundoff)
     is_copy, own_error = is_exact(exact), error_bound(exact)
     most_doubt, tiny = CAP * max(roundoff, _LEAST_ROUNDOFF), float(dtype.float_info.tiny)
     needs_signs = signs(exact) & ~use.signs  # Analysis relied on the stored signs, so the exact value must have them.

@@ -13,7 +13,7 @@ from onnxproof.algebra.scope import Condition
 from onnxproof.algebra.terms import Symbol, Term
 from onnxproof.algebra.trace import Trace, tracing
 from onnxproof.algebra.unsimplified import Equations, conjunction, simplifications, written
-from onnxproof.kernel.allowance import Deviation, check_rounding, largest_angle
+from onnxproof.kernel.allowance import Deviation, Leeway, check_rounding
 from onnxproof.kernel.cuts import Definition
 from onnxproof.kernel.ledger import uses_in
 from onnxproof.kernel.lemmas import Lemmas
@@ -71,7 +71,7 @@ def check_proof(
             raise Refused("the earlier proof rests on a fact about tensors of its own")
         # No layer inherits a fact about another's weights: each is checked again, on this one's.
         replaced = {rename.symbol(use): rename(value) for use, value in shown.replaced.items()}
-        deviations = _check_replacements(state, replaced, shown.angle)
+        deviations = _check_replacements(state, replaced, shown.leeway)
         for fact in (rewritten(fact, rename) for fact in shown.stored_facts):
             check_fact(fact.variables, fact.claim, state.solver.check_time)
     rounded = {use for use, deviation in deviations.items() if not deviation.exact}
@@ -81,14 +81,14 @@ def check_proof(
     )
 
 
-def _check_replacements(state: ProofState, replaced: Mapping[Symbol, Term], angle: float) -> dict[Symbol, Deviation]:
+def _check_replacements(state: ProofState, replaced: Mapping[Symbol, Term], leeway: Leeway) -> dict[Symbol, Deviation]:
     deviations = {}
     for use, value in replaced.items():
         if use in state.cuts.chosen:
             raise Refused(f"an earlier step relies on the value of {use.label}")
-        question = use.stored, value, angle
+        question = use.stored, value, leeway
         if question not in state.deviations:
-            state.deviations[question] = check_rounding(use, value, state.solver.check_time, angle=angle)
+            state.deviations[question] = check_rounding(use, value, state.solver.check_time, leeway)
         deviations[use] = state.deviations[question]
         # Storing a constant in a type that the other model never rounds to is a conversion, and no optimization.
         if (
@@ -127,8 +127,8 @@ def _show(
 
         stated = [posed(goal) for goal in goals]
         # How large a sine's argument gets is asked of the models, not of a replacement, which the certificate writes.
-        angle = largest_angle(unfold(goal.claim) for goal in goals)
-        deviations = _check_replacements(state, replaced, angle)
+        leeway = Leeway.of([unfold(goal.claim) for goal in goals])
+        deviations = _check_replacements(state, replaced, leeway)
         lemmas = Lemmas(state.context, state.solver, given)
         for lemma in proof.lemmas:
             lemmas.add(lemma)
@@ -143,7 +143,7 @@ def _show(
     particular = frozenset(trace.read | assumed)
     queries, facts = MappingProxyType(lemmas.queries), tuple(lemmas.stored_facts)
     return Shown(
-        proof, queries, lemmas.undecided, tuple(form.symbols), particular, replaced, facts, tuple(read), angle
+        proof, queries, lemmas.undecided, tuple(form.symbols), particular, replaced, facts, tuple(read), leeway
     ), deviations
 
 

@@ -17,7 +17,7 @@ from onnxproof.analysis.baseline import Baseline
 from onnxproof.analysis.declarations import Declarations
 from onnxproof.analysis.nodes import Names, declared_types, name_outputs, read_operands
 from onnxproof.analysis.values import AnalysedNode, Recurrence, Value, unknown
-from onnxproof.kernel.allowance import Deviation, least_precision
+from onnxproof.kernel.allowance import Deviation, Leeway, least_precision
 from onnxproof.kernel.cuts import Cuts
 from onnxproof.kernel.goals import through_view
 from onnxproof.kernel.interface import Interface
@@ -39,7 +39,7 @@ class Shown:
     replaced: Mapping[Symbol, Term]
     stored_facts: Sequence[Fact]
     read: Sequence[Symbol]  # The uses of constants that it reads.
-    angle: float  # The largest of which its goals take a sine or a cosine of constants.
+    leeway: Leeway
 
 
 class ProofState:

@@ -40,8 +40,11 @@ def chunks(variables: Sequence[Term], terms: Sequence[Term], tick: Tick) -> Iter
     ranges = [range(variable.args[0].data) for variable in variables]
     if prod(max(r.stop, 0) for r in ranges) > _MOST_INDICES:
         raise Refused("a constant fact has too many indices")
-    most = _CHUNK_OF_REDUCTIONS if any(part.op in BINDERS for part in subterms(terms)) else _CHUNK
-    searched = (part.args[0].data for part in subterms(terms) if part.op == "best" and part.args[0].is_const)
+    reductions = [part for part in subterms(terms) if part.op in BINDERS]
+    most = _CHUNK_OF_REDUCTIONS if reductions else _CHUNK
+    searched = (part.args[0].data for part in reductions if part.op == "best" and part.args[0].is_const)
+    # To halve an axis on which a reduction does not depend is to compute all of it twice.
+    by_preference = sorted(range(len(ranges)), key=lambda axis: sum(variables[axis] not in r.free for r in reductions))
     most = max(min(most, _CHUNK_OF_SEARCHES // max([1, *searched])), 1)
     waiting = [ranges] if all(ranges) else []
     while waiting:
@@ -50,7 +53,7 @@ def chunks(variables: Sequence[Term], terms: Sequence[Term], tick: Tick) -> Iter
         if prod(map(len, ranges)) <= most:
             yield dict(zip(variables, np.ix_(*(np.arange(r.start, r.stop) for r in ranges)), strict=True))
         else:
-            axis = next(axis for axis, part in enumerate(ranges) if len(part) > 1)
+            axis = next(axis for axis in by_preference if len(ranges[axis]) > 1)
             whole, half = ranges[axis], len(ranges[axis]) // 2
             waiting += [[*ranges[:axis], part, *ranges[axis + 1 :]] for part in (whole[half:], whole[:half])]
 

@@ -15,6 +15,7 @@ from onnxproof.analysis.values import Value
 from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort
 from onnxproof.goals.samples import uniform
+from onnxproof.kernel.allowance import Leeway
 from onnxproof.model.dtypes import DType
 
 ROUNDOFF = 2.0**-24  # Of float32.
@@ -253,7 +254,11 @@ class PerturbingEvaluator(CountingEvaluator):
         if term.op == "mul" and not np.all(result):
             sign = prod(np.sign(self._get(arg)) for arg in term.args)
             result = np.where(result == 0, sign * _UNDERFLOWED, result)
-        return np.where(self._is_exact(term, result), result, self._moved(result))
+        moved = self._moved(result)
+        if term.op == "sum" and self._is_folding:  # The finest perturbation moves it by all that a proof excuses.
+            times = self._perturbation.units / limits.FINE_PERTURBATIONS[0]
+            moved *= 1 + times * Leeway.of([term]).units_of_a_sum * ROUNDOFF
+        return np.where(self._is_exact(term, result), result, moved)
 
     def _moved(self, numbers: Array) -> Array:
         factors = self._random.uniform(-1, 1, np.shape(numbers))
