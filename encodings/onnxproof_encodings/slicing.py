@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from onnxproof.encoding import (
     DType,
     Element,
+    Fails,
     Float,
     Tensor,
     Term,
@@ -87,6 +88,8 @@ def slice_1(x: Tensor, *, starts: Sequence[int], ends: Sequence[int], axes: Sequ
 
 @encoding("Slice", since=10)
 def slice_(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None) -> Tensor:
+    if max(starts.rank, ends.rank) > 1:
+        raise Fails("starts or ends that are not lists")
     return _slice(x, listed(starts), listed(ends), constants_in(axes), constants_in(steps))
 
 

@@ -383,3 +383,13 @@ def test_a_fused_product_drops_a_relu_only_where_its_quantiser_saturates(zero, h
         "y = DequantizeLinear(c, t, shifted)"
     )
     assert is_proven("(float[n,2] x) => (y)", f"{stored} {{ {left} }}", f"{stored} {{ {right} }}", 20) == holds
+
+
+def test_a_branch_with_operands_of_a_rank_on_which_its_node_fails_is_a_counterexample():
+    start = "s = Constant<value_ints=[1]>() e = Constant<value_ints=[3]>() a = Constant<value_ints=[0]>()"
+    branches = (
+        "y = If(c) <then_branch = t () => (float[?] u) {{ {} }}, else_branch = f () => (float[?] v) {{ v = Neg(x) }}>"
+    )
+    left = f"{start} {branches.format('u = Slice(x, s, e)')}"
+    right = f"{start} {branches.format('p = Unsqueeze(s, a) u = Slice(x, p, e)')}"
+    assert code_of("(float[n] x, bool c) => (y)", left, right) == "rejected"

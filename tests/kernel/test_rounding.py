@@ -168,9 +168,9 @@ def test_a_long_sum_of_constants_earns_the_root_of_its_length(rows, units, code)
 
 
 def test_a_padded_sum_earns_only_what_the_models_own_sums_do():
-    use, a, _, _ = stored(A * np.float32(1 + 100 * 2.0**-24))
-    padded = a * total([2**12], lambda _: Float(a * a)).real * apply("inv", a * a * 2**12)
-    assert check_rounding(use, padded, leeway=Leeway(units_of_a_sum=128)).units > 90
+    use, a, _, _ = stored(A * np.float32(1 + 200 * 2.0**-24))
+    padded = a * total([2**14], lambda _: Float(a * a)).real * apply("inv", a * a * 2**14)
+    assert check_rounding(use, padded, leeway=Leeway(units_of_a_sum=256)).units > 190
     with pytest.raises(Refused, match="more than rounding"):
         check_rounding(use, padded, leeway=Leeway(units_of_a_sum=32))
 

@@ -83,6 +83,8 @@ class DifferentialRunner(ReferenceRunner):
                 continue
             if analysed.missing_axis is not None:
                 return Failure(place, "a tensor of rank {1} has an axis {0}".format(*analysed.missing_axis))
+            if analysed.fails:
+                return Failure(place, "its operands have the ranks that it needs")
             for condition in analysed.conditions:
                 with suppress(Unknowable):
                     if condition.necessary and not run.holds(condition):
