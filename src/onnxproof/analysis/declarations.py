@@ -43,7 +43,9 @@ class Declarations:
         scope: Mapping[str, Value | Weight],
         analysed: Mapping[int, AnalysedNode],
         own_inputs: Collection[str] = (),
+        checked: Collection[Node] = (),
     ) -> None:
+        """`checked` are right nodes whose demands the caller has shown to be met, without analysing them."""
         self.context, self.left_scope, self.scope, self._own_inputs = context, left_scope, scope, own_inputs
         self._graphs = whole_of(left), whole_of(right)
         self.left, self.right = map(resolve, self._graphs)
@@ -57,6 +59,7 @@ class Declarations:
         # For each node of a subgraph that may run, its analyses: in a loop that is unrolled, one a round.
         self.inner: dict[Node | None, Sequence[AnalysedNode]] = {}
         self.entered = {originals.get(n.node, n.node) for outer in analysed.values() for n in outer.inner}
+        self.entered.update(checked)
         self._has_opaque_reader_of_any_rank = len(analysed) < len(right.nodes) or any(
             outer.opaque and any(value and value.any_rank for value in outer.operands) for outer in analysed.values()
         )

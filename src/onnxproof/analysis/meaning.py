@@ -31,9 +31,12 @@ def written_meaning(node: Node) -> Hashable:
 
 def encoded_meaning(node: Node, encoding: Encoding) -> Hashable:
     """Equal for nodes whose encoding gets the same arguments. Means something only if it accepts them."""
-    scope = {name: ("captured", place) for place, name in enumerate(node.captures)}
-    defaults = {name: p.default for name, p in encoding.keywords.items() if p.default is not p.empty}
-    attributes = {name: _attribute(value, scope, 0) for name, value in {**defaults, **node.attributes}.items()}
+    stated = vars(node).get("_attributes")  # Kept, as those of an If hold all the nodes in it.
+    if stated is None:
+        scope = {name: ("captured", place) for place, name in enumerate(node.captures)}
+        stated = vars(node)["_attributes"] = {name: _attribute(v, scope, 0) for name, v in node.attributes.items()}
+    defaults = {name: _attribute(p.default, {}, 0) for name, p in encoding.keywords.items() if p.default is not p.empty}
+    attributes = defaults | stated
     version = node.opset if "opset" in encoding.keywords else None
     outputs = _wanted(node) if encoding.keywords.keys() & {"outputs", "wanted"} else None
     return encoding.meaning, version, outputs, frozenset(attributes.items())

@@ -40,6 +40,12 @@ MOST_CASES = 16
 Each case costs a whole comparison. Silero VAD, with Ifs nested four deep, stays below this.
 """
 
+LARGEST_IF_READ_AGAIN = 500
+"""The nodes of a right If up to which a pair that its cases leave undecided is compared again as if-then-else.
+
+That helps where an optimizer has turned an If into other operators. On a merged decoder it takes minutes, in vain.
+"""
+
 MOST_FILTERS_COMPARED = 16
 """The filters in a blocked layout that are compared with plain ones, to find the block size.
 

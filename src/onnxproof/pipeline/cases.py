@@ -6,11 +6,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from onnxproof.align.branches import Case, find_cases, ifs_are_alike
-from onnxproof.analysis.branches import INTERNAL, BadChoice, CaseFails
+from onnxproof.analysis.branches import INTERNAL, BadChoice, CaseFails, is_if
+from onnxproof.analysis.meaning import nodes_within
 from onnxproof.certificate.cases import ImpossibleCase, certify_cases
+from onnxproof.goals.limits import LARGEST_IF_READ_AGAIN
 from onnxproof.kernel.kernel import Kernel
 from onnxproof.kernel.steps import Refused
 from onnxproof.kernel.vacuity import NeverRuns
+from onnxproof.model.graph import Model
 from onnxproof.pipeline.comparison import Comparison
 from onnxproof.pipeline.conclude import Concluded, conclude, proven
 from onnxproof.result import Region, Result
@@ -29,7 +32,7 @@ def with_branches(comparison: Comparison, finish: Finish, as_a_whole: Callable[[
         split = _by_cases(comparison, finish)
     except OutOfTime:
         split = None
-    if split is not None and _is_final(split):
+    if split is not None and (_is_final(split) or (whole is None and _has_large_branches(comparison.right))):
         return split
     if whole is None:
         whole = as_a_whole()
@@ -38,6 +41,10 @@ def with_branches(comparison: Comparison, finish: Finish, as_a_whole: Callable[[
 
 def _is_final(result: Result) -> bool:
     return result.proven or result.conclusion.code == "rejected" or not result.completed
+
+
+def _has_large_branches(model: Model) -> bool:
+    return any(len(list(nodes_within(node))) > LARGEST_IF_READ_AGAIN for node in model.graph.nodes if is_if(node))
 
 
 def _by_cases(comparison: Comparison, finish: Finish) -> Result | None:

@@ -258,8 +258,8 @@ class Reading:
         with_shapes = self._discontinuities(Flow(self.builder, self.pair.graph, shapes))
         needed += [breach.text for breach in with_shapes.breaches.values()]
         baseline = kernel.baseline
-        declared = Declarations(baseline.context, baseline.graph, baseline.scope, self.pair.right.graph, scope, {})
         # The reading has checked what these demand, in a subgraph as in the main graph.
-        read = (node for node in self._flow.steps if node.operator in READERS)
-        declared.entered.update(node for node in read if first_output(node) not in self.plan.kept)
+        read = [n for n in self._flow.steps if n.operator in READERS and first_output(n) not in self.plan.kept]
+        right = self.pair.right.graph
+        declared = Declarations(baseline.context, baseline.graph, baseline.scope, right, scope, {}, checked=read)
         return needed + declared.doubts()

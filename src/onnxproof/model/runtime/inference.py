@@ -30,6 +30,7 @@ _KEEP_THE_RANK = {
     *("FusedConv", "FusedGemm", "Gelu", "BiasGelu", "FastGelu", "QuickGelu", "QuantizeLinear", "DequantizeLinear"),
     *("LayerNormalization", "SimplifiedLayerNormalization", "SkipLayerNormalization", "QLinearConv", "NhwcMaxPool"),
     *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "QLinearAveragePool", "QLinearGlobalAveragePool"),
+    "MatMulNBits",
 }
 _TAKE_THE_HIGHEST_RANK = {"FusedMatMul", "QLinearAdd", "QLinearMul", "QLinearConcat"}  # Unless an operand is a vector.
 _BY_LABEL = {dtype.label: dtype for dtype in DType}
