@@ -213,3 +213,47 @@ def test_a_float_beyond_uint32_has_no_stated_value():
             c=np.uint32([number]),
         )
         assert result.conclusion.code in ("structural", "unresolved")
+
+
+@pytest.mark.parametrize(
+    ("node", "tiny", "clear"),
+    [("Sigmoid (c)", [-20.0], [-5.0]), ("ReduceL2 (c)", [1e-24, 1e-24], [1e-12, 1e-12])],
+)
+def test_a_positive_constant_may_come_out_as_zero(node, tiny, clear):
+    left, signature = f"d = {node} q = Div (d, d) n = IsNaN (q) y = Where (n, zero, x)", "(float[2] x) => (float[?] y)"
+    assert is_proven(left, "y = Identity (x)", signature, c=clear, zero=0.0)
+    assert not is_proven(left, "y = Identity (x)", signature, c=tiny, zero=0.0)
+
+
+def linear_in_float32(row, length):
+    places = np.clip((np.arange(length, dtype="f") + 0.5) / np.float32(length / len(row)) - 0.5, 0, len(row) - 1)
+    return np.interp(places, np.arange(len(row)), row)
+
+
+ROW, TENTHS = normal(0, 224), np.full(4096, 0.1, "f")
+# Each kernel's own result, in which the roundings pile up.
+FOLDS = {
+    "Range (start, stop, step)": np.cumsum([-1] + [0.01] * 199, dtype="f"),
+    "CumSum (tenths, axis)": np.cumsum(TENTHS),
+    "ReduceSum (tenths)": np.cumsum(TENTHS)[-1:],
+    'Resize <mode = "linear"> (row, , , sizes)': linear_in_float32(ROW, 299).astype("f")[None],
+}
+
+
+@pytest.mark.parametrize("node", FOLDS)
+def test_a_fold_whose_roundings_pile_up_is_not_rejected(node):
+    weights = {
+        "start": -1.0,
+        "stop": 0.995,
+        "step": 0.01,
+        "tenths": TENTHS,
+        "axis": 0,
+    }
+    weights |= {"row": ROW[None], "sizes": [1, 299]}
+
+    def code(stored):
+        pair = f"s = {node} y = Add (x, s)", "y = Add (x, c)", "(float[1, 1] x) => (float[?, ?] y)"
+        return compared(*pair, **weights, c=stored).conclusion.code
+
+    assert code(FOLDS[node]) != "rejected"
+    assert code(FOLDS[node] * np.float32(1.02)) == "rejected"

@@ -157,7 +157,8 @@ NORMALISED = "n = ReduceL2 (v, axes) d = Div (g, n) w = Mul (v, d) y = Mul (x, w
 
 
 @pytest.mark.parametrize(
-    ("rows", "units", "code"), [(4096, 100, "proven"), (4096, 4000, "rejected"), (4, 400, "rejected")]
+    ("rows", "units", "code"),
+    [(4096, 100, "proven"), (4096, 400, "structural"), (4096, 40000, "rejected"), (4, 400, "rejected")],
 )
 def test_a_long_sum_of_constants_earns_the_root_of_its_length(rows, units, code):
     v, g = normal(0, rows, 2), np.float32([[2, 3]])
@@ -170,9 +171,9 @@ def test_a_long_sum_of_constants_earns_the_root_of_its_length(rows, units, code)
 def test_a_padded_sum_earns_only_what_the_models_own_sums_do():
     use, a, _, _ = stored(A * np.float32(1 + 200 * 2.0**-24))
     padded = a * total([2**14], lambda _: Float(a * a)).real * apply("inv", a * a * 2**14)
-    assert check_rounding(use, padded, leeway=Leeway(units_of_a_sum=256)).units > 190
+    assert check_rounding(use, padded, leeway=Leeway(units=256)).units > 190
     with pytest.raises(Refused, match="more than rounding"):
-        check_rounding(use, padded, leeway=Leeway(units_of_a_sum=32))
+        check_rounding(use, padded, leeway=Leeway(units=32))
 
 
 @pytest.mark.parametrize(("column", "holds"), [([0, 1, 2, 3], True), ([0, 0, 0, 0], False), ([0, 1e-30, 0, 0], False)])

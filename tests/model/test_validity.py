@@ -96,6 +96,22 @@ def test_a_right_model_that_cannot_load_is_rejected_with_its_node():
     assert "'Relu#0': Relu of opset 13 allows no int32 as input 0" in conclusion.detail
 
 
+@pytest.mark.parametrize(("length", "count"), [("3", 0), ("n", 1), ("?", 1)])
+def test_a_product_of_blocks_needs_the_length_of_its_bias(length, count):
+    header = '<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>'
+    node = 'y = com.microsoft.MatMulNBits<K=16, N=3, block_size=16>(x, w, s, "", "", b)'
+    signature = f"(float[2,16] x, uint8[3,1,8] w, float[3] s, float[{length}] b) => (float[] y)"
+    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
+
+
+@pytest.mark.parametrize(("declared", "count"), [("float", 0), ("int64", 1)])
+def test_a_cache_that_no_input_gives_a_type_has_that_of_the_query(declared, count):
+    header = '<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>'
+    node = 'y, p, c = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(x, x, x, "", "", n, t)'
+    signature = f"(float[1,3,8] x, int32[1] n, int32 t) => (float[] y, float[] p, {declared}[] c)"
+    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
+
+
 @pytest.mark.parametrize(
     ("table", "outputs", "count"),
     [("float[5,4]", "y, m", 0), ("float[5,4]", "y", 1), ("float[5,D]", "y, m", 1), ("float[5,?]", "y, m", 1)],

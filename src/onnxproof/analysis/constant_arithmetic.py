@@ -33,6 +33,7 @@ from onnxproof.model.graph import Weight
 _MOST_WORK = 1 << 24  # Elements, times the indices searched for each: a fraction of a second.
 _MOST_CHECKED = 1 << 16  # The like, for overflow. That is checked of every such node, so it must cost next to nothing.
 _DOUBT = 2.0**-22  # Four units of roundoff for each that a bound to first order gives.
+_SATURATED = 2.0**-21  # A Sigmoid is off by a few units of roundoff of 1, however small it is.
 _LEAST_DIVISOR = 2.0**-50  # The square of a smaller one, within a norm, may be flushed to zero.
 
 
@@ -52,6 +53,8 @@ def as_its_type_computes(
         return definition, None
     if not once and dtype.bits >= 32 and _has_huge_operands(real, steps, dtype):
         return (), None  # A square within the kernel may overflow though the result does not, so no value is stated.
+    if not once and _may_come_out_as_zero(real, result):
+        return (), None
     computed = real
     if not (once and dtype.bits >= 32):  # A runtime may keep a narrow float wider from one node to the next.
         node = const(int.from_bytes(origin.id.encode()), "real")
@@ -85,8 +88,9 @@ def _is_never_zero(test: Term) -> bool:
         value = unless_huge(unfolder(definition)(read(constant, axes(constant.shape))))
     except TooLarge:
         return False
-    # The bound on the error is for float32 or better, and for arithmetic that does not branch on what it rounds.
-    if roundings - {"round_float32", "round_float64"} or not is_decidable(value):
+    # The bound on the error is for plain arithmetic in float32 or better, which does not branch on what it rounds.
+    is_plain = (roundings | _called(value)) <= {"round_float32", "round_float64", "inv", "sqrt", "sum"}
+    if not (is_plain and is_decidable(value)):
         return False
     if (found := _evaluated(value, constant.shape, _MOST_WORK)) is None:
         return False
@@ -104,6 +108,24 @@ def _in_any_order(steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
         if largest**3 * len(steps) > 2**dtype.precision:
             return False
     return all(is_representable(number, dtype) for number in numbers)
+
+
+def _called(real: Term) -> set[str]:
+    """The functions in a term, and `sum` if it has one."""
+    return {part.data if part.op == "apply" else "sum" for part in subterms([real]) if part.op in ("apply", "sum")}
+
+
+def _may_come_out_as_zero(real: Term, result: Tensor) -> bool:
+    """Whether a kernel may give 0 for a number that its type holds: in a tiny norm, or in the tail of a Sigmoid."""
+    called = _called(real)
+    if {"sqrt", "sum"} <= called:
+        least = 4 * float(result.dtype.float_info.tiny) ** 0.5 if result.dtype.bits >= 32 else 0
+    elif {"exp", "inv"} <= called and "sum" not in called and not signs(real) & ZERO:
+        least = _SATURATED
+    else:
+        return False
+    array = _evaluated(at_run_time(real), result.shape if real.free else (), _MOST_WORK)
+    return array is not None and bool(np.any((array != 0) & (np.abs(array) < least)))
 
 
 def _has_huge_operands(real: Term, steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:

@@ -84,20 +84,20 @@ class Leeway:
 
     angle: float = 0  # The largest of which they take a sine or a cosine.
     # The errors of n additions mostly cancel, so their longest sum gets 2√n. The norm of 36,864 weights has needed 96.
-    units_of_a_sum: float = 0
+    units: float = 0
 
     @classmethod
     def of(cls, terms: Sequence[Term]) -> Leeway:
         sums = (part for part in subterms(terms) if part.op == "sum" and is_constant([part]))
-        return cls(_largest_angle(terms), 2 * max(map(_summands, sums), default=0) ** 0.5)
+        return cls(_largest_angle(terms), 2 * max(map(summands, sums), default=0) ** 0.5)
 
 
 _NO_LEEWAY = Leeway()
 
 
-def _summands(term: Term) -> float:
+def summands(term: Term) -> float:
     """Of sums of fixed length, each directly within the last."""
-    return term.args[0].data * _summands(term.args[1]) if term.op == "sum" and term.args[0].is_const else 1
+    return term.args[0].data * summands(term.args[1]) if term.op == "sum" and term.args[0].is_const else 1
 
 
 def _largest_angle(terms: Iterable[Term]) -> float:
@@ -142,7 +142,7 @@ def _compare(use: Symbol, exact: Term, tick: Tick, leeway: Leeway) -> Deviation:
     own = Leeway.of([exact])
     if own.angle:
         cap = max(cap, min(_PERIODIC_CAP, _ANGLE_UNITS * leeway.angle * roundoff))
-    cap = max(cap, min(own.units_of_a_sum, leeway.units_of_a_sum) * roundoff)
+    cap = max(cap, min(own.units, leeway.units) * roundoff)
     is_copy, own_error = is_exact(exact), error_bound(exact)
     most_doubt, tiny = CAP * max(roundoff, _LEAST_ROUNDOFF), float(dtype.float_info.tiny)
     needs_signs = signs(exact) & ~use.signs  # Analysis relied on the stored signs, so the exact value must have them.

@@ -140,7 +140,8 @@ def _places(few: Array, many: Array) -> list[int] | None:
     """For each row of the first, its own row of the second that is like it."""
     free, found = np.ones(len(many), bool), []
     for row in few:
-        gaps = np.where(free, np.abs(many - row).sum(axis=1), np.inf)
+        with np.errstate(invalid="ignore"):  # A mask of minus infinity is like no row.
+            gaps = np.where(free, np.abs(many - row).sum(axis=1), np.inf)
         found.append(int(np.argmin(gaps)))
         free[found[-1]] = False
         if not gaps[found[-1]] <= 10 * RELATION_TOLERANCE * np.abs(row).sum():

@@ -15,7 +15,7 @@ from onnxproof.analysis.values import Value
 from onnxproof.goals import limits
 from onnxproof.goals.effort import Effort
 from onnxproof.goals.samples import uniform
-from onnxproof.kernel.allowance import Leeway
+from onnxproof.kernel.allowance import summands
 from onnxproof.model.dtypes import DType
 
 ROUNDOFF = 2.0**-24  # Of float32.
@@ -176,6 +176,27 @@ class PerturbingEvaluator(CountingEvaluator):
         else:
             self._step = 0.0 if subject is None else perturbation.units * _FLOAT64_ROUNDOFF
         self._summing = self._in_float32 = False
+        folds = (s.computed for s in subject.symbols if s.computed is not None) if subject else ()
+        self._is_approximate = any(_is_rounding(fold) and _is_approximation(fold.args[0]) for fold in folds)
+
+    def __call__(self, term: Term) -> Array:
+        numbers = super().__call__(term)
+        with np.errstate(all="ignore"):
+            return self._piled_up(term, numbers) if self._is_approximate and term.sort == "real" else numbers
+
+    def _piled_up(self, real: Term, numbers: Array) -> Array:
+        """With the worst error of a kernel on constants, which is what an optimizer that runs the kernel stores.
+
+        That is a rounding for each term of a sum, each step of a Range, or each unit of a position in a Resize.
+        """
+        parts = list(subterms([real], under_binders=False))
+        positions = (np.max(np.abs(self._get(part)), initial=0) for part in parts if part.op in ("real", "div"))
+        roundings = max([0, *positions, *(summands(part) for part in parts if part.op == "sum")])
+        if roundings <= limits.FINE_PERTURBATIONS[0]:
+            return numbers
+        reach = np.max(np.abs(numbers), where=np.isfinite(numbers), initial=0)
+        times = self._perturbation.units / limits.FINE_PERTURBATIONS[0]
+        return numbers + self._random.uniform(0.5, 1, np.shape(numbers)) * (times * roundings * ROUNDOFF * reach)
 
     def _reduce(self, term: Term) -> Array:
         outer = self._summing, self._in_float32
@@ -232,7 +253,7 @@ class PerturbingEvaluator(CountingEvaluator):
         step = self._perturbation.own_step(DType[rounding.data.removeprefix("round_").upper()])
         outer, self._step = self._step, step
         try:
-            numbers = self._get(real)
+            numbers = self._piled_up(real, self._get(real))
         finally:
             self._step = outer
         spread = 2 * uniform(f"{self._perturbation.seed} {node.data}", [np.asarray(self._get(element), np.int64)]) - 1
@@ -254,11 +275,7 @@ class PerturbingEvaluator(CountingEvaluator):
         if term.op == "mul" and not np.all(result):
             sign = prod(np.sign(self._get(arg)) for arg in term.args)
             result = np.where(result == 0, sign * _UNDERFLOWED, result)
-        moved = self._moved(result)
-        if term.op == "sum" and self._is_folding:  # The finest perturbation moves it by all that a proof excuses.
-            times = self._perturbation.units / limits.FINE_PERTURBATIONS[0]
-            moved *= 1 + times * Leeway.of([term]).units_of_a_sum * ROUNDOFF
-        return np.where(self._is_exact(term, result), result, moved)
+        return np.where(self._is_exact(term, result), result, self._moved(result))
 
     def _moved(self, numbers: Array) -> Array:
         factors = self._random.uniform(-1, 1, np.shape(numbers))

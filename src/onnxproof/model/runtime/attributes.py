@@ -219,6 +219,11 @@ def _embeddings(node: Node, attributes: Attributes, operands: Operands) -> Itera
         yield "needs its output 'mask_index', unless 'mask_index_type' is 0"
 
 
+def _blocked_product(_: Node, __: Attributes, operands: Operands) -> Iterator[str]:
+    if any(isinstance(size, str) for bias in operands[5:6] if bias for size in bias.type.shape or ()):
+        yield "needs a bias whose length is declared as a number"
+
+
 def _transpose(_: Node, attributes: Attributes, __: Operands) -> Iterator[str]:
     order = attributes.get("perm", ())
     if sorted(order) != list(range(len(order))):
@@ -252,6 +257,7 @@ _RULES: dict[str, Callable[[Node, Attributes, Operands], Iterator[str]]] = {
     "ReverseSequence": _reverse_sequence,
     "RoiAlign": _roi_align,
     "Transpose": _transpose,
+    "com.microsoft.MatMulNBits": _blocked_product,
     "com.microsoft.EmbedLayerNormalization": _embeddings,
     "com.microsoft.QEmbedLayerNormalization": _embeddings,
     "com.microsoft.QLinearAveragePool": _scalar_scales,

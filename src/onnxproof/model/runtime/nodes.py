@@ -25,6 +25,10 @@ _EXPANDED_FOR_FLOAT64 = (
 # The last opset under which the function of such an operator loads, where it is not the newest.
 _EXPANDED_UNTIL = {"Bernoulli": 21, "Swish": 24, "SwiGLU": 0}
 _FAIL_IN_FUNCTIONS = ("LayerNormalization", "MultiHeadAttention", "QLinearConcat", "SimplifiedLayerNormalization")
+_WEIGHTS_OF_FIXED_SHAPE = {
+    **dict.fromkeys(("EmbedLayerNormalization", "QEmbedLayerNormalization"), slice(2, 7)),
+    "MatMulNBits": slice(5, 6),
+}
 # Standard operators whose kernels have rules that are not written down here.
 _NOT_COVERED = ("ImageDecoder", "RegexFullMatch", "STFT", "StringNormalizer", "TfIdfVectorizer")
 
@@ -95,9 +99,8 @@ def _check(node: Node, operands: Sequence[Operand | None]) -> NodeReport:
     # The runtime infers the types within a function more strictly, and some of its own operators do not pass.
     if node.is_inlined and _may_fail_in_a_function(node, schema, bound):
         misfits.append(Misfit(f"{subject} may not load within a function", is_certain=False, is_standard=False))
-    if node.op_type.endswith("EmbedLayerNormalization") and any(
-        x and None in (x.type.shape or ()) for x in operands[2:7]
-    ):
+    weights = operands[_WEIGHTS_OF_FIXED_SHAPE.get(node.op_type, slice(0))]
+    if any(x and None in (x.type.shape or ()) for x in weights):
         misfits.append(
             Misfit(f"{subject} needs weights whose shapes are inferred", is_certain=False, is_standard=False)
         )
@@ -165,6 +168,10 @@ def _named_type(node: Node, place: int, bound: Mapping[str, str]) -> str | None:
         return "uint32" if node.attributes.get("positive", 1) == 1 else "int32"
     if node.operator == "com.microsoft.MatMulInteger16":
         return "uint32" if bound.get("T1") == bound.get("T2") == "uint16" else "int32"
+    if node.operator == "com.microsoft.QuantizeLinear":
+        return "uint8"
+    if node.domain and node.op_type.endswith("Attention"):  # A cache or the scores, whose type no input has bound.
+        return bound.get("T")
     if node.domain:
         return bound.get("T1") if node.op_type == "GridSample" else None
     if node.op_type == "ConstantOfShape" and isinstance(filling := node.attributes.get("value"), Weight):
