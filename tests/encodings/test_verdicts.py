@@ -393,3 +393,19 @@ def test_a_branch_with_operands_of_a_rank_on_which_its_node_fails_is_a_counterex
     left = f"{start} {branches.format('u = Slice(x, s, e)')}"
     right = f"{start} {branches.format('p = Unsqueeze(s, a) u = Slice(x, p, e)')}"
     assert code_of("(float[n] x, bool c) => (y)", left, right) == "rejected"
+
+
+def test_a_loop_whose_count_passes_through_int32_and_float32_is_proven_within_int32():
+    def looping(step):
+        body = f"""b (int64 i, bool go, int32 k) => (bool on, int32 next, float[2] e) {{
+            row = Gather(x, k) {step} next = Add(k, one) f = Cast<to=1>(next) on = Less(f, count) }}"""
+        text = f"""<ir_version: 10, opset_import: ["": 18]> g (float[T, 2] x) => (float[?, 2] y)
+            <int32 one = {{1}}, int32 start = {{0}}, int64 first = {{0}}, float nought = {{0}}, float two = {{2}}> {{
+            s = Shape(x) t = Gather(s, first) n = Cast<to=6>(t) count = Cast<to=1>(n) any = Less(nought, count)
+            last, y = Loop("", any, start) <body = {body}> }}"""
+        return onnx.parser.parse_model(text)
+
+    left, within = looping("e = Add(row, row)"), {"assume": ["T <= 2147483647"]}
+    assert compare(left, looping("e = Mul(row, two)"), **within).proven
+    assert not compare(left, looping("e = Mul(row, row)"), **within).proven
+    assert not compare(left, looping("e = Mul(row, two)"), suggest=False).proven

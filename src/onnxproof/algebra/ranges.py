@@ -148,6 +148,8 @@ def _signs(term: Term) -> int:
         return signs(args[0]) & ZERO | POSITIVE
     if op == "max" and _is_negative_of(args[1], args[0]):
         return signs(args[0]) & ZERO | POSITIVE
+    if op == "apply" and term.data.startswith("round_") and args[0].op == "real":
+        return signs(args[0])  # A whole number does not underflow.
     rule = FUNCTIONS[term.data].sign if op == "apply" else _SIGN_RULES[op]
     result = 0
     for case in product(*([sign for sign in _SIGNS if signs(arg) & sign] for arg in args)):
