@@ -71,8 +71,9 @@ def test_a_window_that_counts_its_padding_fits_the_image(size, expected):
 
 
 @pytest.mark.parametrize(("size", "expected"), [(3, "faithful"), (2, "unresolved")])
-def test_a_window_of_codes_is_not_all_padding(size, expected):
-    pool = "MaxPool<kernel_shape = [2], dilations = [3], pads = [1, 1]>"
+@pytest.mark.parametrize("padding", ["pads = [1, 1]", 'auto_pad = "SAME_LOWER"', 'auto_pad = "SAME_UPPER"'])
+def test_a_window_of_codes_is_not_all_padding(padding, size, expected):
+    pool = f"MaxPool<kernel_shape = [2], dilations = [3], {padding}>"
     assert code(f"y = {pool}(x)", on_codes(f"{pool}(q)"), f"(float[N, 3, {size}] x) => (float[] y)", **GRID) == expected
 
 

@@ -375,3 +375,36 @@ def test_an_integer_product_of_two_stored_operands_is_undecided():
     codes, scale = quantised(W)
     right = "p = com.microsoft.MatMulIntegerToFloat(codes, codes, s, s) y = MatMul(x, p)"
     assert code("p = MatMul(w, w) y = MatMul(x, p)", right, w=W, codes=codes, s=scale) == "unresolved"
+
+
+@pytest.mark.parametrize(
+    ("product", "shape", "holds"),
+    [
+        ('Einsum<equation = "i,j->j">(w, x)', "2", False),
+        ('Einsum<equation = "i,i->">(w, x)', "2", True),
+        ('Einsum<equation = "i,ij->j">(w, x)', "1, 3", False),
+        ('Einsum<equation = "i,ij->j">(w, x)', "2, 3", True),
+        ("MatMul(w, x)", "2, 3", True),
+    ],
+)
+def test_data_has_the_axis_that_is_summed(product, shape, holds):
+    rest, w = f"v = {product} y = Floor(v)", np.float32([0.1, 0.9])
+    result = verdict(
+        rest, f"w = {FULL}(h) {rest}".replace("w", "c"), f"(float[{shape}] x) => (y)", w=w, h=w.astype("e")
+    )
+    assert result.conclusion.code == ("faithful" if holds else "rejected")
+
+
+@pytest.mark.parametrize(("steps", "holds"), [(1, False), (2, True)])
+def test_a_narrow_input_of_a_recurrence_is_summed_from_the_second_step_on(steps, holds):
+    rest, given = "v = RNN<hidden_size = 8>(a, w, r) y = Floor(v)", {"w": W[None, :, :1], "r": W[None]}
+    signature = f"(float[{steps}, 1, 1] x) => (y)"
+    assert verdict(f"a = Identity(x) {rest}", f"{ROUNDED} {rest}", signature, **given).holds == holds
+
+
+@pytest.mark.parametrize(("results", "warns"), [("m, y", True), ("y", False)])
+def test_the_indices_of_a_maximum_come_with_a_warning(results, warns):
+    rest = f"{results} = MaxPool<kernel_shape = [2]>(a)"
+    result = verdict(f"a = Identity(x) {rest}", f"{ROUNDED} {rest}", "(float[N, 1, 2] x) => (y)")
+    assert result.holds
+    assert any("near tie" in warning for warning in result.warnings) == warns

@@ -121,12 +121,15 @@ def without_idle_relus(translation: Translation, regions: Sequence[Region]) -> C
     """For the quantisers in some regions whose zero end cuts off a sign that their value is known not to have."""
     builder = translation.reading.builder
     nodes = {translation.reading.sources.get(id) for region in regions for id in region.right_node_ids}
-    return {
-        point.name: (-inf, point.clamp[1])
-        for point in builder.points
-        if point.clamp and point.clamp[0] == 0 and point.node in nodes
-        if builder.signs.is_never_negative(point.read_as)
-    }
+    lifted: Clamps = {}
+    for point in builder.points:
+        if point.clamp and point.node in nodes:
+            low, high = point.clamp
+            if low == 0 and builder.signs.is_never_negative(point.read_as):
+                lifted[point.name] = -inf, high
+            elif high == 0 and builder.signs.is_never_positive(point.read_as):
+                lifted[point.name] = low, inf
+    return lifted
 
 
 def _with_moved(nodes: Sequence[Node], names: Iterable[str]) -> set[str]:

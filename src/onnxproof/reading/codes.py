@@ -236,7 +236,8 @@ def _at_point(builder: Builder, node: Node, value: str, grid: Grid) -> str:
     point = Point("quantiser", node.id, name, value, grid.dtype, step, int(grid.zero), clamp, grid.scale_type)
     builder.points.append(point)
     # That Relu may be left out where it does nothing, since the prover does not see the sign of every such value.
-    keeps_a_sign = (low < forced[0] and not builder.signs.is_never_negative(value)) or high > forced[1]
+    keeps_negatives = low < forced[0] and not builder.signs.is_never_negative(value)
+    keeps_a_sign = keeps_negatives or (high > forced[1] and not builder.signs.is_never_positive(value))
     if is_sane and (keeps_a_sign or not saturates(point, (low, high))):
         is_tie = not keeps_a_sign and saturates(point, (low, high), narrow_scale=True)
         text = f"the quantiser {quote(node.id)} does not clamp to [{low:g}, {high:g}]"

@@ -76,8 +76,11 @@ def check_choice(builder: Builder, node: Node, x: Real) -> None:
     if node.op_type in ("ReduceMax", "ReduceMin"):
         not_empty(builder, node, x)
     gaps, pads = node.attributes.get("dilations"), node.attributes.get("pads")
-    if node.op_type == "MaxPool" and isinstance(gaps, tuple) and isinstance(pads, tuple):
+    if node.op_type == "MaxPool" and isinstance(gaps, tuple):
+        # With auto_pad, the size of the image decides the pads, so any axis may have some.
+        is_automatic = str(node.attributes.get("auto_pad")).startswith("SAME")
         # Pads are shorter than the window, so one misses the image only if that fits between two of its taps.
         for axis, gap in enumerate(gaps):
-            if isinstance(gap, int) and gap > 1 and axis < len(pads) and pads[axis]:
+            is_padded = is_automatic or (isinstance(pads, tuple) and any(pads[axis :: len(gaps)]))
+            if isinstance(gap, int) and gap > 1 and is_padded:
                 _demand(builder, node, x, 2 + axis, gap, "a window may hold nothing but padding")

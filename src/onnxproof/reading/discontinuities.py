@@ -14,9 +14,10 @@ import numpy as np
 
 from onnxproof.errors import quote
 from onnxproof.model.graph import Node
+from onnxproof.model.scopes import subgraphs
 from onnxproof.reading.builder import Stored
 from onnxproof.reading.findings import Breach, Point, Unread
-from onnxproof.reading.flow import COPIES, Cause, Flow, first_output
+from onnxproof.reading.flow import COPIES, Cause, Control, Flow, first_output
 from onnxproof.reading.sums import PLAIN_SUMS, WEIGHTED_SUMS
 
 # Float operators that jump, with the operands in which they do. None stands for all.
@@ -36,6 +37,7 @@ SELECTIONS = {"ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression", "MaxPo
 _SAME_ELEMENTS = {"Identity", "Cast", "CastLike", "DequantizeLinear", "Reshape", "Squeeze", "Unsqueeze", "Expand"}
 # Exporters write `any` and `all` with these, on integers that are compared again at once.
 _COUNTING = {"Cast", "ReduceSum", "ReduceMax", "ReduceMin"}
+_COMPARING = {"Cast", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 
 
 @dataclass
@@ -62,7 +64,8 @@ class Discontinuities:
             if point.kind == "input":
                 self.rounded[point.name] = Cause("", f"the {point.dtype.label} input {quote(point.name)}")
                 self.converted.add(point.name)
-        flow.follow(self._visit, lambda: [*map(len, (self.rounded, self.narrow, self.decided, self.converted))])
+        found = self.rounded, self.narrow, self.decided, self.converted
+        flow.follow(self._visit, lambda: [*map(len, found)], self._follow_control)
         for name in (port.name for port in flow.graph.outputs):
             if name in self.decided and flow.label(name) != "bool":
                 self._breach(self.decided[name], "", f"the output {quote(name)}, where the last bit decides an integer")
@@ -113,18 +116,45 @@ class Discontinuities:
         flow, decided = self.flow, _first(self.decided, inputs)
         count = _first(self.decided, [name for name in inputs if flow.label(name) != "bool"])
         for name in filter(None, node.outputs):
-            if decided and node.op_type == "Compress":
+            if decided and node.op_type in ("Compress", "Unique"):
                 self._jump(decided, node, "a size")
+            elif count and node.id and flow.label(name) == "bool" and node.op_type not in _COMPARING:
+                self._jump(count, node, "an index or a size")
             elif flow.label(name) == "bool":
                 if cause := decided or _first(self.narrow, inputs):
                     self.decided.setdefault(name, cause)
             elif flow.is_real(name):
                 if count and node.op_type != "Cast":
                     self._jump(count, node, "an index or a size")
-            elif decided and (node.op_type in _COUNTING or not node.id):
+            elif decided and (node.op_type in _COUNTING or not node.id) and not _first(self.decided, inputs[1:]):
                 self.decided.setdefault(name, decided)
             elif decided:
                 self._jump(decided, node, "an integer")
+
+    def _follow_control(self, control: Control) -> None:
+        """An If chooses as a Where does, but between shapes too. The number of a loop's rounds is itself an integer."""
+        flow, node, names = self.flow, control.node, control.conditions
+        # A condition whose type is not known has been followed as a float.
+        cause = _first(self.decided, names) or _first(self.narrow, names) or _first(self.rounded, names)
+        if cause is None:
+            return
+        bodies, where = list(subgraphs(node.attributes)), f"{node.op_type} {quote(node.id)}, where the last bit"
+        if any(name and not flow.is_real(name) and flow.label(name) != "bool" for name in node.outputs):
+            self._jump(cause, node, "an integer")
+        elif node.op_type == "Loop" and any(node.outputs[len(bodies[0].inputs) - 2 :]):  # An entry for each round.
+            self._jump(cause, node, "a size")
+        elif node.op_type != "If":
+            self._breach(cause, node.id, f"{where} may decide the number of rounds", is_certain=False)
+        else:
+            for name, *ports in zip(node.outputs, *(body.outputs for body in bodies), strict=False):
+                # Only fixed sizes are compared, since nothing holds two axes of one name to one size.
+                shapes = [flow.shape(port.name) for port in ports]
+                if name and any(shape is None or None in shape for shape in shapes):
+                    self._breach(cause, node.id, f"{where} may decide a size", is_certain=False)
+                elif name and shapes[0] != shapes[-1]:
+                    self._jump(cause, node, "a size")
+        for name in filter(None, node.outputs):
+            (self.narrow if flow.is_real(name) else self.decided).setdefault(name, cause)
 
     def _check_exponent(self, node: Node) -> None:
         """A negative base has a power only for a whole exponent, and its sign turns on whether that is even."""
@@ -152,7 +182,8 @@ class Discontinuities:
     def _check_jumps(self, node: Node, attribute: Cause | None) -> None:
         flow, op_type = self.flow, node.op_type
         if op_type in SELECTIONS:
-            if op_type != "MaxPool" and (_first(self.rounded, node.inputs) or _first(self.narrow, node.inputs)):
+            tells_which = op_type != "MaxPool" or any(node.outputs[1:])  # The maximum itself is continuous.
+            if tells_which and (_first(self.rounded, node.inputs) or _first(self.narrow, node.inputs)):
                 self.selections[node.id] = node
             return
         if (op_type in PLAIN_SUMS or op_type in WEIGHTED_SUMS) and node.outputs and flow.is_real(node.outputs[0]):

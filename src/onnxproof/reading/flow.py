@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -13,7 +13,7 @@ from onnxproof.reading.builder import Builder, Real, Stored
 from onnxproof.reading.codes import MOVERS, Codes
 from onnxproof.reading.dynamic import Factor
 from onnxproof.reading.findings import Breach, Constant, Point
-from onnxproof.reading.sums import Form, Shape, has_several_terms, summed
+from onnxproof.reading.sums import Form, Shape, has_several_terms, sums_over
 
 CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 COPIES = {*MOVERS, *CONVERTERS, "Neg", "Abs", "Relu", "Clip", "ConstantOfShape", "If", "Trilu"} - {"Resize"}
@@ -27,6 +27,14 @@ class Cause:
     constant: Constant | None = None
 
 
+@dataclass(frozen=True)
+class Control:
+    """The values that choose the branch of an If, or the number of rounds of a loop. No result is a copy of them."""
+
+    node: Node
+    conditions: Sequence[str]
+
+
 class Flow:
     """The nodes at all depths, in order, and which values depend on the elements of an input.
 
@@ -35,7 +43,8 @@ class Flow:
 
     def __init__(self, builder: Builder, graph: Graph, shapes: Mapping[str, Shape]) -> None:
         self._shapes = shapes
-        self.builder, self.graph, self.steps = builder, graph, list(_steps(graph))
+        self.builder, self.graph, self._order = builder, graph, list(_steps(graph))
+        self.steps = [step for step in self._order if isinstance(step, Node)]
         self.points = {point.name: point for point in reversed(builder.points) if point.kind != "output"}
         # A loop carries a value back to its start, and may pass it from state to state, one a round.
         self._rounds = 1 + sum(len(inner.inputs) for inner in all_graphs(graph) if inner is not graph)
@@ -49,11 +58,19 @@ class Flow:
         if not self.varying.isdisjoint(node.inputs) or node.op_type.startswith("Random"):
             self.varying.update(filter(None, node.outputs))
 
-    def follow(self, visit: Callable[[Node, Point | None], None], progress: Callable[[], object]) -> None:
+    def follow(
+        self,
+        visit: Callable[[Node, Point | None], None],
+        progress: Callable[[], object],
+        control: Callable[[Control], None] = lambda _: None,
+    ) -> None:
         for _ in range(self._rounds):
             before = progress()
-            for node in self.steps:
-                visit(node, self.points.get(first_output(node)) if node.id else None)
+            for step in self._order:
+                if isinstance(step, Control):
+                    control(step)
+                else:
+                    visit(step, self.points.get(first_output(step)) if step.id else None)
             if progress() == before:
                 break
 
@@ -81,12 +98,12 @@ class Flow:
 
     def sums(self, node: Node) -> bool:
         """Whether a node's sums have several terms. Some forms of the operators that sum work element by element."""
-        return has_several_terms(Form(node, self._shape, self._number))
+        return has_several_terms(Form(node, self.shape, self._number))
 
     def sums_data(self, node: Node) -> bool:
-        return not self.data.isdisjoint(summed(node)) and self.sums(node)
+        return sums_over(Form(node, self.shape, self._number), self.data)
 
-    def _shape(self, name: str) -> Shape | None:
+    def shape(self, name: str) -> Shape | None:
         shape = self._shapes.get(name, self.builder.types[name].shape)
         return None if shape is None else [n if isinstance(n, int) else None for n in shape]
 
@@ -107,7 +124,7 @@ def first_output(node: Node) -> str:
     return next(filter(None, node.outputs), "")
 
 
-def _steps(graph: Graph) -> Iterator[Node]:
+def _steps(graph: Graph) -> Iterator[Node | Control]:
     """What enters and leaves a subgraph does so by an Identity without an id."""
 
     def copies(sources: Collection[str], targets: Collection[str]) -> Iterator[Node]:
@@ -124,8 +141,12 @@ def _steps(graph: Graph) -> Iterator[Node]:
             yield from _steps(body)
             yield from copies(exits[len(exits) - len(node.outputs) :], node.outputs)
             if node.op_type == "Loop":
+                # onnxruntime heeds the body's own condition even if the node has none.
+                yield Control(node, (*node.inputs[:2], *exits[:1]))
                 yield from copies(exits, entries[1:])
                 yield from copies(entries[2:], node.outputs)  # If it makes no round.
             elif node.op_type == "Scan" and isinstance(scanned := node.attributes.get("num_scan_inputs"), int):
                 yield from copies(exits, entries[: len(entries) - scanned])
                 yield from copies(entries[: len(entries) - scanned], node.outputs)
+        if node.operator == "If" or (node.operator == "Scan" and node.opset < 9):  # That Scan is given its lengths.
+            yield Control(node, node.inputs[:1])

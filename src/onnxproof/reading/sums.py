@@ -5,7 +5,7 @@ Each operator has its own test on shapes and attributes. An axis whose size is n
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from math import gcd
 from typing import Any
@@ -96,13 +96,26 @@ def _matrix_product(form: Form) -> bool:
 
 
 def _einsum(form: Form) -> bool:
+    return any(_einsum_sums(form, slot) for slot in range(len(form.node.inputs)))
+
+
+def _einsum_sums(form: Form, slot: int) -> bool:
+    """Whether an axis of this operand is summed."""
     given, arrow, kept = str(form.given("equation", "")).replace(" ", "").replace("...", ".").partition("->")
-    for slot, term in enumerate(given.split(",")):
+    for term in given.split(",")[slot : slot + 1]:
         for place, label in enumerate(term):
             is_summed = label != "." and (label not in kept if arrow else given.count(label) > 1)
             if is_summed and form.along(place - len(term) if "." in term[:place] else place, slot):
                 return True
     return False
+
+
+def _recurrence_sums(form: Form, slot: int) -> bool:
+    """The input meets W at once, and R only from the second step on. The first state meets R alone."""
+    is_wide, has_states = form.along(-1, 1), form.along(-1, 2)
+    if slot in (0, 1):
+        return is_wide or (has_states and form.along(1 if form.given("layout", 0) else 0))
+    return has_states and slot in (2, 5)
 
 
 def _uncentred_norm(form: Form) -> bool:
@@ -156,6 +169,16 @@ ADDENDS = {
     "MatMulNBits": (5,),
     "QLinearConv": (8,),
 }
+# The operands that have the summed axis, where that is not the first alone. A scale, a bias or a length does not.
+_TERMS = {
+    **dict.fromkeys(("MatMul", "Gemm", "FusedMatMul", "FusedGemm", "MatMulInteger", "MatMulIntegerToFloat"), (0, 1)),
+    **dict.fromkeys(("Conv", "DeformConv", "FusedConv", "NhwcConv", "ConvInteger", "ConvTranspose"), (0, 1)),
+    **dict.fromkeys(("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", "BiasSoftmax"), (0, 1)),
+    **dict.fromkeys(("QLinearMatMul", "QGemm", "QLinearConv"), (0, 3)),
+    **dict.fromkeys(("MultiHeadAttention", "GroupQueryAttention"), (0, 1, 2)),
+    "Attention": (0, 1),
+    "EmbedLayerNormalization": (0, 1, 2, 3),
+}
 
 
 def has_several_terms(form: Form) -> bool:
@@ -163,9 +186,12 @@ def has_several_terms(form: Form) -> bool:
     return test is not None and test(form)
 
 
-def summed(node: Node) -> Sequence[str]:
-    """The operands from which the terms come. A norm's scale and any bias are applied to the finished sums."""
-    op_type = node.op_type
-    if op_type in PLAIN_SUMS or "Norm" in op_type:
-        return node.inputs[: 4 if op_type.startswith("Embed") else 2 if op_type.startswith("Skip") else 1]
-    return [name for slot, name in enumerate(node.inputs) if slot not in ADDENDS.get(op_type, ())]
+def sums_over(form: Form, names: Container[str]) -> bool:
+    """Whether a node sums several elements of one of these values. To multiply a finished sum by them is not enough."""
+    op_type = form.node.op_type
+    slots = [slot for slot, name in enumerate(form.node.inputs) if name in names]
+    if op_type == "Einsum":
+        return any(_einsum_sums(form, slot) for slot in slots)
+    if op_type in ("LSTM", "GRU", "RNN"):
+        return any(_recurrence_sums(form, slot) for slot in slots)
+    return any(slot in _TERMS.get(op_type, (0,)) for slot in slots) and has_several_terms(form)
