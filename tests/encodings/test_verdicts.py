@@ -322,9 +322,9 @@ def test_a_norm_with_an_empty_bias_is_no_error():
     assert code_of("(float[2,4] x, float[4] s) => (y)", left, "y = LayerNormalization(x, s)") == "structural"
 
 
-@pytest.mark.parametrize(("folded", "is_rejected"), [(2.3e-7, False), (0.01, True)])
+@pytest.mark.parametrize(("folded", "is_rejected"), [(2.2e-6, False), (0.01, True)])
 def test_the_tail_of_a_folded_sigmoid_has_an_absolute_error(folded, is_rejected):
-    left, right = "c = Constant<value_float=-15.0>() y = Sigmoid(c)", f"y = Constant<value_float={folded}>()"
+    left, right = "c = Constant<value_float=-13.0>() y = Sigmoid(c)", f"y = Constant<value_float={folded}>()"
     assert (code_of("(float[1] x) => (y)", left, right) == "rejected") == is_rejected
 
 

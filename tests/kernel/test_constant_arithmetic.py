@@ -257,3 +257,30 @@ def test_a_fold_whose_roundings_pile_up_is_not_rejected(node):
 
     assert code(FOLDS[node]) != "rejected"
     assert code(FOLDS[node] * np.float32(1.02)) == "rejected"
+
+
+def test_the_tail_of_a_constant_softmax_may_be_flushed():
+    left, right = "p = Softmax (c) l = Log (p) y = Add (x, l)", "l = LogSoftmax (c) y = Add (x, l)"
+    signature = "(float[3] x) => (float[?] y)"
+    assert is_proven(left, right, signature, c=[0.0, 1.0, -60.0])
+    assert not is_proven(left, right, signature, c=[0.0, 1.0, -90.0])
+    flushed = np.float32([-1.3132617, -0.31326166, -np.inf])
+    assert compared(left, "y = Add (x, f)", signature, c=[0.0, 1.0, -90.0], f=flushed).conclusion.code != "rejected"
+
+
+def test_a_normalised_constant_that_a_kernel_regroups_is_not_rejected():
+    left = "n = BatchNormalization (c, one, zero, mean, variance) y = Add (x, n)"
+    weights = {"c": [[3.0, 1.0]], "one": [1.0, 1.0], "zero": [0.0, 0.0], "mean": [3.0, 0.0], "variance": [0.0, 1.0]}
+    stored = np.float32([[6.1e-5, 0.999995]])  # As x·a + (b − mean·a) gives it.
+    result = compared(left, "y = Add (x, f)", "(float[1, 2] x) => (float[?, ?] y)", **weights, f=stored)
+    assert result.conclusion.code == "structural"
+    single = {name: np.float32(numbers)[..., :1] for name, numbers in weights.items()} | {"zero": [0.5]}
+    result = compared(left, "y = Add (x, f)", "(float[1, 1] x) => (float[?, ?] y)", **single, f=[[0.50006]])
+    assert result.conclusion.code == "structural"
+
+
+@pytest.mark.parametrize("inverse", [0.0, 1 / 300])
+def test_no_verdict_rests_on_a_float16_constant_that_overflows_within_a_chain(inverse):
+    left, signature = "s = Mul (w, w) q = Div (w, s) y = Add (x, q)", "(float16[2] x) => (float16[?] y)"
+    result = compared(left, "y = Add (x, c)", signature, w=np.float16([300, 2]), c=np.float16([inverse, 0.5]))
+    assert result.conclusion.code == "structural"

@@ -65,6 +65,8 @@ def as_its_type_computes(
     nan, plus_inf, minus_inf = (exactly(decided(flag)) for flag in flags)
     if not _leaves_its_range(at_run_time(real), result):
         return (real, nan, plus_inf, minus_inf), computed
+    if dtype.bits < 32:  # It does not, where a runtime keeps it wider.
+        return (), None
     # An infinity or a zero that comes from constants is inside the claim, so this value has no reading over the reals.
     limit, finite, value = overflow_threshold(dtype), ~(plus_inf | minus_inf), exactly(real)
     infinities = plus_inf | (finite & (value >= limit)), minus_inf | (finite & (value <= -limit))
@@ -105,7 +107,9 @@ def _in_any_order(steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
     numbers = [number for step in steps for number in step]
     if len(steps) > 1:  # The type then has to hold a product of any three of the numbers, and sums of those.
         largest = max(abs(number) for number in numbers) * max(number.denominator for number in numbers)
-        if largest**3 * len(steps) > 2**dtype.precision:
+        # Terms that cancel have taken with them whatever they were to be multiplied by, as in (x - mean) / deviation.
+        cancels = any(not result and all(operands) for result, *operands in steps[:-1])
+        if cancels or largest**3 * len(steps) > 2**dtype.precision:
             return False
     return all(is_representable(number, dtype) for number in numbers)
 
@@ -116,12 +120,14 @@ def _called(real: Term) -> set[str]:
 
 
 def _may_come_out_as_zero(real: Term, result: Tensor) -> bool:
-    """Whether a kernel may give 0 for a number that its type holds: in a tiny norm, or in the tail of a Sigmoid."""
+    """Whether a kernel may give 0 for a number that its type holds: in a tiny norm, or an exponential's tail."""
     called = _called(real)
     if {"sqrt", "sum"} <= called:
         least = 4 * float(result.dtype.float_info.tiny) ** 0.5 if result.dtype.bits >= 32 else 0
     elif {"exp", "inv"} <= called and "sum" not in called and not signs(real) & ZERO:
         least = _SATURATED
+    elif "exp" in called and not signs(real) & ZERO:
+        least = float(np.finfo(np.float32).tiny) if result.dtype.bits <= 32 else 0
     else:
         return False
     array = _evaluated(at_run_time(real), result.shape if real.free else (), _MOST_WORK)

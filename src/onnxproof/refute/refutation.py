@@ -24,6 +24,7 @@ from onnxproof.refute.differential import DifferentialRunner
 from onnxproof.refute.hints import Hints, failures_in, gather_hints, nodes_of, operators_of, refuting_runs
 from onnxproof.refute.indirect import at_fixed_sizes, one_side_is_random
 from onnxproof.refute.local import entries
+from onnxproof.refute.perturbation import is_unsteady
 from onnxproof.refute.runs import GIVING_UP, NOT_EVALUATED, Trial
 from onnxproof.refute.search import Search, search
 from onnxproof.refute.shrinking import shrink
@@ -64,6 +65,8 @@ def early_refutation(kernel: Kernel, sizes: Sizes, failures: Sequence[GoalAttemp
     """
     if not can_be_fed(kernel) or _saturates(kernel):
         return None
+    if any(is_unsteady(value) for attempt in failures for value in attempt.through):
+        return None
     with suppress(*GIVING_UP):
         runner = DifferentialRunner(kernel, Effort(limits.WORK_TO_SEARCH, kernel.solver.check_time))
         if runner.unchecked or not runner.narrow_types:
@@ -81,8 +84,10 @@ def early_refutation(kernel: Kernel, sizes: Sizes, failures: Sequence[GoalAttemp
 def refute(
     kernel: Kernel, sizes: Sizes, regions: Sequence[NodeRegion], started: Refutation | None = None
 ) -> Refutation | None:
-    """None if no input could be tried at all. `started` is what `early_refutation` gave."""
+    """None if no input could be tried, or could show anything. `started` is what `early_refutation` gave."""
     regions = [region for region in regions if region.failures]
+    if any(is_unsteady(value) for analysed in nodes_of(kernel, *regions) for value in analysed.values):
+        return None
     if started is not None and started.counterexample is not None:  # The input is ordinary, or too costly to shrink.
         started.runner.effort.grant(limits.WORK_TO_BLAME)
         with suppress(*GIVING_UP):
