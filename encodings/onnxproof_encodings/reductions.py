@@ -55,6 +55,9 @@ def _saturated(value: Term, dtype: DType) -> Element:
 def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> Tensor:
     """Applies `reducer(extents, values, dtype)` over exactly these axes."""
     expect(x.rank or not axes, "an axis of a scalar, which onnxruntime ignores")
+    if not axes and x.dtype.is_integral and x.dtype.bits == 64 and reducer not in (_max, _min):
+        is_large = exists(x.shape, lambda *i: (x[i] > _SMALL) | (x[i] < -_SMALL))
+        expect(is_large is FALSE, "large integers over no axis, which only some kernels pass through a double")
     chosen = sorted({x.axis(axis) for axis in axes})
     expect(len(chosen) == len(axes), f"the axes {list(axes)}, of which one is named twice")
     kept = [axis for axis in range(x.rank) if keepdims or axis not in chosen]

@@ -409,3 +409,8 @@ def test_a_loop_whose_count_passes_through_int32_and_float32_is_proven_within_in
     assert compare(left, looping("e = Mul(row, two)"), **within).proven
     assert not compare(left, looping("e = Mul(row, row)"), **within).proven
     assert not compare(left, looping("e = Mul(row, two)"), suggest=False).proven
+
+
+@pytest.mark.parametrize(("element", "code"), [("int32", "proven"), ("int64", "structural")])
+def test_the_sum_of_a_scalar_may_pass_through_a_double(element, code):
+    assert code_of(f"({element} x) => (y)", "y = Identity(x)", "y = ReduceSum(x)") == code

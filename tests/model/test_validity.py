@@ -104,6 +104,14 @@ def test_a_product_of_blocks_needs_the_length_of_its_bias(length, count):
     assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
 
 
+@pytest.mark.parametrize(("rows", "count"), [("2", 0), ("n", 1), ("?", 1)])
+def test_a_table_of_blocks_with_zero_points_needs_the_shape_of_its_scales(rows, count):
+    header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+    node = "y = com.microsoft.GatherBlockQuantized<block_size=16, quantize_axis=0, gather_axis=1>(w, i, s, z)"
+    signature = f"(int4[20,3] w, int64[2] i, float[{rows},3] s, int4[2,3] z) => (float[] y)"
+    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
+
+
 @pytest.mark.parametrize(("declared", "count"), [("float", 0), ("int64", 1)])
 def test_a_cache_that_no_input_gives_a_type_has_that_of_the_query(declared, count):
     header = '<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>'

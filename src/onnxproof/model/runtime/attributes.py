@@ -224,6 +224,11 @@ def _blocked_product(_: Node, __: Attributes, operands: Operands) -> Iterator[st
         yield "needs a bias whose length is declared as a number"
 
 
+def _blocked_table(_: Node, __: Attributes, operands: Operands) -> Iterator[str]:
+    if any(operands[3:]) and any(isinstance(size, str) for x in operands[2:4] if x for size in x.type.shape or ()):
+        yield "needs scales and zero points whose sizes are declared as numbers"
+
+
 def _transpose(_: Node, attributes: Attributes, __: Operands) -> Iterator[str]:
     order = attributes.get("perm", ())
     if sorted(order) != list(range(len(order))):
@@ -257,6 +262,7 @@ _RULES: dict[str, Callable[[Node, Attributes, Operands], Iterator[str]]] = {
     "ReverseSequence": _reverse_sequence,
     "RoiAlign": _roi_align,
     "Transpose": _transpose,
+    "com.microsoft.GatherBlockQuantized": _blocked_table,
     "com.microsoft.MatMulNBits": _blocked_product,
     "com.microsoft.EmbedLayerNormalization": _embeddings,
     "com.microsoft.QEmbedLayerNormalization": _embeddings,

@@ -27,6 +27,7 @@ _EXPANDED_UNTIL = {"Bernoulli": 21, "Swish": 24, "SwiGLU": 0}
 _FAIL_IN_FUNCTIONS = ("LayerNormalization", "MultiHeadAttention", "QLinearConcat", "SimplifiedLayerNormalization")
 _WEIGHTS_OF_FIXED_SHAPE = {
     **dict.fromkeys(("EmbedLayerNormalization", "QEmbedLayerNormalization"), slice(2, 7)),
+    "GatherBlockQuantized": slice(2, 4),
     "MatMulNBits": slice(5, 6),
 }
 # Standard operators whose kernels have rules that are not written down here.
