@@ -55,7 +55,8 @@ def _saturated(value: Term, dtype: DType) -> Element:
 def reduced(x: Tensor, axes: Sequence[int], keepdims: int, reducer: Reducer) -> Tensor:
     """Applies `reducer(extents, values, dtype)` over exactly these axes."""
     expect(x.rank or not axes, "an axis of a scalar, which onnxruntime ignores")
-    if not axes and x.dtype.is_integral and x.dtype.bits == 64 and reducer not in (_max, _min):
+    is_copied = reducer in (_max, _min) or (x.rank and reducer in (_sum, _mean, _product))
+    if not (axes or is_copied) and x.dtype.is_integral and x.dtype.bits == 64:
         is_large = exists(x.shape, lambda *i: (x[i] > _SMALL) | (x[i] < -_SMALL))
         expect(is_large is FALSE, "large integers over no axis, which only some kernels pass through a double")
     chosen = sorted({x.axis(axis) for axis in axes})

@@ -284,3 +284,27 @@ def test_no_verdict_rests_on_a_float16_constant_that_overflows_within_a_chain(in
     left, signature = "s = Mul (w, w) q = Div (w, s) y = Add (x, q)", "(float16[2] x) => (float16[?] y)"
     result = compared(left, "y = Add (x, c)", signature, w=np.float16([300, 2]), c=np.float16([inverse, 0.5]))
     assert result.conclusion.code == "structural"
+
+
+@pytest.mark.parametrize(
+    "made", ["t = Trilu (c)", "t = Where (keep, c, zero)", "t = Cast <to = 7> (c)", "t = Mul (r, r)"]
+)
+@pytest.mark.parametrize(("number", "is_finite"), [(-1000.0, True), (-1e9, False)])
+def test_a_computed_constant_overflows_as_it_is_narrowed(made, number, is_finite):
+    weights = {"c": np.full((2, 2), number, "f") - np.eye(2, dtype="f"), "keep": [True, False], "zero": 0.0}
+    weights["r"] = np.sqrt(-weights["c"])
+    left = f"{made} h = Cast <to = 10> (t) f = Cast <to = 1> (h) d = Sub (f, f) n = IsNaN (d) y = Where (n, zero, x)"
+    assert is_proven(left, "y = Identity (x)", "(float[2, 2] x) => (float[?, ?] y)", **weights) == is_finite
+
+
+def test_a_product_with_a_constant_that_a_cast_makes_infinite_bears_no_counterexample():
+    left = "h = Cast <to = 10> (c) p = Mul (h, nought) n = IsNaN (p) y = Where (n, zero, x)"
+    weights = {"c": -1e9, "nought": np.float16(0), "zero": 0.0}
+    result = compared(left, "y = Identity (x)", "(float[2] x) => (float[?] y)", **weights)
+    assert result.conclusion.code == "structural"
+
+
+def test_a_row_of_constant_masks_is_compared_without_an_error():
+    pair = [f"s = Add (x, {mask}) y = Softmax (s)" for mask in ("some", "all")]
+    result = compared(*pair, "(float[N, 3] x) => (float[?, ?] y)", some=[-np.inf, 0, 0], all=[-np.inf] * 3)
+    assert result.conclusion.code == "rejected"

@@ -47,12 +47,25 @@ def test_a_mask_that_data_switches(back, proven):
     assert (result.certificate is not None) == proven
 
 
-@pytest.mark.parametrize(("function", "kept", "dropped"), [("Reciprocal", 1.0, 1e-4), ("Exp", 0.0, 9.21)])
+@pytest.mark.parametrize(
+    ("function", "kept", "dropped"), [("Reciprocal", 1.0, 1e-4), ("Exp", 0.0, 9.21), ("Tan", 0.0, 1.5706963)]
+)
 def test_a_mask_that_is_taken_back_by_a_function_of_small_numbers(function, kept, dropped):
     signature = "(float[N, 2] x, bool[N, 2] any) => (float[?, ?] y)"
     body = f"drop = And (any, second) m = Where (drop, dropped, kept) b = {function} (m) n = Where (drop, {{}}, zero)"
     left, right = (body.format(mask) + " h = Add (x, n) s = Add (h, b) y = Softmax (s)" for mask in ("low", "lower"))
     weights = {"low": -1e4, "lower": -1e9, "zero": 0.0, "kept": kept, "dropped": dropped, "second": [False, True]}
+    assert compared(left, right, signature, options=SATURATE, **weights).certificate is None
+
+
+def test_a_mask_that_a_loop_takes_back():
+    signature = "(float[N, 2] x, bool[N, 2] any) => (float[?, ?] y)"
+    body = "g (int64 i, bool go, float[?, ?] a) => (bool on, float[?, ?] sum) { on = Identity (go) sum = Add (a, m) }"
+    start = "drop = And (any, second) m = Where (drop, share, zero) none = Mul (m, zero)"
+    start += f' b = Loop (rounds, "", none) <body = {body}>'
+    ending = "h = Add (x, n) s = Add (h, b) y = Softmax (s)"
+    left, right = (f"{start} n = Where (drop, {mask}, zero) {ending}" for mask in ("low", "lower"))
+    weights = {"low": -1e4, "lower": -1e9, "zero": 0.0, "share": 500.0, "rounds": 20, "second": [False, True]}
     assert compared(left, right, signature, options=SATURATE, **weights).certificate is None
 
 

@@ -104,6 +104,14 @@ def test_a_product_of_blocks_needs_the_length_of_its_bias(length, count):
     assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
 
 
+@pytest.mark.parametrize(("last", "count"), [("", 0), (", z", 0), (', ""', 1)])
+def test_a_product_of_codes_may_lack_its_last_zero_point_but_not_name_it_empty(last, count):
+    header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+    node = f"y = com.microsoft.QLinearMul(x, s, z, x, s, z, s{last})"
+    graph = f"g (uint8[3] x, float s, uint8 z) => (uint8[] y) {{ {node} }}"
+    assert len(complaints(onnx.parser.parse_model(f"{header} {graph}"))) == count
+
+
 @pytest.mark.parametrize(("rows", "count"), [("2", 0), ("n", 1), ("?", 1)])
 def test_a_table_of_blocks_with_zero_points_needs_the_shape_of_its_scales(rows, count):
     header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'

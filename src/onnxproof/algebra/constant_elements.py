@@ -61,10 +61,10 @@ def _constant_elements(term: Term) -> frozenset[Term]:
 
 def _derive(term: Term) -> frozenset[Term]:
     op, args = term.op, term.args
-    if is_constant([term]):
-        return frozenset([at_run_time(term)])
     if term.sort == "bool":
         return frozenset()
+    if is_constant([term]):
+        return frozenset([at_run_time(term)])
     if op in BINDERS:
         # One that picks terms by position, as CumSum does, may pick only constants. Any other counts as data.
         body = args[1]

@@ -8,13 +8,13 @@ from typing import Any
 
 from onnxproof.algebra import floats, integers, scalars
 from onnxproof.algebra.constant_elements import constant_elements
-from onnxproof.algebra.exactness import at_run_time, exactly, is_constant
+from onnxproof.algebra.exactness import at_run_time, exactly, is_constant, spelled_out
 from onnxproof.algebra.floats import Float, as_float
 from onnxproof.algebra.functions import ROUNDED_TYPES
 from onnxproof.algebra.ranges import bounds
 from onnxproof.algebra.representable import is_computed_exactly
 from onnxproof.algebra.scope import Unsupported, known, simplify
-from onnxproof.algebra.terms import FALSE, Term, const, lift
+from onnxproof.algebra.terms import FALSE, Term, const, lift, subterms
 from onnxproof.algebra.trace import note_read
 from onnxproof.model.dtypes import DType
 
@@ -144,13 +144,17 @@ def overflow_threshold(dtype: DType) -> Fraction:
 
 
 def _overflows(x: Float, target: DType) -> tuple[Term, Term]:
-    """Whether a constant rounds to plus or minus infinity. For a computed value that is outside the claim."""
-    if not (x.real.is_const or (x.real.op == "read" and x.real.data.kind != "value")):
+    """Whether a constant with a large number in it rounds to an infinity. For data that is outside the claim."""
+    if not is_constant([x.real]):
         return FALSE, FALSE
     limit = overflow_threshold(target)
-    if x.real.op == "read":
-        stored = x.real.data.stored or x.real.data
-        note_read(stored)
-        if max(map(abs, stored.bounds)) < limit:
-            return FALSE, FALSE
+    numbers: list[float | Fraction] = []
+    for part in subterms([spelled_out(x.real)]):
+        if part.op == "read" and part.data.kind == "stored" and part.sort != "bool":
+            note_read(part.data)
+            numbers += part.data.bounds
+        elif part.is_const and part.sort == "real":
+            numbers.append(part.data)
+    if all(-limit < number < limit for number in numbers):
+        return FALSE, FALSE
     return x >= limit, x <= -limit

@@ -33,6 +33,16 @@ def at_run_time(term: Term) -> Term:
     return unfolder(_value_at_run_time)(term)
 
 
+def spelled_out(term: Term) -> Term:
+    """As `at_run_time`, and with the constants that are only copied or rearranged written over stored tensors too."""
+
+    def definition(symbol: Symbol) -> Term | None:
+        value = _value_at_run_time(symbol)
+        return symbol.definition if value is None and symbol.is_constant else value
+
+    return unfolder(definition)(term)
+
+
 def exactly(term: Term) -> Term:
     """The term as the operand of a discontinuous function. No proof may then excuse rounding in what reaches it."""
     constants = (symbol for symbol in term.symbols if symbol.sort == "real" and not symbol.depends_on_data)

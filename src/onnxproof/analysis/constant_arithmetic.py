@@ -14,7 +14,7 @@ import numpy as np
 
 from onnxproof.algebra.elements import overflow_threshold
 from onnxproof.algebra.evaluation import Array, Evaluator, TooLarge, grid, read_stored
-from onnxproof.algebra.exactness import at_run_time, exactly, stored_value
+from onnxproof.algebra.exactness import exactly, spelled_out, stored_value
 from onnxproof.algebra.float64 import is_decidable
 from onnxproof.algebra.functions import ROUNDED_TYPES
 from onnxproof.algebra.layout import flatten
@@ -49,6 +49,9 @@ def as_its_type_computes(
     if dtype.bits >= 32 and _is_converted_size(real, dtype):
         # A mean converts its count just so. It is rounding at run time, unless it decides something or is widened.
         return (real.args[0], *flags), real
+    is_narrowed = real.op == "apply" and real.data == f"round_{dtype.label}"
+    if is_narrowed and flags[1] is flags[2] is FALSE and _is_too_large(real.args[0], result):
+        return (), None  # A product that overflows as it is narrowed, though no number in it would.
     if dtype not in ROUNDED_TYPES or (is_computed_exactly(real, dtype) and (once or _in_any_order(steps, dtype))):
         return definition, None
     if not once and dtype.bits >= 32 and _has_huge_operands(real, steps, dtype):
@@ -63,7 +66,7 @@ def as_its_type_computes(
     # Whether it divides by zero is decided as the runtime decides it.
     decided = Rewriter(lambda part: FALSE if _is_never_zero(part) else part, skip=lambda part: part.sort != "bool")
     nan, plus_inf, minus_inf = (exactly(decided(flag)) for flag in flags)
-    if not _leaves_its_range(at_run_time(real), result):
+    if not _leaves_its_range(spelled_out(real), result):
         return (real, nan, plus_inf, minus_inf), computed
     if dtype.bits < 32:  # It does not, where a runtime keeps it wider.
         return (), None
@@ -130,12 +133,12 @@ def _may_come_out_as_zero(real: Term, result: Tensor) -> bool:
         least = float(np.finfo(np.float32).tiny) if result.dtype.bits <= 32 else 0
     else:
         return False
-    array = _evaluated(at_run_time(real), result.shape if real.free else (), _MOST_WORK)
+    array = _evaluated(spelled_out(real), result.shape if real.free else (), _MOST_WORK)
     return array is not None and bool(np.any((array != 0) & (np.abs(array) < least)))
 
 
 def _has_huge_operands(real: Term, steps: Sequence[Sequence[Fraction]], dtype: DType) -> bool:
-    stored = (symbol for symbol in at_run_time(real).symbols if symbol.kind == "stored" and symbol.sort == "real")
+    stored = (symbol for symbol in spelled_out(real).symbols if symbol.kind == "stored" and symbol.sort == "real")
     numbers: list[float | Fraction] = [end for symbol in stored for end in symbol.bounds]
     numbers += (number for step in steps for number in step)
     return any(abs(number) > float(dtype.float_info.max) ** 0.5 for number in numbers)
@@ -154,6 +157,11 @@ def _leaves_its_range(real: Term, result: Tensor) -> bool:
     least = float(result.dtype.float_info.smallest_subnormal) / 2
     vanishes = not signs(real) & ZERO and np.any(np.abs(array) <= least)
     return bool(vanishes or np.any(np.abs(array) > float(result.dtype.float_info.max)))
+
+
+def _is_too_large(real: Term, result: Tensor) -> bool:
+    array = _evaluated(spelled_out(real), result.shape if real.free else (), _MOST_CHECKED)
+    return array is not None and bool(np.any(np.abs(array) >= float(overflow_threshold(result.dtype))))
 
 
 def _is_converted_size(real: Term, dtype: DType) -> bool:

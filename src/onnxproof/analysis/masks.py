@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fractions import Fraction
 from itertools import product
-from math import exp, inf
+from math import inf
 from typing import NamedTuple
 
 from onnxproof.algebra.constant_elements import constant_elements
@@ -95,12 +95,17 @@ class Masks:
             if not is_constant([term]) and any(self._holds_a_large_constant(arg, depth) for arg in args):
                 return {_UNKNOWN: TRUE}  # A factor that is not one number may make anything of it.
         if op == "read" and term.data.kind == "value":
+            if term.data.definition is None and term.data.origin.node is not None:
+                return {_UNKNOWN: TRUE}  # A loop or an opaque node may give anything, a constant too.
             if term.data.definition is None or not depth:
                 return _DATA
             cases = self._cases(term.data.definition, scale, depth - 1)
             return _merged([(total, at(when, term.data.shape, args)) for total, when in cases.items()])
         if is_constant([term]):
             return self._table(term, scale)
+        # A function may make a large number of a small one that data switches on.
+        if not all(part.is_const and abs(part.data * scale) < _SLIGHT for part in constant_elements(term)):
+            return {_UNKNOWN: TRUE}
         return {_UNKNOWN: TRUE} if self._magnitude(term, depth) * abs(scale) >= -_CLEAR_FROM else _DATA
 
     def _magnitude(self, term: Term, depth: int, *, in_log: bool = False) -> float:
@@ -119,7 +124,7 @@ class Masks:
             elif term.op == "read":
                 found = self._magnitude(term.data.definition, depth - 1, in_log=in_log) if depth else 0.0
             elif term.op == "apply" and (term.data in _BOUNDED or (term.data == "exp" and not in_log)):
-                found = _largest_made_of_a_constant(term)
+                found = 0.0
             else:
                 is_call = term.op == "apply"  # Its further operands only tell calls apart.
                 parts = term.args[:1] if is_call else [a for a in term.args[term.op in BINDERS :] if a.sort != "bool"]
@@ -153,14 +158,6 @@ class Masks:
         return _merged(
             [(_Sum(low, SATURATES_AT), masked), (_Sum(ignored=_SLIGHT), slight), (between, ~masked & ~slight)]
         )
-
-
-def _largest_made_of_a_constant(call: Term) -> float:
-    """An inverse or an exponential makes a large number of a small one that data switches on."""
-    numbers = [element.data for element in constant_elements(call.args[0]) if element.is_const]
-    if call.data == "inv":
-        return max((float(min(1 / abs(number), 2**64)) for number in numbers if number), default=0.0)
-    return exp(max(-44, min(44, max(numbers)))) if numbers and call.data == "exp" else 0.0
 
 
 def _combined(op: str, scale: Fraction, a: _Sum, b: _Sum) -> _Sum:

@@ -156,23 +156,10 @@ def _is_approximation(term: Term) -> bool:
     return term.op == "apply" and term.data == "approximate"
 
 
-def _approximated(value: Value) -> Term | None:
+def approximated(value: Value) -> Term | None:
     """What a constant is over the reals, if runtimes may disagree on it."""
     folds = (symbol.computed for symbol in value.symbols if symbol.computed is not None)
     return next((f.args[0].args[0] for f in folds if _is_rounding(f) and _is_approximation(f.args[0])), None)
-
-
-def is_unsteady(value: Value) -> bool:
-    """Whether it is a constant that is normalised, as by a Softmax or a BatchNormalization.
-
-    Kernels regroup these so that terms cancel or underflow, and an optimizer stores the result. No perturbation of
-    the formula covers that, so a pair that is not proven there is not rejected either.
-    """
-    real, node = _approximated(value), value.producer
-    if real is None or node is None:
-        return False
-    divisors = [part.args[0] for part in subterms([real]) if part.op == "apply" and part.data in ("inv", "log")]
-    return "Normalization" in node.node.op_type or any(part.op == "sum" for part in subterms(divisors))
 
 
 class PerturbingEvaluator(CountingEvaluator):
@@ -195,7 +182,7 @@ class PerturbingEvaluator(CountingEvaluator):
         else:
             self._step = 0.0 if subject is None else perturbation.units * _FLOAT64_ROUNDOFF
         self._summing = self._in_float32 = False
-        self._is_approximate = subject is not None and _approximated(subject) is not None
+        self._is_approximate = subject is not None and approximated(subject) is not None
 
     def __call__(self, term: Term) -> Array:
         numbers = super().__call__(term)

@@ -24,7 +24,6 @@ from onnxproof.refute.differential import DifferentialRunner
 from onnxproof.refute.hints import Hints, failures_in, gather_hints, nodes_of, operators_of, refuting_runs
 from onnxproof.refute.indirect import at_fixed_sizes, one_side_is_random
 from onnxproof.refute.local import entries
-from onnxproof.refute.perturbation import is_unsteady
 from onnxproof.refute.runs import GIVING_UP, NOT_EVALUATED, Trial
 from onnxproof.refute.search import Search, search
 from onnxproof.refute.shrinking import shrink
@@ -32,6 +31,7 @@ from onnxproof.refute.sizes import Sizes
 from onnxproof.refute.solving import solved_values
 from onnxproof.refute.sub_tolerance import SubToleranceDifference, quiet_inputs, small_gap, sub_tolerance_difference
 from onnxproof.refute.trials import Trials, can_be_fed
+from onnxproof.refute.unsteady import rests_on_unsteady_constants
 from onnxproof.result import Witness
 
 
@@ -65,7 +65,7 @@ def early_refutation(kernel: Kernel, sizes: Sizes, failures: Sequence[GoalAttemp
     """
     if not can_be_fed(kernel) or _saturates(kernel):
         return None
-    if any(is_unsteady(value) for attempt in failures for value in attempt.through):
+    if rests_on_unsteady_constants([v.producer for attempt in failures for v in attempt.through if v.producer]):
         return None
     with suppress(*GIVING_UP):
         runner = DifferentialRunner(kernel, Effort(limits.WORK_TO_SEARCH, kernel.solver.check_time))
@@ -86,7 +86,7 @@ def refute(
 ) -> Refutation | None:
     """None if no input could be tried, or could show anything. `started` is what `early_refutation` gave."""
     regions = [region for region in regions if region.failures]
-    if any(is_unsteady(value) for analysed in nodes_of(kernel, *regions) for value in analysed.values):
+    if rests_on_unsteady_constants(nodes_of(kernel, *regions)):
         return None
     if started is not None and started.counterexample is not None:  # The input is ordinary, or too costly to shrink.
         started.runner.effort.grant(limits.WORK_TO_BLAME)

@@ -243,6 +243,8 @@ def _scalar_scales(node: Node, attributes: Attributes, operands: Operands) -> It
         yield "needs scalars as scales and zero points"
     if None in operands:
         yield "needs each zero point but the last"
+    if node.omitted_inputs:
+        yield "allows no empty name for its last zero point"
 
 
 _RULES: dict[str, Callable[[Node, Attributes, Operands], Iterator[str]]] = {
