@@ -19,6 +19,7 @@ from onnxproof.model.graph import Attribute, Node, Weight
 from onnxproof.model.runtime.facts import Type
 from onnxproof.model.scopes import FreshNames, captures_of
 from onnxproof.reading.allowance import Numbers
+from onnxproof.reading.biases import Steps
 from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCondition, Unread
 from onnxproof.reading.plan import FLOATS, Plan, Use
 from onnxproof.reading.recipes import Array, Recipes
@@ -73,7 +74,7 @@ class Builder:
         self.folded: dict[str, Node] = {}  # The reading's values that follow from its constants alone.
         self.repeated: dict[str, str] = {}  # For a value whose shape alone varies, a constant that has its elements.
         self.shaped_as: dict[str, str | Weight] = {}  # For each right name that the reading lacks.
-        self.steps: dict[str, Callable[[], Array]] = {}  # Of the right values that are dequantised.
+        self.steps: dict[str, Callable[[], Steps]] = {}  # Of the right values that are dequantised.
         self.stand_for_reals: set[str] = set()  # Integer values of the right model.
         self.unfinished: dict[str, Node] = {}  # Integer products that have not yet been scaled.
         self.points: list[Point] = []

@@ -11,7 +11,8 @@ import numpy as np
 from onnxproof.errors import quote
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node, Weight
-from onnxproof.reading.allowance import QUANTISER_ROUNDOFF, Numbers, largest_of
+from onnxproof.reading.allowance import QUANTISER_ROUNDOFF, Numbers
+from onnxproof.reading.biases import Steps, steps_of_constant, with_allowance
 from onnxproof.reading.builder import Builder, Real, Stored, attributes_of, padded
 from onnxproof.reading.demands import check_choice
 from onnxproof.reading.findings import Breach, Constant, Mismatch, Point, SizeCondition, Unread
@@ -77,6 +78,17 @@ class Grid:
         wanted = (*shape[:axis], -(-shape[axis] // self.block), *shape[axis + 1 :]) if self.block else (shape[axis],)
         if self.scale.shape != wanted:
             raise Unread(f"its scales have the shape {list(self.scale.shape)}, and axis {axis} needs {list(wanted)}")
+
+    def largest(self, values: Array) -> Array:
+        """The greatest finite magnitude under each scale."""
+        self.check_fits(values.shape)
+        sizes = np.nan_to_num(np.abs(values, dtype=np.float64), copy=False, posinf=0.0)
+        if self.is_single:
+            return np.asarray(sizes.max(initial=0))
+        axis = self.axis % sizes.ndim
+        if self.block:
+            return np.asarray(np.maximum.reduceat(sizes, np.arange(0, sizes.shape[axis], self.block), axis))
+        return np.asarray(sizes.max(tuple(other for other in range(sizes.ndim) if other != axis), initial=0))
 
     def numbers(self, codes: Array) -> Numbers:
         return Numbers(self.dtype, codes, *self.spread(codes.shape), self.scale_type, result_type=self.result_type)
@@ -145,12 +157,12 @@ def dequantize(builder: Builder, node: Node) -> None:
     builder.steps[node.outputs[0]] = lambda: steps_of(builder, value, grid)
 
 
-def steps_of(builder: Builder, value: Real, grid: Grid) -> Array:
-    """The steps by which a bias is judged. One above all weights would only be a way to erase the bias."""
+def steps_of(builder: Builder, value: Real, grid: Grid) -> Steps:
+    """The steps by which a bias is judged."""
+    scale = np.asarray(np.abs(grid.scale))
     if not builder.is_constant(value):
-        return np.asarray(np.abs(grid.scale))
-    largest = largest_of(builder.value_of(value))
-    return np.asarray(np.minimum(np.abs(grid.scale), largest or 1.0))
+        return Steps(scale, np.zeros(scale.shape, bool))
+    return steps_of_constant(scale, grid.largest(builder.value_of(value)))
 
 
 def write(builder: Builder, node: Node, value: Real, grid: Grid) -> None:
@@ -346,9 +358,8 @@ def _twin(builder: Builder, node: Node, grid: Grid, reader: Node) -> list[str]:
     return outputs
 
 
-def as_bias(value: Real, products: Array) -> Real:
+def as_bias(value: Real, products: Steps) -> Real:
     """A bias is added to integer products, so it may always be off by half of their step."""
     if not isinstance(value, Stored) or value.dtype is not DType.INT32:
         return value
-    steps = products.reshape(-1) if value.shape == (products.size,) else products.min()
-    return replace(value, numbers=lambda: replace(value.numbers(), uncapped=steps / 2))
+    return replace(value, numbers=lambda: with_allowance(value.numbers(), products))

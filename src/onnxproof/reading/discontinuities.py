@@ -1,22 +1,21 @@
 """Follows rounded values through the right model, to the operators at which their last bit decides.
 
 It matters without bound at a Floor, a comparison, an integer or a size. A sum over data has rounding of its own, in
-the left model too, so nothing is followed through one.
+the left model too, so no rounding is followed through one. A decision is, since it moves a term by any amount.
+
+Each table says what may have happened to a value, and only grows. So it holds for all writers of a name, in any order.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
-
-import numpy as np
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from onnxproof.errors import quote
 from onnxproof.model.graph import Node
 from onnxproof.model.scopes import subgraphs
-from onnxproof.reading.builder import Stored
-from onnxproof.reading.findings import Breach, Point, Unread
+from onnxproof.reading.exponents import Exponents
+from onnxproof.reading.findings import Breach, Constant, Point
 from onnxproof.reading.flow import COPIES, Cause, Control, Flow, first_output
 from onnxproof.reading.sums import PLAIN_SUMS, WEIGHTED_SUMS
 
@@ -34,7 +33,6 @@ _SIZES: dict[str, tuple[int, ...] | None] = {
 }
 # These choose among many elements. A near tie may go either way in the left model too, as in any maximum.
 SELECTIONS = {"ArgMax", "ArgMin", "TopK", "Hardmax", "NonMaxSuppression", "MaxPool"}
-_SAME_ELEMENTS = {"Identity", "Cast", "CastLike", "DequantizeLinear", "Reshape", "Squeeze", "Unsqueeze", "Expand"}
 # Exporters write `any` and `all` with these, on integers that are compared again at once.
 _COUNTING = {"Cast", "ReduceSum", "ReduceMax", "ReduceMin"}
 _COMPARING = {"Cast", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
@@ -45,34 +43,44 @@ class Discontinuities:
     """What may have happened to each value of the right model, on a path without a sum."""
 
     flow: Flow
-    rounded: dict[str, Cause]  # By a listed point or a rounded constant. It starts with the constants.
-    attributes: Mapping[str, Cause]  # The rounded ones, by the first output of their node.
+    constants: Mapping[str, Sequence[Constant]]  # The rounded ones. A shared tensor has one for each reading.
     is_narrow: Callable[[str], bool]  # Whether the right model computes a value in a narrower type than its reading.
+    in_reading: Container[str]  # The right values that the reading still computes under their own names.
+    rounded: dict[str, Cause] = field(default_factory=dict)  # By a listed point or a rounded constant.
+    attributes: dict[str, Cause] = field(default_factory=dict)  # The rounded ones, by the first output of their node.
     narrow: dict[str, Cause] = field(default_factory=dict)  # By narrow arithmetic.
     decided: dict[str, Cause] = field(
         default_factory=dict
     )  # Booleans that narrow arithmetic decides, and their counts.
-    converted: set[str] = field(default_factory=set)  # Rounded by nothing but a Cast, and only copied since.
-    copied: set[str] = field(default_factory=set)  # Holds the elements of one rounded constant, and no others.
+    chosen: dict[str, Cause] = field(default_factory=dict)  # Floats that follow from such a decision, or from a jump.
+    altered: set[str] = field(default_factory=set)  # Rounded by more than a Cast, or computed with since.
     breaches: dict[str, Breach] = field(default_factory=dict)
     selections: dict[str, Node] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         flow = self.flow
-        self.copied.update(self.rounded)
+        for name, readings in self.constants.items():
+            self.rounded[name] = Cause(next(iter(readings[-1].nodes), ""), f"the rounded constant {quote(name)}")
+            if any(not slot.isdecimal() for constant in readings for _, slot in constant.uses):
+                self.attributes[name] = self.rounded[name]
+        self.altered.update(name for name in self.constants if name not in flow.writers and name not in flow.points)
         for point in flow.points.values():
             if point.kind == "input":
                 self.rounded[point.name] = Cause("", f"the {point.dtype.label} input {quote(point.name)}")
-                self.converted.add(point.name)
-        found = self.rounded, self.narrow, self.decided, self.converted
+        found = self.rounded, self.narrow, self.decided, self.chosen, self.altered
         flow.follow(self._visit, lambda: [*map(len, found)], self._follow_control)
+        for name, cause in self.chosen.items():
+            # Codes have been followed as the floats that they stand for, but these are read as integers too.
+            if name in flow.builder.stand_for_reals and name in self.in_reading:
+                self._breach(cause, "", f"{quote(name)}, where the last bit may decide an integer", is_certain=False)
         for name in (port.name for port in flow.graph.outputs):
             if name in self.decided and flow.label(name) != "bool":
                 self._breach(self.decided[name], "", f"the output {quote(name)}, where the last bit decides an integer")
 
     def _breach(self, cause: Cause, node: str, place: str, *, is_certain: bool = True) -> None:
         nodes = tuple(dict.fromkeys(filter(None, (cause.node, node))))
-        self.breaches.setdefault(place, Breach("discontinuity", nodes, f"{cause.text} reaches {place}", is_certain))
+        text = f"{cause.text} {'reaches' if cause.is_certain else 'may reach'} {place}"
+        self.breaches.setdefault(place, Breach("discontinuity", nodes, text, is_certain and cause.is_certain))
 
     def _jump(self, cause: Cause, node: Node, target: str) -> None:
         self._breach(cause, node.id, f"{node.op_type} {quote(node.id)}, where the last bit decides {target}")
@@ -87,29 +95,43 @@ class Discontinuities:
         self._check_exponent(node)
         self._follow_decisions(node, inputs)
         outputs = [name for name in node.outputs if name and flow.is_real(name)]
-        is_sum = flow.sums_data(node)
+        is_sum = flow.sums_over(node, flow.always_data)
         # A sum hides only what it sums: a further output may be an operand that is passed on.
         carried = outputs[1:] if is_sum else outputs
         rounded = _first(self.rounded, inputs) or attribute
-        narrow = _first(self.narrow, inputs) or _first(self.decided, inputs)
+        narrow = _first(self.narrow, inputs)
+        if not is_sum and flow.sums_over(node, flow.data):  # In some branch or round it may sum only constants.
+            rounded, narrow = (cause and replace(cause, is_certain=False) for cause in (rounded, narrow))
+        self._follow_choices(node, inputs)
         # A DequantizeLinear that keeps its meaning multiplies, in the type of its result.
         is_copy = op_type in COPIES and first not in flow.builder.plan.kept
-        is_converted = is_copy and all(name in self.converted for name in inputs if name in self.rounded)
-        if op_type in _SAME_ELEMENTS and node.id and is_copy and not point and inputs[0] in self.copied:
-            self.copied.update(outputs)
+        alters = not is_copy or not self.altered.isdisjoint(inputs) or bool(point and point.quantises)
         for name in outputs:
             if rounded and name in carried:
                 self.rounded.setdefault(name, rounded)
             if narrow and (name in carried or not flow.label(name)):
                 self.narrow.setdefault(name, narrow)
-            if point and not (is_sum and point.kind in ("dynamic quantiser", "cast")):
-                self.rounded.setdefault(name, Cause(node.id, f"the {point.kind} {quote(node.id)}"))
+            # A product rounds its own input before it sums, so the same sum hides that.
+            is_before_sum = point is not None and point.kind in ("dynamic quantiser", "cast")
+            if point and not (is_sum and is_before_sum):
+                is_certain = not (is_before_sum and flow.sums_over(node, flow.data))
+                self.rounded.setdefault(name, Cause(node.id, f"the {point.kind} {quote(node.id)}", is_certain))
             if not is_copy and self.is_narrow(name):
                 self.narrow.setdefault(name, Cause(node.id, f"{flow.label(name)} arithmetic at {quote(node.id)}"))
-            if is_converted and not (point and point.quantises):
-                self.converted.add(name)
-            else:
-                self.converted.discard(name)
+            if alters and name in self.rounded:
+                self.altered.add(name)
+
+    def _follow_choices(self, node: Node, inputs: list[str]) -> None:
+        """A float that a decision has set stays narrow through any sum, since a sum of such floats counts decisions."""
+        is_quantiser = "QuantizeLinear" in node.op_type and first_output(node) in self.flow.builder.plan.kept
+        cause = _first(self.chosen, inputs) or _first(self.decided, inputs)
+        if node.op_type in _JUMPS or (is_quantiser and node.op_type != "DequantizeLinear"):
+            cause = cause or _first(self.narrow, inputs)
+        for name in filter(None, node.outputs):
+            if cause and (is_quantiser or self.flow.is_real(name)):
+                self.chosen.setdefault(name, cause)
+            if cause and self.flow.is_real(name):
+                self.narrow.setdefault(name, cause)
 
     def _follow_decisions(self, node: Node, inputs: list[str]) -> None:
         """Narrow arithmetic may be compared, but the boolean is no way round the rule on integers and sizes."""
@@ -154,30 +176,14 @@ class Discontinuities:
                 elif name and shapes[0] != shapes[-1]:
                     self._jump(cause, node, "a size")
         for name in filter(None, node.outputs):
-            (self.narrow if flow.is_real(name) else self.decided).setdefault(name, cause)
+            for table in (self.narrow, self.chosen) if flow.is_real(name) else (self.decided,):
+                table.setdefault(name, cause)
 
     def _check_exponent(self, node: Node) -> None:
-        """A negative base has a power only for a whole exponent, and its sign turns on whether that is even."""
         cause = self.rounded.get(node.inputs[1]) if node.op_type == "Pow" else None
-        if cause is None or self._is_never_negative(node.inputs[0]):
-            return
-        if cause.constant and node.inputs[1] in self.copied:
-            exact, stored = cause.constant.exact(), cause.constant.numbers().decoded().astype(np.float32)
-            if np.all(np.where((np.rint(exact) == exact) | (np.rint(stored) == stored), exact == stored, True)):
-                return
-        place = f"the exponent of {quote(node.id)}, where only a whole number takes a negative base"
-        self._breach(cause, node.id, place, is_certain=False)
-
-    def _is_never_negative(self, name: str) -> bool:
-        builder = self.flow.builder
-        held = builder.held.get(name, name)
-        with suppress(Unread):
-            return (
-                isinstance(held, str | Stored)
-                and builder.is_constant(held)
-                and bool(np.all(builder.value_of(held) >= 0))
-            )
-        return False
+        if cause and not Exponents(self.flow, self.constants, self.rounded).is_harmless(node):
+            place = f"the exponent of {quote(node.id)}, where only a whole number takes a negative base"
+            self._breach(cause, node.id, place, is_certain=False)
 
     def _check_jumps(self, node: Node, attribute: Cause | None) -> None:
         flow, op_type = self.flow, node.op_type
@@ -203,7 +209,7 @@ class Discontinuities:
             return
         names = [name for slot, name in enumerate(node.inputs) if slots is None or slot in slots]
         if op_type == "IsNaN":  # A Cast between floats neither makes nor removes a NaN.
-            names = [name for name in names if name not in self.converted]
+            names = [name for name in names if name in self.altered]
         cause = _first(self.rounded, names) or attribute or (_first(self.narrow, names) if is_integer else None)
         if cause:
             target = "a size" if op_type in _SIZES else "an integer" if is_integer else "a result that jumps"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -12,7 +12,7 @@ from onnxproof.model.scopes import all_graphs, subgraphs
 from onnxproof.reading.builder import Builder, Real, Stored
 from onnxproof.reading.codes import MOVERS, Codes
 from onnxproof.reading.dynamic import Factor
-from onnxproof.reading.findings import Breach, Constant, Point
+from onnxproof.reading.findings import Breach, Point
 from onnxproof.reading.sums import Form, Shape, has_several_terms, sums_over
 
 CONVERTERS = {"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
@@ -24,7 +24,7 @@ _OF_SHAPE_ALONE = {"Shape", "Size", "SequenceLength", "EyeLike", "RandomNormalLi
 class Cause:
     node: str
     text: str
-    constant: Constant | None = None
+    is_certain: bool = True  # Whether it is shown to reach the value, and is not just possible.
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,17 @@ class Flow:
         self.builder, self.graph, self._order = builder, graph, list(_steps(graph))
         self.steps = [step for step in self._order if isinstance(step, Node)]
         self.points = {point.name: point for point in reversed(builder.points) if point.kind != "output"}
-        # A loop carries a value back to its start, and may pass it from state to state, one a round.
-        self._rounds = 1 + sum(len(inner.inputs) for inner in all_graphs(graph) if inner is not graph)
+        # The result of an If and the state of a loop have several. What is known of them must hold for each.
+        self.writers: dict[str, list[Node]] = {}
+        for node in self.steps:
+            for name in filter(None, node.outputs):
+                self.writers.setdefault(name, []).append(node)
+        self._has_loops = any(inner.inputs for inner in all_graphs(graph) if inner is not graph)
         self.data = {port.name for port in graph.inputs if port.name not in builder.raw}
         self.varying = set(self.data)  # With those that depend only on the sizes of an input.
         self.follow(self._note_data, lambda: (len(self.data), len(self.varying)))
+        self.always_data = set(self.data)  # In every branch and every round. Only that can excuse anything.
+        self.follow(self._note_constants, lambda: len(self.always_data))
 
     def _note_data(self, node: Node, point: Point | None) -> None:
         if not self.data.isdisjoint(self.inputs(node)):
@@ -58,20 +64,25 @@ class Flow:
         if not self.varying.isdisjoint(node.inputs) or node.op_type.startswith("Random"):
             self.varying.update(filter(None, node.outputs))
 
+    def _note_constants(self, node: Node, point: Point | None) -> None:
+        if self.always_data.isdisjoint(self.inputs(node)):
+            self.always_data.difference_update(node.outputs)
+
     def follow(
         self,
         visit: Callable[[Node, Point | None], None],
         progress: Callable[[], object],
         control: Callable[[Control], None] = lambda _: None,
     ) -> None:
-        for _ in range(self._rounds):
+        """A loop carries values back to its start, so this repeats until `progress`, which is bounded, stands still."""
+        while True:
             before = progress()
             for step in self._order:
                 if isinstance(step, Control):
                     control(step)
                 else:
                     visit(step, self.points.get(first_output(step)) if step.id else None)
-            if progress() == before:
+            if not self._has_loops or progress() == before:
                 break
 
     def inputs(self, node: Node) -> list[str]:
@@ -100,8 +111,8 @@ class Flow:
         """Whether a node's sums have several terms. Some forms of the operators that sum work element by element."""
         return has_several_terms(Form(node, self.shape, self._number))
 
-    def sums_data(self, node: Node) -> bool:
-        return sums_over(Form(node, self.shape, self._number), self.data)
+    def sums_over(self, node: Node, names: Container[str]) -> bool:
+        return sums_over(Form(node, self.shape, self._number), names)
 
     def shape(self, name: str) -> Shape | None:
         shape = self._shapes.get(name, self.builder.types[name].shape)

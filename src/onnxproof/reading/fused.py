@@ -12,6 +12,7 @@ from onnxproof.errors import quote
 from onnxproof.model.dtypes import DType
 from onnxproof.model.graph import Node
 from onnxproof.reading.allowance import Numbers
+from onnxproof.reading.biases import Steps
 from onnxproof.reading.builder import Builder, Real, Stored, attributes_of, padded
 from onnxproof.reading.codes import Grid, as_bias, decode, grid_of, move, steps_of, write
 from onnxproof.reading.demands import check_average, check_parameters, check_softmax
@@ -185,7 +186,7 @@ def check_product(
         builder.conditions.append(SizeCondition(node.id, a, axes[0], 1, most, "its integer sums must fit int32"))
 
 
-def _bias(builder: Builder, node: Node, name: str, step: Array, judged_by: Array) -> list[Real]:
+def _bias(builder: Builder, node: Node, name: str, step: Array, judged_by: Steps) -> list[Real]:
     if not name:
         return []
     if name not in builder.raw or builder.raw[name].dtype is not DType.INT32:
@@ -203,7 +204,7 @@ def conv(builder: Builder, node: Node) -> None:
         raise Unread("its filters are not stored, or do not share a zero point")
     rank, last = len(weight.shape), given.pop("channels_last")
     check_accumulator(builder, node, reach_of(x_grid), weight, tuple(range(1, rank)), bias)
-    judged_by = x_grid.scale * steps_of(builder, weight, w_grid)
+    judged_by = steps_of(builder, image, x_grid).of_products(steps_of(builder, weight, w_grid))
     rest = [weight, *_bias(builder, node, bias, x_grid.scale * w_grid.scale, judged_by)]
     y = _in_layout(
         builder, node, image, rank, last, lambda v: builder.compute(node, "Conv", [v, *rest], _result(node), **given)
@@ -231,7 +232,8 @@ def gemm(builder: Builder, node: Node) -> None:
     first, second = decode(builder, node, a, a_grid), decode(builder, node, b, b_grid)
     axes = 0 if given["transA"] else 1, 1 if given["transB"] else 0
     check_product(builder, node, first, second, (reach_of(a_grid), reach_of(b_grid)), axes, bias)
-    judged_by = abs(given["alpha"]) * a_grid.scale * steps_of(builder, second, b_grid)
+    judged_by = steps_of(builder, first, a_grid).of_products(steps_of(builder, second, b_grid))
+    judged_by = judged_by.times(abs(given["alpha"]))
     addend = _bias(builder, node, bias, given["alpha"] * a_grid.scale * b_grid.scale, judged_by)
     y = builder.compute(node, "Gemm", [first, second, *addend], _result(node), **given)
     if scale and zero:

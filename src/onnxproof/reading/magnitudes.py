@@ -5,7 +5,7 @@ How large those really are is a matter of calibration, which the claim does not 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import exp, inf, prod
@@ -20,6 +20,7 @@ from onnxproof.reading.flow import CONVERTERS, COPIES, Flow, first_output
 from onnxproof.reading.recipes import Array
 from onnxproof.reading.sums import ADDENDS, PLAIN_SUMS, WEIGHTED_SUMS
 
+Table = tuple[float, Callable[[], Array]]  # The greatest magnitude of a tensor, and a way to read it.
 MASK = 1000  # As for `masks saturate`: from this magnitude on, a constant on a score is no longer a bias.
 _LARGEST_EVALUATED = 1 << 20  # Elements. A larger computed constant is bounded from its operands, as data is.
 _BOUNDED = {"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "HardSigmoid", "Softsign", "Sign", "Log", "Exp", "QLinearSigmoid"}
@@ -62,17 +63,20 @@ class Size:
 
 
 class Magnitudes:
-    """`stored` has the greatest magnitude of each stored tensor, and a way to read it."""
+    """`stored` has each reading of each stored tensor: shared codes have one for each scale."""
 
-    def __init__(self, flow: Flow, stored: Mapping[str, tuple[float, Callable[[], Array]]], *, evaluates: bool) -> None:
+    def __init__(self, flow: Flow, stored: Mapping[str, Sequence[Table]], *, evaluates: bool) -> None:
         self._flow, self._builder, self._evaluates = flow, flow.builder, evaluates
-        self.sizes = {name: Size(largest, largest) for name, (largest, _) in stored.items()}
+        self.sizes = {name: Size(*[max(largest for largest, _ in tables)] * 2) for name, tables in stored.items()}
         self.switches: set[str] = set()  # Floats that integers, booleans or sizes set to a constant.
         self.switched: set[str] = set()  # All that follows from a switch or a position, and so may be exactly 0.
         # Large weights that were learned come in all magnitudes. A mask stands apart from the rest of its tensor.
-        self._learned = {name for name, (largest, read) in stored.items() if largest >= MASK and _is_spread(read())}
+        large = {name: [read for largest, read in tables if largest >= MASK] for name, tables in stored.items()}
+        self._learned = {name for name, reads in large.items() if reads and all(_is_spread(read()) for read in reads)}
         self._computed: set[str] = set()  # By arithmetic on constants, and not yet evaluated.
-        self._ratios = {one.node: abs(one.read / one.written) for one in self._builder.mismatches}
+        self._ratios: dict[str, float] = {}  # A node may read each of its operands with another scale.
+        for one in self._builder.mismatches:
+            self._ratios[one.node] = self._ratios.get(one.node, 1.0) * max(abs(one.read / one.written), 1.0)
 
     def of(self, name: str) -> Size:
         return self.sizes.get(name, Size())
@@ -104,7 +108,8 @@ class Magnitudes:
     def _note_kinds(self, node: Node, inputs: list[str], outputs: list[str]) -> None:
         flow, op_type = self._flow, node.op_type
         if not self._learned.isdisjoint(name for name in inputs if flow.is_real(name)):
-            self._learned.update(outputs)
+            # Another branch or round may give the same name a mask.
+            self._learned.update(name for name in outputs if len(flow.writers[name]) == 1)
         if self._flow.constant(outputs[0]) is not None:
             if op_type not in COPIES or outputs[0] in self._builder.plan.kept or not self._computed.isdisjoint(inputs):
                 self._computed.update(outputs)
@@ -137,7 +142,7 @@ class Magnitudes:
         """Of a product or a norm: what it adds, and the factors that can write a mask. It mixes all else away."""
         flow, slots = self._flow, ADDENDS.get(node.op_type, ())
         addends = [name for slot, name in enumerate(node.inputs) if name and slot in slots]
-        mixed = {n for n in inputs if n in flow.data and n not in self.switches} if flow.sums(node) else set()
+        mixed = {n for n in inputs if n in flow.always_data and n not in self.switches} if flow.sums(node) else set()
         is_real = flow.is_real(first_output(node))  # A product of integers may be cast to a mask.
         tables = (name for name in inputs if flow.is_real(name) == is_real and name not in mixed)
         return addends, [name for name in tables if name not in self._learned and name not in addends]
@@ -196,7 +201,8 @@ class Magnitudes:
         if op_type == "DequantizeLinear" and node.outputs[0] in self._builder.plan.kept:
             codes, scale = (self.of(name) for name in node.inputs[:2])
             return Size(scale.shown, scale.most * (codes.most + sum(self.of(n).most for n in node.inputs[2:] if n)))
-        if op_type in _STEEP and all(n in self.switched or n not in flow.data or not flow.is_real(n) for n in operands):
+        is_float_data = (n in flow.always_data and n not in self.switched and flow.is_real(n) for n in operands)
+        if op_type in _STEEP and not any(is_float_data):
             return Size(shown, inf)
         most = max(mosts) if op_type in COPIES else prod(max(m, 1) for m in mosts) if op_type == "PRelu" else sum(mosts)
         return Size(shown, most * max(self._gain(node), 1.0))

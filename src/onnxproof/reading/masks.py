@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 
 from onnxproof.errors import quote
 from onnxproof.model.graph import Node
 from onnxproof.reading.findings import Breach, Point
 from onnxproof.reading.flow import Cause, Flow
-from onnxproof.reading.magnitudes import MASK, Magnitudes
-from onnxproof.reading.recipes import Array
+from onnxproof.reading.magnitudes import MASK, Magnitudes, Table
 from onnxproof.reading.sums import WEIGHTED_SUMS
 
 _SOFTMAXES = {
@@ -22,14 +21,12 @@ _STILL_A_MASK = 50  # A constant that has been scaled below this may be no more 
 class Masks:
     """`stored` is as for Magnitudes. `coded` are the tables of codes among those tensors."""
 
-    def __init__(
-        self, flow: Flow, stored: Mapping[str, tuple[float, Callable[[], Array]]], coded: Mapping[str, Cause]
-    ) -> None:
+    def __init__(self, flow: Flow, stored: Mapping[str, Sequence[Table]], coded: Mapping[str, Cause]) -> None:
         self._flow = flow
         quantises = bool(coded) or any(point.quantises for point in flow.points.values())
         self.magnitudes = Magnitudes(flow, stored, evaluates=quantises and any(map(self._exponents, flow.steps)))
         # For each value, the quantisers that have read a large constant on the way, and whether that is shown.
-        self._causes = {name: {cause: True} for name, cause in coded.items() if stored[name][0] >= MASK}
+        self._causes = {name: {cause: True} for name, cause in coded.items() if self.magnitudes.of(name).most >= MASK}
         self.breaches: dict[str, Breach] = {}
         flow.follow(self._visit, self._progress)
 
@@ -39,7 +36,7 @@ class Masks:
         return large, causes, len(self.magnitudes.switches), len(self.magnitudes.switched)
 
     def _exponents(self, node: Node) -> tuple[str, ...]:
-        if node.op_type == "Pow" and node.inputs[0] not in self._flow.data:
+        if node.op_type == "Pow" and node.inputs[0] not in self._flow.always_data:
             return node.inputs[1:]
         return node.inputs if node.op_type in _SOFTMAXES else ()
 

@@ -39,7 +39,7 @@ from onnxproof.reading.discontinuities import Discontinuities
 from onnxproof.reading.findings import Breach, Constant, SizeCondition, Unread
 from onnxproof.reading.flow import Cause, Flow, first_output
 from onnxproof.reading.headroom import near_overflow
-from onnxproof.reading.magnitudes import magnitude_of
+from onnxproof.reading.magnitudes import Table, magnitude_of
 from onnxproof.reading.masks import Masks
 from onnxproof.reading.plan import FLOATS, Plan
 from onnxproof.reading.recipes import Array, Recipes
@@ -158,16 +158,15 @@ class Reading:
     @cached_property
     def masks(self) -> Masks:
         builder, coded = self.builder, {}
-        stored: dict[str, tuple[float, Callable[[], Array]]] = {
-            name: (magnitude_of(w), w.read)
+        stored: dict[str, list[Table]] = {
+            name: [(magnitude_of(w), w.read)]
             for name, w in (*builder.raw.items(), *self.pair.graph.defaults.items())
             if name not in builder.held and name not in builder.stand_for_reals
             if w.dtype.is_float or w.dtype.is_integral
         }
         for constant, found in self.measures.items():
             name, largest = constant.name, np.inf if found.has_infinity else found.largest
-            if name not in stored or largest > stored[name][0]:
-                stored[name] = largest, constant.exact
+            stored.setdefault(name, []).append((largest, constant.exact))
             if found.dtype.is_integral and found.size > 1:
                 coded[name] = Cause(next(iter(constant.nodes), ""), f"the quantised constant {quote(name)} has")
         return Masks(self._flow, stored, coded)
@@ -182,19 +181,16 @@ class Reading:
 
     def _discontinuities(self, flow: Flow) -> Discontinuities:
         builder, read_types = self.builder, self._read_types
-        rounded, attributes = {}, {}
+        rounded: dict[str, list[Constant]] = {}
         for constant in (constant for constant, found in self.measures.items() if found.worst):
-            name = constant.name
-            rounded[name] = Cause(next(iter(constant.nodes), ""), f"the rounded constant {quote(name)}", constant)
-            if any(not slot.isdecimal() for _, slot in constant.uses):
-                attributes[name] = rounded[name]
+            rounded.setdefault(constant.name, []).append(constant)
 
         def is_narrow(name: str) -> bool:
             own = builder.float_type(name)
             read_as = FLOATS.get(read_types.get(str(builder.shaped_as.get(name, name)), UNKNOWN).label or "")
             return own is not None and not holds_all_of(own, read_as or self.plan.wide)
 
-        return Discontinuities(flow, rounded, attributes, is_narrow)
+        return Discontinuities(flow, rounded, is_narrow, read_types)
 
     @property
     def breaches(self) -> list[Breach]:

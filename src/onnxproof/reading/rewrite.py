@@ -282,14 +282,15 @@ class Rewrite:
             raise Unread("the type that it converts to is not known")
         inputs = [builder.real(name) for name in node.inputs]
         if node.operator in _WITH_BIAS and len(inputs) > 2 and all(name in builder.steps for name in node.inputs[:3]):
-            steps = builder.steps[node.inputs[0]]().min() * builder.steps[node.inputs[1]]()
+            steps = builder.steps[node.inputs[0]]().of_products(builder.steps[node.inputs[1]]())
             alpha, beta = (abs(float(str(node.attributes.get(name, 1.0)))) for name in ("alpha", "beta"))
             if beta > alpha:  # A Gemm then multiplies the error of its bias by more than its products.
-                steps = steps * alpha / beta
+                steps = steps.times(alpha / beta)
             if node.op_type.endswith("Normalization"):
                 # A norm forgets the step of its input. Its result is as large as its weights, which cap the error.
                 largest = largest_of(builder.value_of(inputs[1])) if builder.is_constant(inputs[1]) else 0.0
-                steps = np.minimum(steps, 2 * CAP_FROM_8_BITS * largest)
+                capped = np.minimum(steps.sizes, 2 * CAP_FROM_8_BITS * largest)
+                steps = replace(steps, sizes=np.where(steps.is_dead, steps.sizes, capped))
             inputs[2] = codes.as_bias(inputs[2], steps)
         attributes = {name: self._attribute(node, first, name) for name in node.attributes}
         if any(attributes[name] is not value for name, value in node.attributes.items()):

@@ -118,13 +118,22 @@ def _recurrence_sums(form: Form, slot: int) -> bool:
     return has_states and slot in (2, 5)
 
 
-def _uncentred_norm(form: Form) -> bool:
+def _layer_norm(form: Form) -> bool:
     shape = form.operand()
     return _several(shape and shape[form.given("axis", -1) :])
 
 
+def _group_norm(form: Form) -> bool:
+    shape, is_standard = form.operand(), form.node.op_type == "GroupNormalization"
+    if not shape or len(shape) < 2:
+        return shape is None
+    is_last = not is_standard and form.given("channels_last", 1)
+    channels, image = (shape[-1], shape[1:-1]) if is_last else (shape[1], shape[2:])
+    return channels != form.given("num_groups" if is_standard else "groups", 1) or _several(image)
+
+
 def _always(form: Form) -> bool:
-    """Of a single term it makes a constant, which hides a rounding as well."""
+    """Of a single term it makes 0 or 1, which hides a rounding as well. Not so a norm with a bias, which it returns."""
     return True
 
 
@@ -142,16 +151,17 @@ WEIGHTED_SUMS: dict[str, _Test] = {
     **dict.fromkeys(("MatMul", "Gemm", "FusedMatMul", "FusedGemm", "MatMulNBits", "MatMulInteger"), _matrix_product),
     **dict.fromkeys(("QLinearMatMul", "QGemm", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"), _matrix_product),
     **dict.fromkeys(("Conv", "DeformConv", "FusedConv", "NhwcConv", "ConvInteger", "QLinearConv"), _convolution),
-    **dict.fromkeys(("LayerNormalization", "InstanceNormalization", "GroupNormalization", "GroupNorm"), _always),
-    **dict.fromkeys(("SkipLayerNormalization", "EmbedLayerNormalization", "MeanVarianceNormalization"), _always),
-    **dict.fromkeys(("Softmax", "QLinearSoftmax", "BiasSoftmax"), _always),
-    **dict.fromkeys(("RMSNormalization", "SimplifiedLayerNormalization"), _uncentred_norm),
+    **dict.fromkeys(("Softmax", "QLinearSoftmax", "BiasSoftmax", "MeanVarianceNormalization"), _always),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"), _layer_norm),
+    **dict.fromkeys(("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"), _layer_norm),
+    **dict.fromkeys(("GroupNormalization", "GroupNorm"), _group_norm),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), lambda form: form.along(-1, 1) or form.along(-1, 2)),
     # The second operand has the keys or, in onnxruntime's Attention, the weights.
     **dict.fromkeys(("Attention", "MultiHeadAttention", "GroupQueryAttention"), lambda form: form.along(-2, 1)),
     "ConvTranspose": _transposed_convolution,
     "Einsum": _einsum,
-    "SkipSimplifiedLayerNormalization": _uncentred_norm,
+    "InstanceNormalization": lambda form: _several(form.image()),
+    "EmbedLayerNormalization": lambda form: form.along(-1, 2),
     "LpNormalization": lambda form: form.along(form.given("axis", -1)),
     "LRN": lambda form: form.given("size", 1) > 1 and form.along(1),
     "Det": lambda form: form.along(-1),
