@@ -101,3 +101,13 @@ def test_codes_that_are_integers_too_are_not_decided(end, expected):
     right = f"h = {HALF}(x) n = MatMul(h, W16) p = {FULL}(n) {choice} d = DequantizeLinear(k, one) y = {end}"
     given = {"W": W, "W16": W.astype("e"), "one": 1.0, "nought": 0.0, "first": np.int32(0), "second": np.int32(1)}
     assert code(left, right, "(float[2, 8] x) => (y)", **given) == expected
+
+
+@pytest.mark.parametrize(("step", "expected"), [(10.0, "unresolved"), (0.01, "faithful")])
+def test_one_reading_of_shared_codes_does_not_excuse_the_mask_of_another(step, expected):
+    codes = np.triu(np.full((8, 8), -127, np.int8), 1) + 9 * np.eye(8, dtype=np.int8)
+    body = "m = MatMul(x, a) y = Softmax(m) o = MatMul(x, b)"
+    left = f"a = Identity(A) b = Identity(B) {body}"
+    right = f"a = DequantizeLinear(q, s) b = DequantizeLinear(q, t) {body}"
+    given = {"q": codes, "s": step, "t": 20.0, "A": codes * np.float32(step), "B": codes * np.float32(20)}
+    assert code(left, right, "(float[2, 8] x) => (y, o)", **given) == expected
