@@ -414,3 +414,11 @@ def test_a_loop_whose_count_passes_through_int32_and_float32_is_proven_within_in
 @pytest.mark.parametrize(("element", "code"), [("int32", "proven"), ("int64", "structural")])
 def test_the_sum_of_a_scalar_may_pass_through_a_double(element, code):
     assert code_of(f"({element} x) => (y)", "y = Identity(x)", "y = ReduceSum(x)") == code
+
+
+@pytest.mark.parametrize(("axes", "code"), [("int64[2] {0, 2}", "proven"), ("int64[0] {}", "unresolved")])
+def test_a_squeeze_of_no_axes_fails_in_a_branch(axes, code):
+    start = f"a = Constant<value={axes}>() c = Constant<value=bool {{1}}>()"
+    branches = (f"{name}_branch = g () => (float[] {name}) {{ {name} = Squeeze(x, a) }}" for name in ("then", "else"))
+    right = f"{start} y = If(c) <{', '.join(branches)}>"
+    assert code_of("(float[1,3,1] x) => (y)", f"{start} y = Squeeze(x, a)", right) == code

@@ -93,6 +93,9 @@ def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
         return not all(isinstance(size, int) for x in operands if x for size in x.type.shape or [None])
     if node.op_type.endswith("Pool") and node.attributes.get("ceil_mode") and (node.domain or node.opset < 22):
         return _has_window_beyond_image(node, operands[0].type.shape if operands[0] else None)
+    if node.operator == "Squeeze":  # The kernel takes an empty list for all axes, and inference for none.
+        listed = operands[1].type.shape if len(operands) > 1 and operands[1] else None
+        return listed == (0,) or node.attributes.get("axes") == ()
     if node.operator == "PRelu":  # The kernel broadcasts the input to the slope as well.
         x, slope = (operand.type.shape if operand else None for operand in operands)
         aligned = zip((*reversed(x or ()), *[0] * len(slope or ())), reversed(slope or ()), strict=False)
