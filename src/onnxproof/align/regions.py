@@ -122,6 +122,7 @@ def group(sweep: Sweep, *, completed: bool) -> list[NodeRegion]:
         if home is not None:
             home.outcomes.append(attempt)
     _join_what_lost_a_weight(kernel, grouping)
+    _take_back_from_shapes(kernel, grouping)
     return _with_their_sources(kernel, grouping)
 
 
@@ -150,6 +151,29 @@ def _join_what_lost_a_weight(kernel: Kernel, grouping: _Grouping) -> None:
             if fused is not None:
                 grouping.groups.remove(fused)
                 grouping.add(fused.left, fused.right, None, failed).outcomes += fused.outcomes
+
+
+def _take_back_from_shapes(kernel: Kernel, grouping: _Grouping) -> None:
+    """A region that has proven only shapes says nothing of its floats. They go to the failed region that reads them."""
+
+    def has_floats(analysed: AnalysedNode | None) -> bool:
+        return analysed is not None and any(value and len(value.element) > 1 for value in analysed.outputs)
+
+    def is_of_shapes(found: NodeRegion) -> bool:
+        return not found.failures and not any(one.value and one.value.symbols for one in found.outcomes)
+
+    sides = (grouping.left, dict(enumerate(kernel.baseline.nodes))), (grouping.right, kernel.entered)
+    for failed in [found for found in grouping.groups if found.failures]:
+        for (side, analyses), own in zip(sides, (failed.left, failed.right), strict=True):
+            waiting = list(own)
+            while waiting:
+                for place in map(side.producers.get, side.graph.nodes[waiting.pop()].inputs):
+                    home = None if place is None else side.groups.get(place)
+                    if place is not None and home and is_of_shapes(home) and has_floats(analyses.get(place)):
+                        (home.left if side is grouping.left else home.right).discard(place)
+                        own.add(place)
+                        side.groups[place] = failed
+                        waiting.append(place)
 
 
 def _with_their_sources(kernel: Kernel, grouping: _Grouping) -> list[NodeRegion]:
