@@ -74,10 +74,10 @@ def div(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype.is_float:
         return a / b
     _require_divisor(a, b)
-    if a.dtype in (DType.INT32, DType.INT64):  # On x86, the least number divided by -1 ends the process.
+    if a.dtype in (DType.INT32, DType.INT64):  # On x86, the least number divided by -1 may end the process.
         least = a.dtype.limits[0]
         fits = elementwise(lambda x, y: ~(equal(x, least) & equal(y, -1)), a, b, dtype=DType.BOOL)
-        require_each(fits.shape, lambda *i: fits[i], "a quotient fits its type")
+        require_each(fits.shape, lambda *i: fits[i], "a quotient fits its type", necessary=False)
     return elementwise(truncated_quotient, a, b)
 
 

@@ -422,3 +422,8 @@ def test_a_squeeze_of_no_axes_fails_in_a_branch(axes, code):
     branches = (f"{name}_branch = g () => (float[] {name}) {{ {name} = Squeeze(x, a) }}" for name in ("then", "else"))
     right = f"{start} y = If(c) <{', '.join(branches)}>"
     assert code_of("(float[1,3,1] x) => (y)", f"{start} y = Squeeze(x, a)", right) == code
+
+
+def test_the_least_integer_divided_by_minus_one_does_not_always_fail():
+    right = "d = Constant<value=int32[4] {-3, -1, 2, 5}>() q = Div(x, d) y = Shape(q)"
+    assert code_of("(int32[5,1] x) => (y)", "y = Constant<value_ints=[5, 4]>()", right) in ("structural", "unresolved")
