@@ -427,3 +427,9 @@ def test_a_squeeze_of_no_axes_fails_in_a_branch(axes, code):
 def test_the_least_integer_divided_by_minus_one_does_not_always_fail():
     right = "d = Constant<value=int32[4] {-3, -1, 2, 5}>() q = Div(x, d) y = Shape(q)"
     assert code_of("(int32[5,1] x) => (y)", "y = Constant<value_ints=[5, 4]>()", right) in ("structural", "unresolved")
+
+
+def test_a_pool_of_nothing_but_nan_bears_no_counterexample():
+    pool = "l = Log(v) y = MaxPool<kernel_shape=[1]>(l)"
+    left, right = f"s = Sign(x) a = Abs(s) v = Div(a, a) {pool}", f"s = Sign(x) v = Abs(s) {pool}"
+    assert code_of("(float[1,1,1] x) => (y)", left, right) == "structural"

@@ -112,6 +112,24 @@ def test_a_product_of_codes_may_lack_its_last_zero_point_but_not_name_it_empty(l
     assert len(complaints(onnx.parser.parse_model(f"{header} {graph}"))) == count
 
 
+@pytest.mark.parametrize(
+    ("node", "count"),
+    [
+        ("a = Unsqueeze<axes=[0]>(x) u = Squeeze<axes=[0]>(a)", 0),
+        ("u = Unsqueeze<axes=[-2]>(x)", 1),
+        ("s = Constant<value=int64[1] {1}>() u = Expand(x, s)", 0),
+        ("s = Constant<value=int64[1] {-1}>() u = Expand(x, s)", 1),
+        ("u = com.microsoft.Attention<num_heads=1>(x, w, fixed)", 0),
+        ("u = com.microsoft.Attention<num_heads=1>(x, w, free)", 1),
+    ],
+)
+def test_a_branch_gets_the_shape_that_is_inferred_for_it_even_if_that_is_wrong(node, count):
+    header = '<ir_version: 10, opset_import: ["": 9, "com.microsoft": 1]>'
+    signature = "(float[1,1,1] x, float[1,3] w, float[3] fixed, float[n] free, bool c) => (float[] y)"
+    branches = f"then_branch = t () => (float[] u) {{ {node} }}, else_branch = e () => (float[] v) {{ v = Neg(x) }}"
+    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ y = If(c) <{branches}> }}"))) == count
+
+
 @pytest.mark.parametrize(("rows", "count"), [("2", 0), ("n", 1), ("?", 1)])
 def test_a_table_of_blocks_with_zero_points_needs_the_shape_of_its_scales(rows, count):
     header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'

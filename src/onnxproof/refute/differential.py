@@ -66,6 +66,9 @@ class DifferentialRunner(ReferenceRunner):
         self.skipped_casts = _optional_casts([*self.nodes, *kernel.entered.values()], returned)
         ranked = (value for analysed in self.nodes if _ranks_floats(analysed.node) for value in analysed.operands)
         self._ranked = {symbol for value in tensors_of(ranked) for symbol in value.symbols}
+        # A pool makes a number even of nothing but NaN. Where only the right model has that, it still shows as a fault.
+        pooled = (one.operands[0] for one in self.nodes if one.node.op_type.endswith("MaxPool"))
+        self._pooled = {symbol for value in tensors_of(pooled) for symbol in value.symbols if symbol.side == "left"}
         summed = (analysed.operands[0] for analysed in self.nodes if analysed.node.op_type in _SUMMING)
         self._summed_integers = [value for value in tensors_of(summed) if value.dtype in (DType.INT64, DType.UINT64)]
         self._second_casts = [analysed for analysed in self.nodes if _casts_a_cast_to_an_integer(analysed)]
@@ -93,7 +96,7 @@ class DifferentialRunner(ReferenceRunner):
 
     def is_erratic(self, run: Run) -> bool:
         """Whether a result may depend on the runtime, or lies outside the claim in a way that no condition states."""
-        if not self._ranked.isdisjoint(run.hazards.partly_nan):
+        if self._ranked & run.hazards.partly_nan or self._pooled & run.hazards.wholly_nan:
             return True
         if self.context.masks is not None and any(map(_may_outweigh_a_mask, run.trial.feeds.values())):
             return True

@@ -57,6 +57,7 @@ class Hazards:
     zero_divisors: set[Symbol] = field(default_factory=set)
     infinite_quotients: set[Symbol] = field(default_factory=set)
     partly_nan: set[Symbol] = field(default_factory=set)
+    wholly_nan: set[Symbol] = field(default_factory=set)
 
     def only(self, keep: Callable[[Symbol], bool]) -> Hazards:
         return Hazards(*(set(filter(keep, symbols)) for symbols in vars(self).values()))
@@ -73,8 +74,8 @@ class Hazards:
             most = float(value.dtype.float_info.max)
             if not (float(np.max(array)) <= most and float(np.min(array)) / _MASKS_ADDED >= -most):
                 self.overflowed.add(symbol)
-        elif symbol.part == "nan" and np.any(array) and not np.all(array):
-            self.partly_nan.add(symbol)
+        elif symbol.part == "nan" and np.any(array):
+            (self.wholly_nan if np.all(array) else self.partly_nan).add(symbol)
         elif symbol.part in ("+inf", "-inf") and np.any(array):
             if any(term.op == "apply" and term.data == "inv" for term in subterms(value.definition[:1])):
                 self.infinite_quotients.add(symbol)

@@ -96,6 +96,14 @@ def is_misinferred(node: Node, operands: Sequence[Operand | None]) -> bool:
     if node.operator == "Squeeze":  # The kernel takes an empty list for all axes, and inference for none.
         listed = operands[1].type.shape if len(operands) > 1 and operands[1] else None
         return listed == (0,) or node.attributes.get("axes") == ()
+    if node.operator == "Unsqueeze" and node.opset < 11:  # Inference of that opset passes over a negative axis.
+        axes = node.attributes.get("axes")
+        return isinstance(axes, tuple) and any(isinstance(axis, int) and axis < 0 for axis in axes)
+    if node.operator == "Expand":  # Inference hands on a negative size as it is.
+        target = operands[1] and operands[1].constant
+        return target is not None and bool(np.any(target.read() < 0))
+    if node.operator in ("com.microsoft.Attention", "com.microsoft.QAttention"):  # It takes an unknown length for 0.
+        return not all(isinstance(size, int) for bias in operands[2:3] if bias for size in bias.type.shape or ())
     if node.operator == "PRelu":  # The kernel broadcasts the input to the slope as well.
         x, slope = (operand.type.shape if operand else None for operand in operands)
         aligned = zip((*reversed(x or ()), *[0] * len(slope or ())), reversed(slope or ()), strict=False)
