@@ -22,6 +22,7 @@ import onnxsim
 import onnxslim
 import torch
 import transformers
+from hub_exports import FirstOutput
 from peers import agree
 
 Level = ort.GraphOptimizationLevel
@@ -81,15 +82,6 @@ def wav2vec2() -> Architecture:
     )
 
 
-class FirstOutput(torch.nn.Module):
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.model, self.names = architecture.model, list(architecture.sample)
-
-    def forward(self, *inputs: Any) -> Any:
-        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
-
-
 def export(build: Callable[[], Architecture], path: Path, *, dynamo: bool) -> Sample:
     torch.manual_seed(0)
     architecture = build()
@@ -103,7 +95,8 @@ def export(build: Callable[[], Architecture], path: Path, *, dynamo: bool) -> Sa
         options = {"opset_version": 14, "dynamic_axes": architecture.axes, "do_constant_folding": False}
     inputs = tuple(map(torch.from_numpy, architecture.sample.values()))
     names = {"input_names": list(architecture.sample), "output_names": ["output"]}
-    torch.onnx.export(FirstOutput(architecture).eval(), inputs, str(path), dynamo=dynamo, **names, **options)
+    module = FirstOutput(architecture.model, list(architecture.sample)).eval()
+    torch.onnx.export(module, inputs, str(path), dynamo=dynamo, **names, **options)
     return architecture.sample
 
 

@@ -12,9 +12,13 @@ INPUTS = "float[2,3] x, int32[2] n, int64[1] k, uint8[2] u, bool c, seq(int32[2]
 BRANCH = "y = If <then_branch = a () => (float[2] t) {{ {0} }}, else_branch = b () => (float[2] t) {{ {0} }}> (c)"
 
 
-def model(body, opset=18, output=""):
+def graph(signature, body, opset):
     header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]>'
-    return onnx.parser.parse_model(f"{header} g ({INPUTS}) => ({output} y) {{ {body} }}")
+    return onnx.parser.parse_model(f"{header} g {signature} {{ {body} }}")
+
+
+def model(body, opset=18, output=""):
+    return graph(f"({INPUTS}) => ({output} y)", body, opset)
 
 
 def complaints(proto):
@@ -98,18 +102,16 @@ def test_a_right_model_that_cannot_load_is_rejected_with_its_node():
 
 @pytest.mark.parametrize(("length", "count"), [("3", 0), ("n", 1), ("?", 1)])
 def test_a_product_of_blocks_needs_the_length_of_its_bias(length, count):
-    header = '<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>'
     node = 'y = com.microsoft.MatMulNBits<K=16, N=3, block_size=16>(x, w, s, "", "", b)'
     signature = f"(float[2,16] x, uint8[3,1,8] w, float[3] s, float[{length}] b) => (float[] y)"
-    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
+    assert len(complaints(graph(signature, node, 18))) == count
 
 
 @pytest.mark.parametrize(("last", "count"), [("", 0), (", z", 0), (', ""', 1)])
 def test_a_product_of_codes_may_lack_its_last_zero_point_but_not_name_it_empty(last, count):
-    header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
     node = f"y = com.microsoft.QLinearMul(x, s, z, x, s, z, s{last})"
-    graph = f"g (uint8[3] x, float s, uint8 z) => (uint8[] y) {{ {node} }}"
-    assert len(complaints(onnx.parser.parse_model(f"{header} {graph}"))) == count
+    signature = "(uint8[3] x, float s, uint8 z) => (uint8[] y)"
+    assert len(complaints(graph(signature, node, 21))) == count
 
 
 @pytest.mark.parametrize(
@@ -124,26 +126,23 @@ def test_a_product_of_codes_may_lack_its_last_zero_point_but_not_name_it_empty(l
     ],
 )
 def test_a_branch_gets_the_shape_that_is_inferred_for_it_even_if_that_is_wrong(node, count):
-    header = '<ir_version: 10, opset_import: ["": 9, "com.microsoft": 1]>'
     signature = "(float[1,1,1] x, float[1,3] w, float[3] fixed, float[n] free, bool c) => (float[] y)"
     branches = f"then_branch = t () => (float[] u) {{ {node} }}, else_branch = e () => (float[] v) {{ v = Neg(x) }}"
-    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ y = If(c) <{branches}> }}"))) == count
+    assert len(complaints(graph(signature, f"y = If(c) <{branches}>", 9))) == count
 
 
 @pytest.mark.parametrize(("rows", "count"), [("2", 0), ("n", 1), ("?", 1)])
 def test_a_table_of_blocks_with_zero_points_needs_the_shape_of_its_scales(rows, count):
-    header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
     node = "y = com.microsoft.GatherBlockQuantized<block_size=16, quantize_axis=0, gather_axis=1>(w, i, s, z)"
     signature = f"(int4[20,3] w, int64[2] i, float[{rows},3] s, int4[2,3] z) => (float[] y)"
-    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
+    assert len(complaints(graph(signature, node, 21))) == count
 
 
 @pytest.mark.parametrize(("declared", "count"), [("float", 0), ("int64", 1)])
 def test_a_cache_that_no_input_gives_a_type_has_that_of_the_query(declared, count):
-    header = '<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>'
     node = 'y, p, c = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(x, x, x, "", "", n, t)'
     signature = f"(float[1,3,8] x, int32[1] n, int32 t) => (float[] y, float[] p, {declared}[] c)"
-    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
+    assert len(complaints(graph(signature, node, 18))) == count
 
 
 @pytest.mark.parametrize(
@@ -151,10 +150,9 @@ def test_a_cache_that_no_input_gives_a_type_has_that_of_the_query(declared, coun
     [("float[5,4]", "y, m", 0), ("float[5,4]", "y", 1), ("float[5,D]", "y, m", 1), ("float[5,?]", "y, m", 1)],
 )
 def test_an_embedding_layer_needs_known_widths_and_its_second_output(table, outputs, count):
-    header = '<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>'
     node = f'{outputs} = com.microsoft.EmbedLayerNormalization(ids, "", w, p, "", g, g)'
     signature = f"(int32[1,2] ids, {table} w, float[3,4] p, float[4] g) => (float[] y)"
-    assert len(complaints(onnx.parser.parse_model(f"{header} g {signature} {{ {node} }}"))) == count
+    assert len(complaints(graph(signature, node, 18))) == count
 
 
 @pytest.mark.parametrize(
